@@ -1,0 +1,112 @@
+package wire
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Verdict answers three questions about a write: was something created, is the remote content this
+// version, and what should happen next?
+type Verdict struct {
+	// Task is opaque and never used for another task. A subscriber that must act once keys on it.
+	Task string `json:"task"`
+	// Revision grows with each change of the task. Among verdicts of one task the highest wins.
+	Revision int `json:"revision"`
+	// IntentSeq is the stream sequence of the task's first intent or, in a repeat, of the repeat.
+	IntentSeq uint64 `json:"intent_seq"`
+	// Repeat is true in the answer to a key that was seen before.
+	Repeat bool `json:"repeat"`
+
+	Agent       string `json:"agent"`
+	Key         string `json:"key"`
+	Target      string `json:"target"`
+	Operation   string `json:"operation"`
+	Fingerprint string `json:"fingerprint,omitempty"`
+
+	Status Status `json:"status"`
+	Reason Reason `json:"reason,omitempty"`
+	Final  bool   `json:"final"`
+	// Created is nil when it is not known whether the task created something.
+	Created *bool   `json:"created"`
+	Content Content `json:"content"`
+	Next    Next    `json:"next"`
+	Summary string  `json:"summary"`
+
+	Resource Resource     `json:"resource,omitzero"`
+	Compared []string     `json:"compared"`
+	Skipped  []string     `json:"skipped"`
+	Digest   Digest       `json:"digest,omitzero"`
+	Diff     []Difference `json:"diff,omitempty"`
+
+	// Sends counts the write requests that may have reached the target.
+	Sends    int        `json:"sends"`
+	Evidence []Evidence `json:"evidence"`
+	// WaitingFor is the task that holds this one's resource, while one does.
+	WaitingFor string `json:"waiting_for,omitempty"`
+	// Problem is the target's own error, or what is wrong with the intent.
+	Problem *Problem `json:"problem,omitempty"`
+
+	Params   json.RawMessage `json:"params,omitempty"`
+	Metadata json.RawMessage `json:"metadata,omitempty"`
+	At       time.Time       `json:"at"`
+}
+
+// Subject is where the verdict is stored.
+func (v Verdict) Subject() string {
+	if v.Repeat {
+		return VerdictSubject(v.Agent, v.Target, RepeatToken, v.Task)
+	}
+	return VerdictSubject(v.Agent, v.Target, string(v.Status), v.Task)
+}
+
+// Resource names what a write made or changed, as far as it is known.
+type Resource struct {
+	ID      string `json:"id,omitempty"`
+	Version string `json:"version,omitempty"`
+	URL     string `json:"url,omitempty"`
+}
+
+// Digest holds the SHA-256 of the compared fields on each side.
+type Digest struct {
+	Sent  string `json:"sent"`
+	Found string `json:"found"`
+}
+
+// Difference is one compared field whose two sides differ. Long values are cut.
+type Difference struct {
+	Field string          `json:"field"`
+	Sent  json.RawMessage `json:"sent"`
+	Found json.RawMessage `json:"found"`
+	// Note says what the two values cannot: that the remote lacks the field, or that it could not be compared.
+	Note string `json:"note,omitempty"`
+}
+
+// Evidence is one thing that happened to a task.
+type Evidence struct {
+	At time.Time `json:"at"`
+	// Step is one of admit, approval, lock, lookup, read, write, resend and decision.
+	Step    string `json:"step"`
+	Outcome string `json:"outcome"`
+	// Send is the number of the claim that a write step is about, from 1.
+	Send       int    `json:"send,omitempty"`
+	HTTPStatus int    `json:"http_status,omitempty"`
+	Detail     string `json:"detail,omitempty"`
+	// By is who made a decision.
+	By string `json:"by,omitempty"`
+}
+
+// Problem is an RFC 9457 problem.
+type Problem struct {
+	Type   string `json:"type,omitempty"`
+	Title  string `json:"title,omitempty"`
+	Status int    `json:"status,omitempty"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// Error makes a problem usable as an error.
+func (p *Problem) Error() string {
+	if p.Title == "" || p.Detail == "" {
+		return p.Title + p.Detail
+	}
+	return p.Title + ": " + p.Detail
+}

@@ -1,0 +1,114 @@
+// Package canon reads JSON without losing a digit, and writes it in a canonical form, in which key
+// order, white space, escapes and the spelling of numbers make no difference.
+//
+// A value is nil, bool, string, json.Number, []any or map[string]any. The numbers that jq
+// computes (int, float64, *big.Int) are accepted too.
+package canon
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Read decodes the next value. It refuses one that nests deeper than maxDepth, counted from the
+// top of the decoder's input.
+func Read(dec *jsontext.Decoder, maxDepth int) (any, error) {
+	token, err := dec.ReadToken()
+	if err != nil {
+		return nil, err
+	}
+	if dec.StackDepth() > maxDepth {
+		return nil, fmt.Errorf("it nests deeper than the limit of %d levels", maxDepth)
+	}
+	switch token.Kind() {
+	case '{':
+		return readObject(dec, maxDepth)
+	case '[':
+		return readArray(dec, maxDepth)
+	case '"':
+		return token.String(), nil
+	case '0':
+		return json.Number(token.String()), nil
+	case 't', 'f':
+		return token.Bool(), nil
+	default:
+		return nil, nil
+	}
+}
+
+func readObject(dec *jsontext.Decoder, maxDepth int) (any, error) {
+	object := map[string]any{}
+	for dec.PeekKind() != '}' {
+		token, err := dec.ReadToken()
+		if err != nil {
+			return nil, err
+		}
+		name := token.String()
+		if object[name], err = Read(dec, maxDepth); err != nil {
+			return nil, err
+		}
+	}
+	_, err := dec.ReadToken()
+	return object, err
+}
+
+func readArray(dec *jsontext.Decoder, maxDepth int) (any, error) {
+	array := []any{}
+	for dec.PeekKind() != ']' {
+		item, err := Read(dec, maxDepth)
+		if err != nil {
+			return nil, err
+		}
+		array = append(array, item)
+	}
+	_, err := dec.ReadToken()
+	return array, err
+}
+
+// Append adds the canonical form of v to dst. Stored fingerprints depend on this form: it must never change.
+func Append(dst []byte, v any) []byte {
+	switch v := v.(type) {
+	case nil:
+		return append(dst, "null"...)
+	case bool:
+		return strconv.AppendBool(dst, v)
+	case string:
+		dst, _ = jsontext.AppendQuote(dst, v) // invalid UTF-8 becomes U+FFFD
+		return dst
+	case []any:
+		dst = append(dst, '[')
+		for i, item := range v {
+			if i > 0 {
+				dst = append(dst, ',')
+			}
+			dst = Append(dst, item)
+		}
+		return append(dst, ']')
+	case map[string]any:
+		dst = append(dst, '{')
+		for i, name := range slices.Sorted(maps.Keys(v)) {
+			if i > 0 {
+				dst = append(dst, ',')
+			}
+			dst = Append(append(Append(dst, name), ':'), v[name])
+		}
+		return append(dst, '}')
+	case json.Number:
+		return append(dst, Number(string(v))...)
+	default:
+		return append(dst, Number(fmt.Sprint(v))...)
+	}
+}
+
+// Sum is the SHA-256 of v's canonical form, as "sha256:" and hex digits.
+func Sum(v any) string {
+	sum := sha256.Sum256(Append(nil, v))
+	return "sha256:" + hex.EncodeToString(sum[:])
+}

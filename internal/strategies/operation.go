@@ -1,0 +1,85 @@
+package strategies
+
+import (
+	"context"
+	"time"
+
+	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/task"
+)
+
+// Operation is one intent bound to its target's profile: all that the chain may do to the outside world.
+// Its methods report failure as a value, never as absence.
+type Operation interface {
+	// Plan describes the operation for this intent.
+	Plan() Plan
+	// Lookup searches for the resource by its business key, following pages until one has a match.
+	Lookup(ctx context.Context, k Known) Finding
+	// Read fetches the resource with the id k.ID.
+	Read(ctx context.Context, k Known) Finding
+	// Send makes the write request, at most once, within the window.
+	Send(ctx context.Context, k Known, w Window) task.Answer
+}
+
+// Plan is what a profile says about one intent.
+type Plan struct {
+	Kind       task.Kind
+	Guarantees task.Guarantees
+	Retry      task.Retry
+
+	// LowRisk allows a write to be confirmed unverified when nothing could verify it.
+	LowRisk bool
+	// NeedsApproval is true for high risk, for an intent that asks, and unless "approval" is exactly false.
+	NeedsApproval bool
+
+	// ResourceKey is the value of "resource_key", or empty if the operation has none.
+	ResourceKey string
+	// Replaces makes an update yield to a later one that has been applied.
+	Replaces bool
+
+	// ID is the resource's id where it is known before the send: a chosen one, or params.id.
+	ID string
+
+	// LookupRequest is a digest of the lookup's first request, or empty if there is no lookup.
+	LookupRequest string
+	// LookupFirst is false if the lookup is kept for recovery only.
+	LookupFirst bool
+	// HasRead is true if the operation has a read, and ReadNeedsID if that read uses the resource's id.
+	HasRead, ReadNeedsID bool
+	// Compares is true if the profile names fields to compare.
+	Compares bool
+	// ReadWait is how long a stale or missing answer is put down to lag. It has its default even without a read.
+	ReadWait time.Duration
+}
+
+// Known is what a task has learned that expressions can see.
+type Known struct {
+	// ID is $id, or empty.
+	ID string
+	// SentAt is $sent_at: the first send's claim, or zero before it.
+	SentAt time.Time
+}
+
+// Window is the time that a claim allows its send.
+type Window struct {
+	// StartBy is the last moment at which the request's first byte may leave.
+	StartBy time.Time
+	// Deadline is the last moment at which any byte may leave, and the end of the wait for an answer.
+	Deadline time.Time
+}
+
+// Finding is what a lookup or a read saw.
+type Finding struct {
+	// Failure is nil if the look was complete. Otherwise the other fields mean nothing.
+	Failure *task.Answer
+	// HTTPStatus is that of the last answer.
+	HTTPStatus int
+	// Items is empty if the resource is absent. A read has one at most, a lookup a bounded number.
+	Items []Item
+}
+
+// Item is one remote resource, held against what the intent sends.
+type Item struct {
+	Resource   wire.Resource
+	Comparison task.Comparison
+}
