@@ -1,0 +1,169 @@
+package rig
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// Setup says how to run a worker.
+type Setup struct {
+	// Config holds the text of each configuration file.
+	Config []string
+	// Env holds NAME=value pairs.
+	Env []string
+	// NATS is the URL that the worker connects to. Default: the rig's.
+	NATS string
+	// Args are more arguments for "worker run".
+	Args []string
+}
+
+// Worker is one "worker run" process. It is killed when the test ends, and a panic or a data race
+// in it fails the test.
+type Worker struct {
+	// URL is where it listens.
+	URL string
+
+	rig    *Rig
+	cmd    *exec.Cmd
+	log    string
+	exited chan struct{}
+}
+
+// Start runs a worker and waits until it takes intents.
+func (r *Rig) Start(setup Setup) *Worker {
+	r.t.Helper()
+	w := r.Launch(setup)
+	w.AwaitReady()
+	return w
+}
+
+// Launch runs a worker in the rig's folder and does not wait for it.
+func (r *Rig) Launch(setup Setup) *Worker {
+	r.t.Helper()
+	dir, address := r.t.TempDir(), FreeAddress(r.t)
+	args := []string{"run", "--nats", cmp.Or(setup.NATS, r.URL), "--listen", address}
+	for i, text := range setup.Config {
+		path := filepath.Join(dir, fmt.Sprintf("config-%d.yaml", i+1))
+		r.check(os.WriteFile(path, []byte(text), 0o600))
+		args = append(args, "--config", path)
+	}
+	log, err := os.Create(filepath.Join(dir, "worker.log"))
+	r.check(err)
+	defer log.Close()
+
+	w := &Worker{URL: "http://" + address, rig: r, log: log.Name(), exited: make(chan struct{})}
+	w.cmd = exec.Command(Binary(r.t), append(args, setup.Args...)...)
+	w.cmd.Dir, w.cmd.Env, w.cmd.Stdout, w.cmd.Stderr = r.Dir, Environ(setup.Env...), log, log
+	r.check(w.cmd.Start())
+	go func() {
+		defer close(w.exited)
+		_ = w.cmd.Wait() // Wait reports the exit code.
+	}()
+	r.t.Cleanup(func() {
+		w.Kill()
+		if log := w.Log(); crashed(log) {
+			r.t.Errorf("the worker crashed:\n%s", log)
+		} else if r.t.Failed() {
+			lines := strings.SplitAfter(log, "\n")
+			r.t.Logf("the end of the worker's log:\n%s", strings.Join(lines[max(0, len(lines)-15):], ""))
+		}
+	})
+	return w
+}
+
+// AwaitReady waits until /readyz answers 200.
+func (w *Worker) AwaitReady() {
+	w.rig.t.Helper()
+	client := http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	w.rig.Until("the worker to be ready", func() bool {
+		if !w.Running() {
+			w.rig.t.Fatalf("the worker exited with %d before it was ready", w.Wait())
+		}
+		response, err := client.Get(w.URL + "/readyz")
+		if err != nil {
+			return false
+		}
+		defer response.Body.Close()
+		return response.StatusCode == http.StatusOK
+	})
+}
+
+// Running reports whether the process has not exited yet.
+func (w *Worker) Running() bool {
+	select {
+	case <-w.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+// Kill ends the process without warning, and waits until it is gone. Any goroutine may call it.
+func (w *Worker) Kill() {
+	_ = w.cmd.Process.Kill() // It fails only if the process is gone already.
+	<-w.exited
+}
+
+// Signal sends the process a signal.
+func (w *Worker) Signal(signal os.Signal) {
+	w.rig.t.Helper()
+	w.rig.check(w.cmd.Process.Signal(signal))
+}
+
+// Stop sends SIGTERM and waits for exit code 0.
+func (w *Worker) Stop() {
+	w.rig.t.Helper()
+	w.Signal(syscall.SIGTERM)
+	if code := w.Wait(); code != 0 {
+		w.rig.t.Fatalf("the worker exited with %d after SIGTERM", code)
+	}
+}
+
+// Wait waits for the process to exit, and returns its code.
+func (w *Worker) Wait() int {
+	w.rig.t.Helper()
+	select {
+	case <-w.exited:
+	case <-time.After(Patience):
+		w.rig.t.Fatal("gave up waiting for the worker to exit")
+	}
+	return w.cmd.ProcessState.ExitCode()
+}
+
+// Log is all that the process has printed.
+func (w *Worker) Log() string {
+	w.rig.t.Helper()
+	log, err := os.ReadFile(w.log)
+	w.rig.check(err)
+	return string(log)
+}
+
+// Ports come from below the range that the system hands out, so that no other socket of the tests
+// takes one between FreeAddress and the process that it is meant for.
+const firstPort, portCount = 12000, 18000
+
+var portOffset, portsUsed = rand.Int64N(portCount), atomic.Int64{}
+
+// FreeAddress is a loopback host:port that nothing listens on.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	for range 100 {
+		address := fmt.Sprintf("127.0.0.1:%d", firstPort+(portOffset+portsUsed.Add(1))%portCount)
+		if listener, err := net.Listen("tcp", address); err == nil && listener.Close() == nil {
+			return address
+		}
+	}
+	t.Fatal("found no free port")
+	return ""
+}
