@@ -1,0 +1,178 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+
+	"github.com/writeproof/writeproof"
+)
+
+const (
+	// DefaultData is the embedded server's folder when neither caller nor configuration names one.
+	DefaultData = "writeproof-data"
+	// RandomPort, as EmbedOptions.Port, takes any free port.
+	RandomPort = server.RANDOM_PORT
+)
+
+// EmbedOptions says how to run the embedded server. The zero value runs nats.conf as it is.
+type EmbedOptions struct {
+	// Data is the folder of the store. It takes the place of the configuration's store_dir.
+	Data string
+	// ConfigFile replaces the compiled-in nats.conf. Where it is silent, the server still listens
+	// on loopback only, runs JetStream and syncs every write.
+	ConfigFile string
+	// Port, unless zero, takes the place of the configuration's.
+	Port int
+	// Log gets the server's warnings and errors, and its notices at debug level.
+	Log zerolog.Logger
+}
+
+// Embedded is a NATS server inside this process, which holds the lock on its folder.
+type Embedded struct {
+	server *server.Server
+	lock   *flock.Flock
+	data   string
+}
+
+// Embed starts a server and returns once it takes connections. It leaves signals to the caller.
+func Embed(ctx context.Context, o EmbedOptions) (*Embedded, error) {
+	opts, err := serverOptions(o)
+	if err != nil {
+		return nil, err
+	}
+	e := &Embedded{data: opts.StoreDir}
+	if e.lock, err = lockData(e.data); err != nil {
+		return nil, err
+	}
+	if e.server, err = server.NewServer(opts); err != nil {
+		return nil, errors.Join(fmt.Errorf("the embedded NATS server refuses its configuration: %w", err), e.lock.Unlock())
+	}
+	log := serverLog{log: o.Log.With().Str("component", "nats").Logger(), fatal: make(chan string, 1)}
+	e.server.SetLoggerV2(log, opts.Debug, false, false) // a trace would log bodies
+	e.server.Start()
+	if err := e.awaitReady(ctx, log.fatal); err != nil {
+		e.Close()
+		return nil, err
+	}
+	return e, nil
+}
+
+func serverOptions(o EmbedOptions) (*server.Options, error) {
+	opts := new(server.Options)
+	var err error
+	if o.ConfigFile == "" {
+		err = opts.ProcessConfigString(writeproof.NATSConfig)
+	} else {
+		err = opts.ProcessConfigFile(o.ConfigFile)
+	}
+	if report, ok := errors.AsType[configReport](err); ok && len(report.Errors()) == 0 {
+		o.Log.Warn().Str("component", "nats").Msg(strings.TrimSpace(report.Error()))
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot use the NATS configuration %s: %s", cmp.Or(o.ConfigFile, "nats.conf"), strings.TrimSpace(err.Error()))
+	}
+
+	opts.NoSigs = true
+	opts.JetStream = true
+	opts.Host = cmp.Or(opts.Host, "127.0.0.1")
+	opts.Port = cmp.Or(o.Port, opts.Port)
+	if opts.SyncInterval == 0 {
+		opts.SyncAlways = true
+	}
+	// Every target has a consumer, and the server's default would stop them at 1,000. The setting
+	// is not in nats.conf because older servers refuse it.
+	opts.JetStreamLimits.DefaultMaxConsumers = cmp.Or(opts.JetStreamLimits.DefaultMaxConsumers, -1)
+	opts.StoreDir, err = filepath.Abs(cmp.Or(o.Data, opts.StoreDir, DefaultData))
+	return opts, err
+}
+
+// configReport is the server's error for a configuration, which may hold nothing but warnings.
+type configReport interface {
+	error
+	Errors() []error
+}
+
+// lockData does what the server does not: two servers on one folder would both grant the same claim.
+func lockData(dir string) (*flock.Flock, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot make the data folder: %w. Name another with --data", err)
+	}
+	lock := flock.New(filepath.Join(dir, "lock"))
+	switch won, err := lock.TryLock(); {
+	case err != nil:
+		return nil, fmt.Errorf("cannot lock the data folder %s: %w", dir, err)
+	case !won:
+		return nil, fmt.Errorf("the data folder %s is in use: another worker holds its lock.\n"+
+			"To add a worker, point it at the first one's server with --nats. For a separate system, name another folder with --data", dir)
+	}
+	return lock, nil
+}
+
+// awaitReady also watches the log, the only place where the server says why it could not start.
+func (e *Embedded) awaitReady(ctx context.Context, fatal <-chan string) error {
+	for {
+		select {
+		case cause := <-fatal:
+			if strings.HasPrefix(cause, "Error listening on port") {
+				return fmt.Errorf("the embedded NATS server cannot listen (%s).\n"+
+					"If a NATS server runs there, use it with --nats %s. Otherwise choose another port with --nats-port", cause, e.URL())
+			}
+			return fmt.Errorf("the embedded NATS server cannot start: %s", cause)
+		case <-ctx.Done():
+			return fmt.Errorf("starting the embedded NATS server: %w", ctx.Err())
+		default:
+			if e.server.ReadyForConnections(100 * time.Millisecond) {
+				return nil
+			}
+		}
+	}
+}
+
+// URL is where other processes reach the server.
+func (e *Embedded) URL() string { return e.server.ClientURL() }
+
+// Data is the absolute path of the server's folder.
+func (e *Embedded) Data() string { return e.data }
+
+// Connect opens a connection that does not leave the process. It ignores o.URL.
+func (e *Embedded) Connect(ctx context.Context, o ConnectOptions) (*nats.Conn, error) {
+	o.URL = e.server.Addr().String() // without a scheme, which could ask for TLS on a pipe
+	return connect(ctx, o, nats.InProcessServer(e.server))
+}
+
+// Close stops the server, waits until its store is closed, and only then frees the folder.
+func (e *Embedded) Close() {
+	e.server.Shutdown()
+	e.server.WaitForShutdown()
+	_ = e.lock.Unlock() // the lock ends with the process in any case
+}
+
+// serverLog hands the server's log to zerolog.
+type serverLog struct {
+	log   zerolog.Logger
+	fatal chan string
+}
+
+func (l serverLog) Tracef(format string, v ...any)  { l.log.Trace().Msgf(format, v...) }
+func (l serverLog) Debugf(format string, v ...any)  { l.log.Debug().Msgf(format, v...) }
+func (l serverLog) Noticef(format string, v ...any) { l.log.Debug().Msgf(format, v...) }
+func (l serverLog) Warnf(format string, v ...any)   { l.log.Warn().Msgf(format, v...) }
+func (l serverLog) Errorf(format string, v ...any)  { l.log.Error().Msgf(format, v...) }
+
+func (l serverLog) Fatalf(format string, v ...any) {
+	l.log.Error().Msgf(format, v...)
+	select {
+	case l.fatal <- fmt.Sprintf(format, v...):
+	default:
+	}
+}
