@@ -1,0 +1,106 @@
+// Package client lets a Go program hand writes to Writeproof and learn what became of them.
+//
+// An agent makes a [Client] and calls [Client.SubmitAndWait]. It may make the same call again after
+// any error or restart: an intent with a known key writes nothing, and gets its task's verdict.
+// A downstream service follows verdicts with [Subscribe].
+//
+// Calls ride out reconnects and worker restarts for as long as their context lasts. Open the
+// connection with nats.MaxReconnects(-1), or it gives up by itself after about two minutes.
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/writeproof/writeproof/client/wire"
+)
+
+type (
+	// Intent asks for one write.
+	Intent = wire.Intent
+	// Verdict says what became of an intent. Package wire has its statuses and reasons.
+	Verdict = wire.Verdict
+)
+
+var (
+	// ErrUnsendable means that an intent is too large or is no JSON object, and was not published.
+	// Any other fault in an intent is an outcome: the verdict rejected / invalid_intent.
+	ErrUnsendable = errors.New("the intent cannot be sent")
+	// ErrNoStream means that Writeproof's streams are not there, or are out of this account's reach.
+	ErrNoStream = errors.New("no Writeproof stream answers: no worker has run on this NATS server yet, or this account cannot reach it")
+	// ErrNoWorker means that no worker answers status requests. Stored intents wait for one.
+	ErrNoWorker = errors.New("no worker is running")
+	// ErrNoTask means that the key has no task: its intent was not admitted yet, or retention has passed.
+	ErrNoTask = errors.New("no task has this key")
+)
+
+const (
+	// replyTimeout is how long a request that should be answered at once is given before it counts as lost.
+	replyTimeout = 3 * time.Second
+	// retryDelay keeps a loop from spinning while nobody answers.
+	retryDelay = 100 * time.Millisecond
+)
+
+// Client acts as one agent. It is safe for concurrent use, and needs no more permission than to
+// publish to that agent's intent and status subjects and to receive replies.
+type Client struct {
+	nc    *nats.Conn
+	agent string
+}
+
+// New returns a client for the agent. The connection stays the caller's to close.
+func New(nc *nats.Conn, agent string) (*Client, error) {
+	if err := checkName("agent", agent); err != nil {
+		return nil, err
+	}
+	return &Client{nc: nc, agent: agent}, nil
+}
+
+func checkName(what, name string) error {
+	if !wire.ValidName(name) {
+		return fmt.Errorf("%.80q cannot be the name of the %s: use 1 to 64 letters, digits, _ and -", name, what)
+	}
+	return nil
+}
+
+// request makes one attempt, of at most timeout.
+func (c *Client) request(ctx context.Context, subject string, data []byte, timeout time.Duration) (*nats.Msg, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	reply, err := c.nc.RequestWithContext(ctx, subject, data)
+	if errors.Is(err, context.DeadlineExceeded) {
+		// NATS reports a missing permission on the connection, and leaves the request to time out.
+		if denied := c.nc.LastError(); errors.Is(denied, nats.ErrPermissionViolation) {
+			return nil, fmt.Errorf("%w, after %w", nats.ErrTimeout, denied)
+		}
+		return nil, nats.ErrTimeout
+	}
+	return reply, err
+}
+
+// lost reports whether a request failed only because it or its reply did not get through.
+func lost(err error) bool {
+	return errors.Is(err, nats.ErrTimeout) || errors.Is(err, nats.ErrReconnectBufExceeded) ||
+		errors.Is(err, nats.ErrConnectionReconnecting) || errors.Is(err, nats.ErrDisconnected)
+}
+
+// pause waits for d, and reports whether the context is still alive.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
+
+// gaveUp is the error of a call whose context ended, with what stood in its way.
+func gaveUp(ctx context.Context, what string, obstacle error) error {
+	if obstacle == nil || errors.Is(obstacle, ctx.Err()) {
+		return fmt.Errorf("%s: %w", what, ctx.Err())
+	}
+	return fmt.Errorf("%s: %w: %w", what, obstacle, ctx.Err())
+}

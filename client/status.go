@@ -1,0 +1,122 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/writeproof/writeproof/client/wire"
+)
+
+// round is how long a worker is asked to hold its reply. A reply dies with its worker, so longer
+// rounds are slower to notice a restart; shorter ones send the intent over and over.
+const round = 2 * time.Second
+
+// Status asks once for the current verdict of the agent's task with this key.
+// It fails with ErrNoTask or ErrNoWorker where those fit.
+func (c *Client) Status(ctx context.Context, key string) (Verdict, error) {
+	request, err := json.Marshal(wire.StatusRequest{Key: key})
+	if err != nil {
+		return Verdict{}, err
+	}
+	return c.ask(ctx, request, 0)
+}
+
+// StatusRaw is Status for a whole intent, which it does not submit. Unlike a bare key, an intent
+// can also be answered with key_reused or invalid_intent.
+func (c *Client) StatusRaw(ctx context.Context, target string, intent []byte) (Verdict, error) {
+	if err := checkIntent(target, intent); err != nil {
+		return Verdict{}, err
+	}
+	return c.ask(ctx, statusRequest(target, intent, 0), 0)
+}
+
+// Wait is the second half of SubmitAndWait, for an intent that was submitted before.
+func (c *Client) Wait(ctx context.Context, target string, in Intent) (Verdict, error) {
+	raw, err := encode(in)
+	if err != nil {
+		return Verdict{}, err
+	}
+	return c.WaitRaw(ctx, target, raw)
+}
+
+// WaitRaw is Wait for an intent that is JSON already.
+func (c *Client) WaitRaw(ctx context.Context, target string, intent []byte) (Verdict, error) {
+	if err := checkIntent(target, intent); err != nil {
+		return Verdict{}, err
+	}
+	var latest Verdict
+	var obstacle error
+	for {
+		hold, began := holdWithin(ctx), time.Now()
+		v, err := c.ask(ctx, statusRequest(target, intent, hold), hold)
+		switch {
+		case err == nil && !v.Status.Active():
+			return v, nil
+		case err == nil:
+			latest, obstacle = v, nil
+		case ctx.Err() != nil:
+		case passing(err):
+			obstacle = err
+		default:
+			return latest, err
+		}
+		if !pause(ctx, retryDelay-time.Since(began)) {
+			return latest, gaveUp(ctx, "no verdict yet", obstacle)
+		}
+	}
+}
+
+// holdWithin shortens a round so that its reply, with the task's state, comes before the context ends.
+func holdWithin(ctx context.Context) time.Duration {
+	if deadline, ok := ctx.Deadline(); ok {
+		return min(round, max(time.Until(deadline)/2, retryDelay)).Truncate(time.Millisecond)
+	}
+	return round
+}
+
+// passing reports whether asking again may get past err.
+func passing(err error) bool {
+	if problem, ok := errors.AsType[*wire.Problem](err); ok {
+		return problem.Status >= http.StatusInternalServerError || problem.Status == http.StatusTooManyRequests
+	}
+	return lost(err) || errors.Is(err, ErrNoWorker) || errors.Is(err, ErrNoTask)
+}
+
+// statusRequest is put together by hand because an encoder would rewrite the intent, and its
+// escapes could carry one that is within the size limit over it.
+func statusRequest(target string, intent []byte, hold time.Duration) []byte {
+	request := fmt.Appendf(nil, `{"target":%q,"intent":%s`, target, withoutBOM(intent))
+	if hold > 0 {
+		request = fmt.Appendf(request, `,"wait":%q`, hold)
+	}
+	return append(request, '}')
+}
+
+func (c *Client) ask(ctx context.Context, request []byte, hold time.Duration) (Verdict, error) {
+	reply, err := c.request(ctx, wire.StatusSubject(c.agent), request, hold+replyTimeout)
+	switch {
+	case errors.Is(err, nats.ErrNoResponders):
+		return Verdict{}, ErrNoWorker
+	case err != nil && ctx.Err() != nil:
+		return Verdict{}, ctx.Err()
+	case err != nil:
+		return Verdict{}, err
+	}
+	var v Verdict
+	switch err := json.Unmarshal(reply.Data, &v); {
+	case err == nil && v.Status != "":
+		return v, nil
+	case err != nil || v.Problem == nil:
+		return Verdict{}, fmt.Errorf("the status reply is neither a verdict nor a problem: %.80q", reply.Data)
+	case v.Problem.Status == http.StatusNotFound:
+		return Verdict{}, ErrNoTask
+	default:
+		return Verdict{}, v.Problem
+	}
+}

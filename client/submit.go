@@ -1,0 +1,136 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+	"unicode/utf8"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/writeproof/writeproof/client/wire"
+)
+
+// streamPatience is how long a missing stream is put down to a restart or an election.
+const streamPatience = 5 * time.Second
+
+// Receipt says that an intent is stored, and so will get a verdict.
+type Receipt struct {
+	// Seq is the intent's place in its stream, which a verdict gives as IntentSeq.
+	Seq uint64
+}
+
+// Submit stores an intent for the target and returns without waiting for the write. After an error
+// the intent may be stored or not; submitting it again is always safe.
+func (c *Client) Submit(ctx context.Context, target string, in Intent) (Receipt, error) {
+	raw, err := encode(in)
+	if err != nil {
+		return Receipt{}, err
+	}
+	return c.SubmitRaw(ctx, target, raw)
+}
+
+// SubmitRaw is Submit for an intent that is JSON already. Its bytes are published as they are.
+func (c *Client) SubmitRaw(ctx context.Context, target string, intent []byte) (Receipt, error) {
+	if err := checkIntent(target, intent); err != nil {
+		return Receipt{}, err
+	}
+	var obstacle error
+	for missingSince := time.Now(); ; {
+		receipt, err := c.publish(ctx, target, intent)
+		refusal, refused := errors.AsType[*jetstream.APIError](err)
+		switch {
+		case err == nil:
+			return receipt, nil
+		case ctx.Err() != nil:
+		case errors.Is(err, ErrNoStream) && time.Since(missingSince) < streamPatience:
+			obstacle = err
+		case lost(err), refused && refusal.Code == http.StatusServiceUnavailable && refusal.ErrorCode == clusterUnavailable:
+			obstacle, missingSince = err, time.Now()
+		default:
+			return Receipt{}, err
+		}
+		if !pause(ctx, retryDelay) {
+			return Receipt{}, gaveUp(ctx, "NATS did not acknowledge the intent", obstacle)
+		}
+	}
+}
+
+// clusterUnavailable is JetStream's "temporarily unavailable". A full stream is a 503 too, and is not tried again.
+const clusterUnavailable jetstream.ErrorCode = 10008
+
+// SubmitAndWait submits an intent and waits until its task is final or waits for a person. Every
+// outcome, a refusal included, is a verdict: look at its Next. If the context ends first, the error
+// wraps the context's, the verdict is the latest seen if there was one, and the task goes on.
+func (c *Client) SubmitAndWait(ctx context.Context, target string, in Intent) (Verdict, error) {
+	raw, err := encode(in)
+	if err != nil {
+		return Verdict{}, err
+	}
+	return c.SubmitAndWaitRaw(ctx, target, raw)
+}
+
+// SubmitAndWaitRaw is SubmitAndWait for an intent that is JSON already.
+func (c *Client) SubmitAndWaitRaw(ctx context.Context, target string, intent []byte) (Verdict, error) {
+	for {
+		switch _, err := c.SubmitRaw(ctx, target, intent); {
+		case err == nil:
+			return c.WaitRaw(ctx, target, intent)
+		case !errors.Is(err, ErrNoStream) || ctx.Err() != nil: // the first worker may still be starting
+			return Verdict{}, err
+		}
+	}
+}
+
+// publish sets no Nats-Msg-Id: with one, the server would drop another intent under the same key
+// and acknowledge it, where a worker answers key_reused.
+func (c *Client) publish(ctx context.Context, target string, intent []byte) (Receipt, error) {
+	reply, err := c.request(ctx, wire.IntentSubject(c.agent, target), intent, replyTimeout)
+	if errors.Is(err, nats.ErrNoResponders) {
+		return Receipt{}, ErrNoStream
+	} else if err != nil {
+		return Receipt{}, err
+	}
+	var ack struct {
+		jetstream.PubAck
+		Error *jetstream.APIError `json:"error"`
+	}
+	switch err := json.Unmarshal(reply.Data, &ack); {
+	case ack.Error != nil:
+		return Receipt{}, fmt.Errorf("NATS did not store the intent: %w", ack.Error)
+	case err != nil || ack.Sequence == 0:
+		return Receipt{}, fmt.Errorf("something other than the intent stream answered: %.80q", reply.Data)
+	}
+	return Receipt{Seq: ack.Sequence}, nil
+}
+
+func encode(in Intent) ([]byte, error) {
+	if !utf8.ValidString(in.Key) { // the encoder would mend it, and so make two keys one
+		return nil, fmt.Errorf("%w: its key is not UTF-8", ErrUnsendable)
+	}
+	var out bytes.Buffer
+	enc := json.NewEncoder(&out)
+	enc.SetEscapeHTML(false)
+	if err := enc.Encode(in); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnsendable, err)
+	}
+	return bytes.TrimSpace(out.Bytes()), nil
+}
+
+// checkIntent refuses what could not ride in a status request, and so could never be asked about.
+func checkIntent(target string, intent []byte) error {
+	if len(intent) > wire.MaxIntentBytes {
+		return fmt.Errorf("%w: it has %d bytes, and the limit is %d (512 KiB)", ErrUnsendable, len(intent), wire.MaxIntentBytes)
+	}
+	if text := withoutBOM(intent); !utf8.Valid(text) || !json.Valid(text) || bytes.TrimSpace(text)[0] != '{' {
+		return fmt.Errorf("%w: it is not one JSON object in UTF-8", ErrUnsendable)
+	}
+	return checkName("target", target)
+}
+
+func withoutBOM(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\uFEFF")) }
