@@ -1,0 +1,147 @@
+package report
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"github.com/writeproof/writeproof/client/wire"
+)
+
+// Account tells what happened to a task: where it stands, the steps that led there, how the remote
+// content differs, the intent unless that is nil, and what a person can do next.
+func Account(w io.Writer, v wire.Verdict, intent []byte) error {
+	var out strings.Builder
+	fmt.Fprintf(&out, "Task %s: %s\n%s\n\n%s", Line(v.Task), State(v), Line(v.Summary), Indent("  ", facts(v)))
+	section := func(title, text string) {
+		if text != "" {
+			fmt.Fprintf(&out, "\n%s\n%s", title, Indent("  ", text))
+		}
+	}
+	section("What happened", steps(v.Evidence))
+	section("What differs (- sent, + found)", differences(v.Diff))
+	section("Intent", Pretty(intent))
+	section("Next", next(v))
+	_, err := io.WriteString(w, out.String())
+	return err
+}
+
+func facts(v wire.Verdict) string {
+	var t Table
+	fact := func(name, value string) {
+		if value != "" {
+			t.Row(name, value)
+		}
+	}
+	fact("Agent", v.Agent)
+	fact("Key", v.Key)
+	fact("Target", v.Target)
+	fact("Operation", v.Operation)
+	fact("Params", string(v.Params))
+	fact("Metadata", string(v.Metadata))
+	fact("Revision", strconv.Itoa(v.Revision))
+	fact("Changed", stamp(v.At))
+	fact("Sends", strconv.Itoa(v.Sends))
+	fact("Created", created(v.Created))
+	fact("Content", string(v.Content))
+	fact("Compared", strings.Join(v.Compared, ", "))
+	fact("Skipped", strings.Join(v.Skipped, ", "))
+	fact("Resource", v.Resource.ID)
+	fact("Version", v.Resource.Version)
+	fact("URL", v.Resource.URL)
+	fact("Waiting for", v.WaitingFor)
+	if v.Problem != nil {
+		fact("Problem", v.Problem.Error())
+	}
+	return t.String()
+}
+
+func created(known *bool) string {
+	switch {
+	case known == nil:
+		return "not known"
+	case *known:
+		return "yes"
+	default:
+		return "no"
+	}
+}
+
+func steps(evidence []wire.Evidence) string {
+	var t Table
+	for _, e := range evidence {
+		step, outcome := e.Step, e.Outcome
+		if e.Send > 0 {
+			step += " #" + strconv.Itoa(e.Send)
+		}
+		if e.HTTPStatus != 0 {
+			outcome += fmt.Sprintf(" (HTTP %d)", e.HTTPStatus)
+		}
+		if e.By != "" {
+			outcome += " by " + e.By
+		}
+		t.Row(e.At.Local().Format("Jan _2 15:04:05.000"), step, outcome, e.Detail)
+	}
+	return t.String()
+}
+
+func differences(diff []wire.Difference) string {
+	var out strings.Builder
+	for _, d := range diff {
+		out.WriteString(Line(d.Field))
+		if d.Note != "" {
+			out.WriteString(": " + Line(d.Note))
+		}
+		out.WriteString("\n" + Indent("  ", Diff(d)))
+	}
+	return out.String()
+}
+
+// Diff shows the two sides of a field, what was sent after "-" and what was found after "+".
+// Text of several lines is compared line by line; anything else is shown as JSON, so that 1 and "1",
+// or a trailing space, can be told apart.
+func Diff(d wire.Difference) string {
+	sent, found := Pretty(d.Sent), Pretty(d.Found)
+	var sentText, foundText string
+	if json.Unmarshal(d.Sent, &sentText) == nil && json.Unmarshal(d.Found, &foundText) == nil &&
+		strings.Contains(sentText, "\n") && strings.Contains(foundText, "\n") {
+		sent, found = Lines(sentText), Lines(foundText)
+	}
+	if sent == found || !strings.Contains(sent+found, "\n") { // equal where both were cut before they differ
+		return Indent("-", sent) + Indent("+", found)
+	}
+	const fileHeader = "--- sent\n+++ found\n"
+	return strings.TrimPrefix(udiff.Unified("sent", "found", sent+"\n", found+"\n"), fileHeader)
+}
+
+// next gives commands that name the revision, so that they decide about exactly what was shown.
+func next(v wire.Verdict) string {
+	var t Table
+	offer := func(command, choice, effect string) {
+		t.Row(effect, strings.TrimSpace(fmt.Sprintf("worker %s %s --revision %d %s", command, v.Task, v.Revision, choice)))
+	}
+	switch {
+	case v.Status == wire.AwaitingApproval:
+		offer("review approve", "", "Let it be sent:")
+		offer("review decline", "", "Refuse it:")
+	case v.Status == wire.NeedsReview:
+		offer("review resolve", "--recheck", "Look again:")
+		offer("review resolve", "--written", "It is there:")
+		offer("review resolve", "--not-written", "It is not, send again:")
+		offer("review resolve", "--abandon", "Close it:")
+	case v.Status == wire.DeadLetter:
+		offer("dlq replay", "", "Once the cause is mended:")
+		offer("dlq discard", "", "Give it up:")
+	case v.WaitingFor != "":
+		t.Row("See the task that holds its resource:", "worker status "+v.WaitingFor)
+	case v.Reason == wire.InvalidIntent:
+		return "Correct the intent and submit it again."
+	case v.Next == wire.Revise:
+		return "If the write is still wanted, submit a new intent under a new key."
+	}
+	return t.String()
+}
