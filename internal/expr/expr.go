@@ -1,0 +1,178 @@
+// Package expr compiles a profile's jq expressions once, and evaluates them within fixed bounds.
+package expr
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/itchyny/gojq"
+)
+
+// Scope says which variables an expression sees.
+type Scope int
+
+const (
+	// Intent is the scope of an expression that runs before there is an answer.
+	Intent Scope = iota
+	// Answer adds $status and $headers.
+	Answer
+)
+
+// variables is in the order of Vars.values.
+var variables = []string{"$body", "$params", "$if_match", "$agent", "$key", "$token", "$id", "$sent_at", "$status", "$headers"}
+
+func (s Scope) variables() []string {
+	if s == Answer {
+		return variables
+	}
+	return variables[:len(variables)-2]
+}
+
+// Vars holds the variables as JSON values. One that is not known is nil.
+type Vars struct {
+	Body, Params, IfMatch, Agent, Key, Token, ID, SentAt any
+	Status, Headers                                      any
+}
+
+func (v *Vars) values(s Scope) []any {
+	all := []any{v.Body, v.Params, v.IfMatch, v.Agent, v.Key, v.Token, v.ID, v.SentAt, v.Status, v.Headers}
+	return all[:len(s.variables())]
+}
+
+// Expr is a compiled expression, safe for concurrent use. It cannot see the environment or files.
+type Expr struct {
+	text       string
+	scope      Scope
+	code, path *gojq.Code
+	uses       []string
+	readsInput bool
+}
+
+// Compile checks and compiles an expression.
+func Compile(text string, scope Scope) (*Expr, error) {
+	if strings.TrimSpace(text) == "" {
+		return nil, errors.New("it is empty")
+	}
+	query, err := gojq.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	names := scope.variables()
+	e := &Expr{text: text, scope: scope, readsInput: readsInput(query)}
+	if e.code, err = gojq.Compile(query, gojq.WithVariables(names)); err != nil {
+		if strings.HasPrefix(err.Error(), "variable not defined") {
+			return nil, fmt.Errorf("%w (here there are %s)", err, strings.Join(names, ", "))
+		}
+		return nil, err
+	}
+	asPath := &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeFunc, Func: &gojq.Func{Name: "path", Args: []*gojq.Query{query}}}}
+	if e.path, err = gojq.Compile(asPath, gojq.WithVariables(names)); err != nil {
+		return nil, err
+	}
+	// An expression uses a variable if it does not compile without it.
+	for i, name := range names {
+		if !strings.Contains(text, name) {
+			continue
+		}
+		if _, err := gojq.Compile(query, gojq.WithVariables(slices.Delete(slices.Clone(names), i, i+1))); err != nil {
+			e.uses = append(e.uses, name)
+		}
+	}
+	return e, nil
+}
+
+// String is the expression's text, or empty for a nil expression.
+func (e *Expr) String() string {
+	if e == nil {
+		return ""
+	}
+	return e.text
+}
+
+// Uses reports whether the expression, which may be nil, refers to a variable such as "$token".
+func (e *Expr) Uses(variable string) bool { return e != nil && slices.Contains(e.uses, variable) }
+
+// ReadsAnswer is false only if the expression certainly depends on neither its input, $status nor $headers.
+func (e *Expr) ReadsAnswer() bool { return e.readsInput || e.Uses("$status") || e.Uses("$headers") }
+
+// One evaluates an expression that must give one value. No output is null, and several are an error.
+func (e *Expr) One(input any, vars *Vars) (any, error) {
+	return only(run(e.code, input, vars.values(e.scope), 2))
+}
+
+// First gives the expression's outputs, and stops once it has limit of them.
+func (e *Expr) First(input any, vars *Vars, limit int) ([]any, error) {
+	return run(e.code, input, vars.values(e.scope), limit)
+}
+
+// Field is One, and also tells an explicit null from an absent value. A null is present only if the
+// expression is a path, and the input has that path.
+func (e *Expr) Field(input any, vars *Vars) (value any, present bool, err error) {
+	if value, err = e.One(input, vars); err != nil || value != nil {
+		return value, err == nil, err
+	}
+	path, _ := only(run(e.path, input, vars.values(e.scope), 2)) // an error means that it is no path
+	steps, isPath := path.([]any)
+	return nil, isPath && input != nil && has(input, steps), nil
+}
+
+func has(value any, path []any) bool {
+	for _, step := range path {
+		switch parent := value.(type) {
+		case map[string]any:
+			name, ok := step.(string)
+			if !ok {
+				return false
+			}
+			if value, ok = parent[name]; !ok {
+				return false
+			}
+		case []any:
+			i, ok := gojq.ToInt(step)
+			if i < 0 {
+				i += len(parent)
+			}
+			if !ok || i < 0 || i >= len(parent) {
+				return false
+			}
+			value = parent[i]
+		default:
+			return false
+		}
+	}
+	return true
+}
+
+func only(outputs []any, err error) (any, error) {
+	switch {
+	case err != nil || len(outputs) == 0:
+		return nil, err
+	case len(outputs) > 1:
+		return nil, errors.New("it gives several values where one is wanted")
+	}
+	return outputs[0], nil
+}
+
+// Marshal writes a value that an expression gave as JSON. Numbers keep their digits.
+func Marshal(value any) []byte {
+	text, _ := gojq.Marshal(value) // it never fails
+	return text
+}
+
+// TypeOf is jq's name for a value's type.
+func TypeOf(value any) string { return gojq.TypeOf(value) }
+
+// Cause words an evaluation's error without the excerpts of data that jq puts in its own messages.
+// Those are already cut short, so a secret in them could no longer be recognized.
+func Cause(err error) string {
+	text := err.Error()
+	if _, raised := errors.AsType[gojq.ValueError](err); raised {
+		return text
+	}
+	if i := strings.IndexAny(text, "\"([{`"); i >= 0 {
+		return strings.TrimRight(text[:i], ": ")
+	}
+	return text
+}

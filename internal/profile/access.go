@@ -1,0 +1,182 @@
+package profile
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Base is a target's base_url at one moment.
+type Base struct {
+	// URL has no user or password. It is shared, and must not be changed.
+	URL *url.URL
+	// Address stays the same when a credential in the URL is rotated. It is for digests, not for display.
+	Address string
+
+	user *url.Userinfo
+}
+
+// Base gives the base_url as it is now. With an error, it gives the one that was loaded.
+func (t *Target) Base() (Base, error) {
+	if t.baseURL.fixed() {
+		return t.base, nil
+	}
+	base, err := t.resolveBase()
+	if err != nil {
+		return t.base, err
+	}
+	return base, nil
+}
+
+var (
+	pastHost = regexp.MustCompile(`://[^/?]*[/?]`)
+	bareHost = regexp.MustCompile(`^https?://[^/?@]*/?$`)
+	// errBase does not quote the URL, which may hold a secret.
+	errBase = errors.New("base_url is not an http or https URL with a host and no #: write it like https://api.example.com/v1")
+)
+
+func (t *Target) resolveBase() (Base, error) {
+	var whole, stable strings.Builder
+	for _, p := range t.baseURL {
+		text, err := p.read()
+		if err != nil {
+			return Base{}, err
+		}
+		if p.secret && !bareHost.MatchString(text) {
+			t.Secrets.add(text)
+		}
+		// A value that says which host is meant is part of the address, wherever it comes from.
+		if p.secret && pastHost.MatchString(whole.String()) {
+			stable.WriteString("-")
+		} else {
+			stable.WriteString(text)
+		}
+		whole.WriteString(text)
+	}
+	u, err := url.Parse(strings.TrimSpace(whole.String()))
+	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" || u.Fragment != "" {
+		return Base{}, errBase
+	}
+	address, err := url.Parse(strings.TrimSpace(stable.String()))
+	if err != nil {
+		return Base{}, errBase
+	}
+	base := Base{URL: u, user: u.User}
+	u.User, address.User, u.RawQuery = nil, nil, escapeLiteral(u.RawQuery)
+	if base.user != nil {
+		password, _ := base.user.Password()
+		if basic(t.Secrets, base.user.Username(), password); password != "" {
+			address.User = url.User(base.user.Username())
+		}
+	}
+	query := address.Query()
+	for name, values := range u.Query() {
+		if credentialName.MatchString(name) {
+			t.Secrets.add(values...)
+			query.Set(name, "-")
+		}
+	}
+	address.Path, address.RawPath, address.RawQuery = strings.TrimRight(address.Path, "/"), strings.TrimRight(address.RawPath, "/"), query.Encode()
+	base.Address = address.String()
+	return base, nil
+}
+
+type header struct {
+	name       string
+	value      value
+	credential bool
+}
+
+// ValidHeaderValue reports whether a header can carry the text.
+func ValidHeaderValue(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return (r < ' ' && r != '\t') || r == 0x7f })
+}
+
+func (h header) resolve(secrets *Secrets) (string, error) {
+	text, err := h.value.resolve(secrets)
+	if err != nil {
+		return "", err
+	}
+	if text = strings.TrimSpace(text); h.credential {
+		_, afterScheme, _ := strings.Cut(text, " ")
+		secrets.add(text, strings.TrimSpace(afterScheme))
+		if h.name == "Cookie" {
+			for pair := range strings.SplitSeq(text, ";") {
+				_, cookie, _ := strings.Cut(pair, "=")
+				secrets.add(cookie)
+			}
+		}
+	}
+	if !ValidHeaderValue(text) {
+		return "", fmt.Errorf("the header %s holds a line break or another control character: remove it", shown(h.name))
+	}
+	return text, nil
+}
+
+func (h header) masked() string {
+	if h.credential {
+		return Mask
+	}
+	return h.value.masked()
+}
+
+// basic gives the value of a Basic Authorization header, and notes its secrets.
+func basic(secrets *Secrets, user, password string) string {
+	encoded := base64.StdEncoding.EncodeToString([]byte(user + ":" + password))
+	if secrets.add(encoded, password); password == "" {
+		secrets.add(user)
+	}
+	return "Basic " + encoded
+}
+
+func (t *Target) authorization(base Base) (string, error) {
+	if !t.basicAuth {
+		password, _ := base.user.Password()
+		return basic(t.Secrets, base.user.Username(), password), nil
+	}
+	user, err := t.user.resolve(t.Secrets)
+	if err != nil {
+		return "", err
+	}
+	password, err := t.password.resolve(t.Secrets)
+	if err != nil {
+		return "", err
+	}
+	return basic(t.Secrets, user, password), nil
+}
+
+// SetHeaders puts in the credentials as they are now, the target's headers, and then the request's.
+func (t *Target) SetHeaders(into http.Header, r *Request, base Base) error {
+	if t.basicAuth || base.user != nil {
+		text, err := t.authorization(base)
+		if err != nil {
+			return err
+		}
+		into["Authorization"] = []string{text}
+	}
+	for _, headers := range [...][]header{t.headers, r.headers} {
+		for _, h := range headers {
+			text, err := h.resolve(t.Secrets)
+			if err != nil {
+				return err
+			}
+			into[h.name] = []string{text}
+		}
+	}
+	return nil
+}
+
+// MaskHeaders hides the secrets among the headers that SetHeaders put in.
+func (t *Target) MaskHeaders(in http.Header, r *Request) {
+	for _, h := range slices.Concat(t.headers, r.headers) {
+		in.Set(h.name, h.masked())
+	}
+	if in.Get("Authorization") != "" {
+		in.Set("Authorization", Mask)
+	}
+}

@@ -1,0 +1,222 @@
+package target
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/writeproof/writeproof/internal/canon"
+	"github.com/writeproof/writeproof/internal/expr"
+	"github.com/writeproof/writeproof/internal/intent"
+	"github.com/writeproof/writeproof/internal/profile"
+	"github.com/writeproof/writeproof/internal/strategies"
+	"github.com/writeproof/writeproof/internal/task"
+)
+
+const maxResourceKeyBytes = 4096
+
+// Write is one intent bound to its operation. It does not change after Bind.
+type Write struct {
+	client *Client
+	op     *profile.Operation
+	intent *intent.Intent
+	token  string
+	// base is the address that the plan's digest stands for.
+	base  profile.Base
+	vars  expr.Vars
+	plan  strategies.Plan
+	write *draft
+}
+
+var _ strategies.Operation = (*Write)(nil)
+
+// Bind holds an intent against the profile, and makes no request. An error that is not
+// ErrUnknownOperation means that the intent is invalid, and names the cause for the agent.
+func (c *Client) Bind(agent string, in *intent.Intent, fingerprint string) (*Write, error) {
+	op, ok := c.target.Operations[in.Operation]
+	if !ok {
+		names := strings.Join(slices.Sorted(maps.Keys(c.target.Operations)), ", ")
+		return nil, fmt.Errorf("%w %q: %s has %s", ErrUnknownOperation, in.Operation, c.target.Name, cmp.Or(names, "none"))
+	}
+	w := &Write{client: c, op: op, intent: in, token: intent.Token(agent, in.Key, fingerprint)}
+	w.base, _ = c.target.Base() // an unreadable file fails each request, not the intent
+	w.vars = expr.Vars{Body: in.Body, Params: in.Params, IfMatch: orNull(in.IfMatch), Agent: agent, Key: in.Key, Token: w.token}
+	if in.Params == nil {
+		w.vars.Params = map[string]any{}
+	}
+	w.plan = strategies.Plan{
+		Kind: op.Kind, Guarantees: op.Guarantees(w.base), Retry: c.target.Retry, LowRisk: op.Risk == profile.Low,
+		Replaces: op.Replaces, Compares: len(op.Compare) > 0, ReadWait: profile.DefaultReadWait,
+	}
+	// The id comes first, since the other expressions see it, but "require" words a fault best.
+	idErr := w.bindID()
+	if err := cmp.Or(w.checkRequire(), idErr, w.checkIfMatch()); err != nil {
+		return nil, errors.New(c.clean(err.Error(), maxProblem))
+	}
+	for _, step := range []func() error{w.bindResourceKey, w.bindWrite, w.bindLookup, w.bindRead} {
+		if err := step(); err != nil {
+			return nil, errors.New(c.clean(err.Error(), maxProblem))
+		}
+	}
+	w.plan.NeedsApproval = op.Risk == profile.High || in.Approval || w.profileAsksApproval()
+	return w, nil
+}
+
+// Plan describes the operation for this intent.
+func (w *Write) Plan() strategies.Plan { return w.plan }
+
+func orNull(text string) any {
+	if text == "" {
+		return nil
+	}
+	return text
+}
+
+func (w *Write) varsFor(k strategies.Known) *expr.Vars {
+	vars := w.vars
+	if k.ID != "" {
+		vars.ID = k.ID
+	}
+	if !k.SentAt.IsZero() {
+		// Whole seconds in UTC are the one form that jq's fromdate reads.
+		vars.SentAt = k.SentAt.UTC().Format(time.RFC3339)
+	}
+	return &vars
+}
+
+func (w *Write) bindID() error {
+	var id any
+	var err error
+	source := "write.id"
+	if w.op.Write.ChoosesID() {
+		if id, err = w.op.Write.ID.One(nil, &w.vars); err != nil {
+			return fmt.Errorf("write.id: %w", err)
+		}
+	}
+	if id == nil && w.op.IDIsParam() {
+		id, source = w.intent.Params["id"], "params.id"
+	}
+	if w.plan.ID, err = name(id, maxIDBytes); err != nil {
+		return fmt.Errorf("%s: %w", source, err)
+	}
+	w.vars.ID = orNull(w.plan.ID)
+	return nil
+}
+
+func (w *Write) checkRequire() error {
+	if w.op.Require == nil {
+		return nil
+	}
+	rule := strings.TrimSpace(w.op.Require.String())
+	if value, err := w.op.Require.One(nil, &w.vars); err != nil {
+		return fmt.Errorf("%s requires `%s`, which fails for this intent: %w", w.op.Name, rule, err)
+	} else if value != true {
+		return fmt.Errorf("%s requires `%s`, which is not true for this intent", w.op.Name, rule)
+	}
+	return nil
+}
+
+func (w *Write) checkIfMatch() error {
+	version, op := w.intent.IfMatch, w.op
+	switch {
+	case version == "" && op.Write.Conditional && op.Kind != task.Create:
+		return fmt.Errorf(`%s needs "if_match": give the version that this change is based on`, op.Name)
+	case version == "":
+		return nil
+	case op.Kind == task.Create:
+		return fmt.Errorf(`%s is a create, so there is no version for "if_match" to name: leave it out`, op.Name)
+	case !op.Write.Conditional && op.Read == nil:
+		return fmt.Errorf(`nothing could check "if_match", as %s is not conditional and has no read: leave it out`, op.Name)
+	case version == "*":
+		return errors.New(`"if_match" is "*", which matches any version: give the one that this change is based on`)
+	case !profile.ValidHeaderValue(version) || version != strings.TrimSpace(version):
+		return errors.New(`"if_match" has a control character, or space around it: give the version exactly as it was read`)
+	}
+	return nil
+}
+
+func (w *Write) profileAsksApproval() bool {
+	if w.op.Approval == nil {
+		return false
+	}
+	value, err := w.op.Approval.One(nil, &w.vars)
+	return err != nil || value != false
+}
+
+func (w *Write) bindResourceKey() error {
+	if w.op.ResourceKey == nil {
+		return nil
+	}
+	value, err := w.op.ResourceKey.One(nil, &w.vars)
+	if err == nil && value == nil {
+		err = errors.New("it gives null")
+	}
+	if err == nil {
+		w.plan.ResourceKey, err = name(value, maxResourceKeyBytes)
+	}
+	if err != nil {
+		return fmt.Errorf("resource_key `%s`: %w", strings.TrimSpace(w.op.ResourceKey.String()), err)
+	}
+	return nil
+}
+
+func (w *Write) bindWrite() (err error) {
+	w.write, err = w.writeDraft(strategies.Known{})
+	return err
+}
+
+// writeDraft evaluates the write. Before the first send, the present stands in for $sent_at. Its $id
+// is never one that was learned since, so that every send of a task is the same request.
+func (w *Write) writeDraft(k strategies.Known) (*draft, error) {
+	r := &w.op.Write.Request
+	if w.write != nil && (k.SentAt.IsZero() || !r.Uses("$sent_at")) {
+		return w.write, nil
+	}
+	if k.SentAt.IsZero() {
+		k.SentAt = time.Now()
+	}
+	return w.draft(r, drafting{role: "write", vars: w.varsFor(strategies.Known{SentAt: k.SentAt}), id: w.pathID()})
+}
+
+// pathID is {id} in the path of a write or a lookup.
+func (w *Write) pathID() string {
+	if id, ok := w.param("id"); ok {
+		return id
+	}
+	return w.plan.ID
+}
+
+func (w *Write) param(name string) (string, bool) { return scalar(w.intent.Params[name]) }
+
+func (w *Write) bindLookup() error {
+	l := w.op.Lookup
+	if l == nil {
+		return nil
+	}
+	d, err := w.draft(&l.Request, drafting{role: "lookup", vars: &w.vars, id: w.pathID(), early: !l.BeforeWrite})
+	if err != nil {
+		return err
+	}
+	w.plan.LookupFirst = l.BeforeWrite
+	w.plan.LookupRequest = canon.Sum([]any{w.base.Address, l.Method, d.path, d.query, d.value})
+	return nil
+}
+
+func (w *Write) bindRead() error {
+	r := w.op.Read
+	if r == nil {
+		return nil
+	}
+	w.plan.HasRead, w.plan.ReadNeedsID, w.plan.ReadWait = true, r.NeedsID(), r.Wait
+	readsFirst := w.op.Kind == task.Delete || (w.intent.IfMatch != "" && !w.op.Write.Conditional)
+	if readsFirst && w.plan.ReadNeedsID && w.plan.ID == "" {
+		return fmt.Errorf("params.id is missing, and %s reads the resource before it writes", w.op.Name)
+	}
+	// Any id will do to find out whether the other params fit the path.
+	_, err := w.draft(&r.Request, drafting{role: "read", vars: &w.vars, id: cmp.Or(w.plan.ID, "0"), early: !readsFirst})
+	return err
+}

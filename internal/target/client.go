@@ -1,0 +1,26 @@
+// Package target speaks HTTP to targets: it binds an intent to its profile, and makes that intent's
+// write, lookups and reads. It never repeats a write and never follows a redirect.
+package target
+
+import (
+	"errors"
+
+	"github.com/writeproof/writeproof/internal/profile"
+)
+
+// ErrUnknownOperation means that the target's profile lacks the intent's operation.
+var ErrUnknownOperation = errors.New("unknown operation")
+
+// Client holds the connections to one target. It is safe for concurrent use.
+type Client struct {
+	target *profile.Target
+	pool   *pool
+}
+
+// New returns a client that connects when it first has to.
+func New(t *profile.Target) *Client {
+	return &Client{target: t, pool: newPool(t.Concurrency)}
+}
+
+// Close closes the idle connections. A request in flight runs to its end, and then closes its own.
+func (c *Client) Close() { c.pool.close() }

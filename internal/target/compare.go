@@ -1,0 +1,112 @@
+package target
+
+import (
+	"bytes"
+	"encoding/json"
+
+	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/canon"
+	"github.com/writeproof/writeproof/internal/expr"
+	"github.com/writeproof/writeproof/internal/strategies"
+	"github.com/writeproof/writeproof/internal/task"
+)
+
+const (
+	maxDiffs     = 16
+	maxDiffBytes = 1024
+)
+
+// side is one field's value in what was sent, or in the remote resource.
+type side struct {
+	value   any
+	present bool
+	err     error
+}
+
+func readSide(e, normalize *expr.Expr, input any, vars *expr.Vars) (s side) {
+	if s.value, s.present, s.err = e.Field(input, vars); s.value != nil && normalize != nil {
+		normal, err := normalize.One(s.value, vars)
+		if s.err = err; err == nil {
+			s.value = normal
+		}
+	}
+	return s
+}
+
+// compare holds a remote resource against the body as it was sent.
+func (w *Write) compare(k strategies.Known, remote any, vars *expr.Vars) task.Comparison {
+	result := task.Comparison{Content: wire.Unverified}
+	if w.op.Kind == task.Delete && len(w.op.Compare) == 0 {
+		return result
+	}
+	d, err := w.writeDraft(k)
+	sentFields, foundFields := map[string]any{}, map[string]any{}
+	for _, f := range w.op.Compare {
+		sent := side{err: err}
+		if err == nil {
+			sent = readSide(f.Sent, f.Normalize, d.value, vars)
+		}
+		if !sent.present && sent.err == nil {
+			result.Skipped = append(result.Skipped, f.Name)
+			continue
+		}
+		result.Compared = append(result.Compared, f.Name)
+		found := readSide(f.Remote, f.Normalize, remote, vars)
+		if sent.err == nil {
+			sentFields[f.Name] = sent.value
+		}
+		if found.present && found.err == nil {
+			foundFields[f.Name] = found.value
+		}
+		var note string
+		switch {
+		case sent.err != nil:
+			note = "what was sent could not be compared: " + expr.Cause(sent.err)
+		case found.err != nil:
+			note = "the remote value could not be compared: " + expr.Cause(found.err)
+		case !found.present:
+			note = "the remote resource lacks this field"
+		case bytes.Equal(canon.Append(nil, sent.value), canon.Append(nil, found.value)):
+			continue
+		}
+		if len(result.Diff) < maxDiffs {
+			result.Diff = append(result.Diff, w.client.difference(f.Name, sent.value, found.value, note))
+		}
+	}
+	if len(result.Compared) == 0 {
+		return result
+	}
+	result.Content, result.Digest = wire.Match, wire.Digest{Sent: canon.Sum(sentFields), Found: canon.Sum(foundFields)}
+	if len(result.Diff) > 0 {
+		result.Content = wire.Mismatch
+	}
+	return result
+}
+
+// difference shows both values, cut so that the first place where they part is in view.
+func (c *Client) difference(field string, sent, found any, note string) wire.Difference {
+	a, b := c.shown(sent), c.shown(found)
+	same := 0
+	for same < len(a) && same < len(b) && a[same] == b[same] {
+		same++
+	}
+	from := max(0, same-maxDiffBytes/4)
+	return wire.Difference{Field: field, Sent: diffValue(sent, a, from), Found: diffValue(found, b, from), Note: c.clean(note, maxDetail)}
+}
+
+// shown is a string's text, or another value's JSON, without secrets.
+func (c *Client) shown(value any) string {
+	text, isString := value.(string)
+	if !isString {
+		text = string(canon.Append(nil, value))
+	}
+	return c.target.Secrets.Redact(text)
+}
+
+// diffValue keeps a short value's type. A value that is cut becomes a string.
+func diffValue(value any, text string, from int) json.RawMessage {
+	if _, isString := value.(string); !isString && len(text) <= maxDiffBytes && json.Valid([]byte(text)) {
+		return json.RawMessage(text)
+	}
+	return canon.Append(nil, excerpt(text, from, maxDiffBytes))
+}
