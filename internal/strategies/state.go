@@ -1,0 +1,99 @@
+package strategies
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/writeproof/writeproof/internal/task"
+)
+
+// Strategy 5, persisted state: what was sent before the crash? The claim is stored before the
+// request leaves, and the answer before anything is made of it.
+
+// recordRetry is the pause between tries at storing an answer.
+const recordRetry = 250 * time.Millisecond
+
+// save stores the task if it has changed.
+func (r *run) save() error {
+	if !r.t.Seal(r.Now()) {
+		return nil
+	}
+	return r.Store.Save(r.ctx, r.t)
+}
+
+// admit stores a new task before anything outside is touched for it. A task that goes straight to
+// its send needs no save but the claim.
+func (r *run) admit() error {
+	if r.t.Stored != 0 {
+		return nil
+	}
+	return r.save()
+}
+
+func (r *run) send() error {
+	now := r.Now()
+	if r.t.Intent.ExpiredAt(now) || r.halted() {
+		return nil
+	}
+	return r.sendAt(now)
+}
+
+// sendAt claims a send, makes it and records its answer. The claim's deadline counts from now, the
+// moment at which the send was found to be allowed, so a pause after that can only shorten it.
+func (r *run) sendAt(now time.Time) error {
+	claim := r.t.Claim(r.plan.Kind, r.plan.LookupRequest, r.plan.Guarantees, now)
+	if err := r.save(); err != nil {
+		return err
+	}
+	window := Window{StartBy: claim.Deadline, Deadline: claim.Deadline}
+	if r.t.Intent.ExpiredAt(claim.Deadline) {
+		window.StartBy = r.t.Intent.ExpiresAt
+	}
+	answer := r.op.Send(r.ctx, r.known(r.plan.ID), window)
+	if answer.Class == task.Refused {
+		answer = r.checkRefusal(answer)
+	}
+	return r.record(claim.N, answer)
+}
+
+// record stores an answer, and keeps at it while the store is full or away, since the answer
+// exists nowhere else. If another worker has moved the task on, the answer goes into the newer
+// record and this turn ends with task.ErrConflict.
+func (r *run) record(n int, answer task.Answer) error {
+	at := r.Now()
+	r.t.Record(n, answer, r.plan.Retry, at)
+	stored := r.t.Stored
+	err := r.save()
+	if err == nil {
+		return nil
+	}
+	for {
+		if !errors.Is(err, task.ErrConflict) {
+			if task.Unreadable(err) || r.Sleep(r.ctx, recordRetry) != nil {
+				return fmt.Errorf("record the answer to send %d: %w", n, err)
+			}
+		}
+		var newer *task.Task
+		if newer, err = r.Store.Load(r.ctx, r.t.Slot()); errors.Is(err, task.ErrMissing) {
+			return task.ErrConflict
+		} else if err != nil {
+			continue
+		}
+		if newer.ID != r.t.ID || !newer.Record(n, answer, r.plan.Retry, at) {
+			return task.ErrConflict
+		}
+		moved := newer.Stored != stored
+		newer.Seal(r.Now())
+		if err = r.Store.Save(r.ctx, newer); err != nil {
+			continue
+		}
+		if moved {
+			return task.ErrConflict
+		}
+		*r.t = *newer
+		return nil
+	}
+}
+
+func (r *run) known(id string) Known { return Known{ID: id, SentAt: r.t.SentAt} }

@@ -1,0 +1,87 @@
+package task
+
+import (
+	"time"
+
+	"github.com/writeproof/writeproof/client/wire"
+)
+
+// Lock lets the tasks of one resource run one at a time. It only names a task: that task's record
+// says whether the resource is still held, so there is no release that a crash could lose.
+type Lock struct {
+	Format int    `json:"format"`
+	Task   string `json:"task,omitempty"`
+	// Wakes is the task's count when it took the lock. A task that has rested takes it anew, so
+	// that a waiter who saw it at rest loses its compare-and-set.
+	Wakes int `json:"wakes,omitempty"`
+	// Made is the latest create under this lock, which a lookup may not show yet.
+	Made Made `json:"made,omitzero"`
+	// Applied is the highest intent sequence among the updates applied under this lock.
+	Applied uint64 `json:"applied,omitempty"`
+
+	// Stored is the store's sequence of this lock, which the next save must name.
+	Stored uint64 `json:"-"`
+}
+
+// Made remembers a create.
+type Made struct {
+	// ID is empty if it never became known.
+	ID            string    `json:"id,omitempty"`
+	LookupRequest string    `json:"lookup_request"`
+	At            time.Time `json:"at"`
+	Settled       time.Time `json:"settled"`
+	// Seen is true if the create's task got to see its resource.
+	Seen bool `json:"seen,omitempty"`
+}
+
+// HeldBy reports whether the task has taken the lock since it last rested.
+func (l Lock) HeldBy(t *Task) bool { return l.Task == t.ID && l.Wakes >= t.Wakes }
+
+// Remember keeps what the next tasks must know of the task that the lock names.
+func (l *Lock) Remember(holder *Task) {
+	last := holder.LastSend()
+	wrote := holder.MayHaveWritten()
+	switch {
+	case holder.Kind == Update && wrote:
+		l.Applied = max(l.Applied, holder.IntentSeq)
+	case holder.Kind == Delete && holder.Status == wire.Confirmed && last.At.After(l.Made.At):
+		l.Made = Made{}
+	case holder.Kind == Create && wrote && !last.Settled.Before(l.Made.Settled):
+		at := last.AnsweredAt
+		if last.Answer.Class != OK {
+			// The write came at some time before it was found, and before it settled.
+			if at = holder.UpdatedAt; at.After(last.Settled) {
+				at = last.Settled
+			}
+		}
+		l.Made = Made{ID: holder.Resource.ID, LookupRequest: holder.LookupRequest, At: at, Settled: last.Settled, Seen: holder.Seen}
+	}
+}
+
+// HoldsResource reports whether other tasks of the same resource must still wait for this one.
+func (t *Task) HoldsResource(now time.Time) bool {
+	if t.Status.Active() || t.Status == wire.NeedsReview && t.inDoubt() {
+		return true
+	}
+	_, settled := t.DoubtEnds()
+	return now.Before(settled)
+}
+
+// UseLock names the lock that the task needs. One that may have written keeps the lock it wrote
+// under, whatever the profile says now.
+func (t *Task) UseLock(name string) {
+	if t.Lock != name && (t.Lock == "" || !t.MayHaveWritten()) {
+		t.Lock, t.changed = name, true
+	}
+}
+
+// WaitFor records which task holds this one's resource. An empty id ends the wait.
+func (t *Task) WaitFor(holder string, now time.Time) {
+	if t.WaitingFor == holder {
+		return
+	}
+	if t.WaitingFor == "" {
+		t.Note(wire.Evidence{At: now, Step: "lock", Outcome: "waiting", Detail: "the resource is held by task " + holder})
+	}
+	t.WaitingFor, t.changed = holder, true
+}

@@ -1,0 +1,90 @@
+package task
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/intent"
+)
+
+// Format is the version of what this release stores: tasks, locks and decisions.
+const Format = 1
+
+// What a store can say of a record.
+var (
+	ErrMissing     = errors.New("there is no such record")
+	ErrConflict    = errors.New("the record has changed since it was read")
+	ErrNewerFormat = errors.New("the record was written by a newer release of Writeproof: upgrade this one")
+)
+
+// DamagedError means that a record is there and cannot be read. It never counts as missing.
+type DamagedError struct {
+	// Stored is the store's sequence of the record.
+	Stored uint64
+	Cause  error
+}
+
+func (e *DamagedError) Error() string { return "the record is damaged: " + e.Cause.Error() }
+
+// Unreadable reports whether an error is about the record itself, so that trying again will not help.
+func Unreadable(err error) bool {
+	_, damaged := errors.AsType[*DamagedError](err)
+	return damaged || errors.Is(err, ErrNewerFormat)
+}
+
+// Encode gives the stored form: one line of JSON, then the intent's own bytes. Kept apart like
+// this, the largest intent fits a message and is never escaped.
+func (t *Task) Encode() ([]byte, error) {
+	head, err := json.Marshal(t)
+	return slices.Concat(head, []byte("\n"), t.Intent.Raw), err
+}
+
+// Decode reads the record that the store holds in a slot under that sequence.
+func Decode(slot string, stored uint64, data []byte) (*Task, error) {
+	head, raw, _ := bytes.Cut(data, []byte("\n"))
+	t := &Task{Stored: stored}
+	if err := Unmarshal(head, stored, t, &t.Format); err != nil {
+		return nil, err
+	}
+	var err error
+	if t.Intent, err = intent.Parse(raw); err != nil {
+		// The cause is not quoted: it would put a part of the body into logs.
+		return nil, &DamagedError{stored, errors.New("its intent cannot be read")}
+	}
+	if err := t.check(slot); err != nil {
+		return nil, &DamagedError{stored, err}
+	}
+	return t, nil
+}
+
+func (t *Task) check(slot string) error {
+	switch {
+	case Slot(t.Agent, t.Intent.Key) != slot || t.ID != NewID(slot, t.IntentSeq):
+		return errors.New("it belongs to another key")
+	case !wire.ValidName(t.Target) || t.Revision < 1 || !slices.Contains(wire.Statuses(), t.Status):
+		return errors.New("it lacks a target, a revision or a status")
+	case t.Sent > 0 && len(t.Sends) == 0:
+		return errors.New("it has lost its sends")
+	case !t.Status.Final() && t.Intent.Fingerprint(t.Target) != t.Fingerprint:
+		return errors.New("its intent does not fit its fingerprint")
+	}
+	return nil
+}
+
+// Unmarshal reads a stored value whose version lands in format. The version is judged first,
+// because a newer format may have fields of other types.
+func Unmarshal[T Task | Lock | Decision](data []byte, stored uint64, into *T, format *int) error {
+	err := json.Unmarshal(data, into)
+	switch {
+	case *format > Format:
+		return ErrNewerFormat
+	case err != nil:
+		return &DamagedError{stored, err}
+	case *format < 1:
+		return &DamagedError{stored, errors.New("it has no format version")}
+	}
+	return nil
+}
