@@ -1,0 +1,186 @@
+// Package broker is Writeproof's footing in NATS: the embedded server, connections, and the streams
+// and subjects that agents do not see.
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/writeproof/writeproof/client/wire"
+)
+
+// The streams beside those in package wire.
+const (
+	DecisionStream = "WRITEPROOF_DECISIONS"
+	ReviewStream   = "WRITEPROOF_REVIEWS"
+	TaskBucket     = "writeproof_tasks"
+	TaskStream     = "KV_" + TaskBucket
+)
+
+// KeySubject is the subject of a key in the task bucket.
+func KeySubject(key string) string { return "$KV." + TaskBucket + "." + key }
+
+// DecisionSubject is where decisions on a target's tasks are stored.
+func DecisionSubject(target string) string { return "writeproof.decisions." + target }
+
+// ReviewSubject is where the verdict of a task that waits for approval or review is kept.
+func ReviewSubject(agent, target, task string) string {
+	return "writeproof.reviews." + agent + "." + target + "." + task
+}
+
+// ServesSubject is answered by every running worker that has a profile for the target.
+func ServesSubject(target string) string { return "writeproof.workers.serves." + target }
+
+// Address splits the subject of an intent or a decision into its agent, which a decision lacks, and its target.
+func Address(subject string) (agent, target string) {
+	names := strings.Split(subject, ".")
+	if len(names) > 3 {
+		agent = names[2]
+	}
+	return agent, names[len(names)-1]
+}
+
+// ErrNotSetUp means that no worker has ever run on the server.
+var ErrNotSetUp = errors.New("this NATS server holds no Writeproof streams: start `worker run` on it first")
+
+// Streams is an open handle on each stream.
+type Streams struct {
+	Conn *nats.Conn
+	JS   jetstream.JetStream
+
+	Intents, Decisions, Tasks, Verdicts, Reviews, DeadLetters jetstream.Stream
+}
+
+// Settings is what the configuration says about storage.
+type Settings struct {
+	Replicas  int
+	Retention time.Duration
+}
+
+// shortestWindow is the least that a server accepts as a window for Nats-Msg-Id.
+const shortestWindow = 100 * time.Millisecond
+
+type definition struct {
+	handle *jetstream.Stream
+	config jetstream.StreamConfig
+}
+
+func (s *Streams) definitions(settings Settings) []definition {
+	return []definition{
+		{&s.Tasks, jetstream.StreamConfig{
+			// A KV bucket, made as a stream to set what the KV API will not. Direct reads stay off
+			// because a replica may be behind; history is 1 so that removing a value uncovers none.
+			Name: TaskStream, Description: "Tasks and resource locks", Subjects: []string{KeySubject(">")},
+			MaxMsgsPerSubject: 1, AllowRollup: true,
+		}},
+		{&s.Verdicts, jetstream.StreamConfig{
+			Name: wire.VerdictStream, Description: "Verdicts", Subjects: []string{"writeproof.verdicts.>"},
+			MaxAge: settings.Retention, Duplicates: min(time.Minute, settings.Retention),
+		}},
+		{&s.Reviews, jetstream.StreamConfig{
+			Name: ReviewStream, Description: "Tasks that wait for approval or review", Subjects: []string{ReviewSubject("*", "*", "*")},
+			MaxMsgsPerSubject: 1,
+		}},
+		{&s.DeadLetters, jetstream.StreamConfig{
+			Name: wire.DeadLetterStream, Description: "Intents that could not be carried out", Subjects: []string{"writeproof.deadletters.>"},
+			MaxMsgsPerSubject: 1,
+		}},
+		{&s.Decisions, jetstream.StreamConfig{
+			Name: DecisionStream, Description: "Decisions not yet carried out", Subjects: []string{"writeproof.decisions.>"},
+			Retention: jetstream.WorkQueuePolicy, Duplicates: 10 * time.Second,
+		}},
+		{&s.Intents, jetstream.StreamConfig{
+			// The server drops a message whose Nats-Msg-Id it knows, whatever its body, and says
+			// that it is stored. So the window is as short as can be, and the bucket deduplicates.
+			Name: wire.IntentStream, Description: "Intents not yet answered", Subjects: []string{wire.IntentSubject("*", "*")},
+			Retention: jetstream.WorkQueuePolicy, Duplicates: shortestWindow,
+		}},
+	}
+}
+
+// OpenStreams opens the streams that a worker has set up. It fails with ErrNotSetUp if none has.
+func OpenStreams(ctx context.Context, nc *nats.Conn) (*Streams, error) {
+	return eachStream(nc, Settings{}, func(js jetstream.JetStream, want jetstream.StreamConfig) (jetstream.Stream, error) {
+		stream, err := js.Stream(ctx, want.Name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			return nil, ErrNotSetUp
+		}
+		return stream, err
+	})
+}
+
+// SetUpStreams creates the streams or brings them in line with the settings. Any number of workers
+// may call it at once. Limits that an operator has set on a stream's size are left as they are.
+func SetUpStreams(ctx context.Context, nc *nats.Conn, settings Settings) (*Streams, error) {
+	return eachStream(nc, settings, func(js jetstream.JetStream, want jetstream.StreamConfig) (stream jetstream.Stream, err error) {
+		want.Replicas, want.Storage = settings.Replicas, jetstream.FileStorage
+		want.Discard = jetstream.DiscardNew // a full stream refuses, and never drops what it has acknowledged
+		if want.Duplicates == 0 {
+			want.Duplicates = shortestWindow
+		}
+		// A worker that loses the race to create a stream can get one of several errors.
+		for try := range 5 {
+			if stream, err = setUp(ctx, js, want); err == nil || Sleep(ctx, time.Duration(try)*100*time.Millisecond) != nil {
+				break
+			}
+		}
+		return stream, err
+	})
+}
+
+func eachStream(nc *nats.Conn, settings Settings, open func(jetstream.JetStream, jetstream.StreamConfig) (jetstream.Stream, error)) (*Streams, error) {
+	js, err := jetstream.New(nc)
+	if err != nil {
+		return nil, err
+	}
+	s := &Streams{Conn: nc, JS: js}
+	for _, d := range s.definitions(settings) {
+		if *d.handle, err = open(js, d.config); errors.Is(err, ErrNotSetUp) {
+			return nil, err
+		} else if err != nil {
+			return nil, fmt.Errorf("stream %s: %w", d.config.Name, err)
+		}
+	}
+	return s, nil
+}
+
+func setUp(ctx context.Context, js jetstream.JetStream, want jetstream.StreamConfig) (jetstream.Stream, error) {
+	stream, err := js.Stream(ctx, want.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return js.CreateStream(ctx, want)
+	} else if err != nil {
+		return nil, err
+	}
+	have := stream.CachedInfo().Config
+	if have.Storage != want.Storage || have.Retention != want.Retention {
+		return nil, fmt.Errorf("it exists with %s storage and %s retention, and must have %s and %s: remove it, or use another account",
+			have.Storage, have.Retention, want.Storage, want.Retention)
+	}
+	next := have
+	next.Subjects, next.Replicas, next.MaxAge, next.Duplicates = want.Subjects, want.Replicas, want.MaxAge, want.Duplicates
+	next.Discard, next.AllowDirect, next.AllowRollup = want.Discard, false, want.AllowRollup
+	if want.MaxMsgsPerSubject > 0 {
+		next.MaxMsgsPerSubject = want.MaxMsgsPerSubject
+	}
+	if reflect.DeepEqual(next, have) {
+		return stream, nil
+	}
+	return js.UpdateStream(ctx, next)
+}
+
+// Sleep waits, and fails if the context ends first.
+func Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

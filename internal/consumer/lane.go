@@ -1,0 +1,200 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/writeproof/writeproof/internal/broker"
+	"github.com/writeproof/writeproof/internal/driver"
+)
+
+const (
+	// pullLife is how long one pull stays open. A shutdown waits it out, because a pull that is
+	// cut off strands what was on its way for a whole lease.
+	pullLife = 500 * time.Millisecond
+	// checkEvery is how often an idle lane makes sure that its consumer is still there.
+	checkEvery = 10 * time.Second
+)
+
+// lane takes one target's messages from one stream. It pulls only as many as it has room for, so
+// that none waits in a buffer while its lease runs.
+type lane struct {
+	*Consumer
+	source source
+	target string
+	enter  entrance
+	// room has a token for each message that the lane could take now.
+	room chan struct{}
+
+	attached   atomic.Bool
+	attachedAt time.Time
+	consumer   jetstream.Consumer
+	// A server that restarts forgets delivery counts. So only a message stored after lastSeq, while
+	// the connection has had just these reconnects, is known to be delivered for the first time.
+	lastSeq, reconnects uint64
+
+	mu   sync.Mutex
+	held map[uint64]jetstream.Msg
+}
+
+func newLane(c *Consumer, s source, target string, room int, enter entrance) *lane {
+	l := &lane{Consumer: c, source: s, target: target, enter: enter, room: make(chan struct{}, room), held: map[uint64]jetstream.Msg{}}
+	l.giveRoom(room)
+	return l
+}
+
+// attach creates the consumer, or brings it in line with the lease.
+func (l *lane) attach(ctx context.Context) error {
+	reconnects := l.Streams.Conn.Stats().Reconnects
+	stream, err := l.Streams.JS.Stream(ctx, l.source.stream.CachedInfo().Config.Name)
+	if err != nil {
+		return err
+	}
+	want := jetstream.ConsumerConfig{
+		Durable: l.source.consumerName(l.target), FilterSubject: l.source.subject(l.target),
+		AckPolicy: jetstream.AckExplicitPolicy, AckWait: l.Driver.Lease,
+		// A task that waits keeps its message pending, and attempts are counted in its record.
+		MaxAckPending: -1, MaxDeliver: -1,
+	}
+	consumer, err := stream.Consumer(ctx, want.Durable)
+	if err != nil || l.consumer == nil {
+		if consumer, err = stream.CreateOrUpdateConsumer(ctx, want); err != nil {
+			return err
+		}
+	}
+	l.consumer, l.lastSeq, l.reconnects, l.attachedAt = consumer, stream.CachedInfo().State.LastSeq, reconnects, time.Now()
+	l.attached.Store(true)
+	return nil
+}
+
+func (l *lane) pull() {
+	for {
+		n := l.takeRoom()
+		if n == 0 {
+			return
+		}
+		taken, err := l.fetch(n)
+		l.giveRoom(n - taken)
+		if err != nil || l.Streams.Conn.Stats().Reconnects != l.reconnects || taken == 0 && time.Since(l.attachedAt) > checkEvery {
+			l.mend()
+		}
+	}
+}
+
+// mend attaches again, for as long as it takes.
+func (l *lane) mend() {
+	for {
+		err := l.attach(l.pulling)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			err = errors.Join(err, l.Repair(l.pulling))
+		}
+		if err == nil || l.pulling.Err() != nil {
+			_ = broker.Sleep(l.pulling, 10*time.Millisecond) // a pull that fails at once must not spin
+			return
+		}
+		l.attached.Store(false)
+		l.trouble.Warn().Err(err).Str("target", l.target).Msg("cannot take " + l.source.name + "; trying again")
+		_ = broker.Sleep(l.pulling, pullLife)
+	}
+}
+
+// takeRoom waits for room and takes all there is. It returns 0 once pulling has stopped.
+func (l *lane) takeRoom() int {
+	select {
+	case <-l.room:
+	case <-l.pulling.Done():
+	}
+	if l.pulling.Err() != nil {
+		return 0
+	}
+	n := 1 + len(l.room)
+	for range n - 1 {
+		<-l.room
+	}
+	return n
+}
+
+func (l *lane) giveRoom(n int) {
+	for range n {
+		l.room <- struct{}{}
+	}
+}
+
+// fetch pulls up to n messages, and returns how many it has handed on with their room.
+func (l *lane) fetch(n int) (taken int, err error) {
+	batch, err := l.consumer.Fetch(n, jetstream.FetchMaxWait(pullLife))
+	if err != nil {
+		return 0, err
+	}
+	for m := range batch.Messages() {
+		meta, err := m.Metadata()
+		if err != nil || !l.hold(meta.Sequence.Stream, m) {
+			continue
+		}
+		d := driver.Delivery{Seq: meta.Sequence.Stream, StoredAt: meta.Timestamp, Data: m.Data()}
+		d.Agent, d.Target = broker.Address(m.Subject())
+		d.Fresh = meta.NumDelivered == 1 && d.Seq > l.lastSeq && l.Streams.Conn.Stats().Reconnects == l.reconnects
+		taken++
+		l.handlers.Go(func() { l.handle(m, d, meta.NumDelivered) })
+	}
+	return taken, batch.Error()
+}
+
+// hold reports false if this worker is at work on the message already.
+func (l *lane) hold(seq uint64, m jetstream.Msg) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, twice := l.held[seq]
+	l.held[seq] = m
+	return !twice
+}
+
+func (l *lane) renew() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, m := range l.held {
+		_ = m.InProgress() // a lease that lapses costs a reconciliation, never a duplicate
+	}
+}
+
+func (l *lane) handle(m jetstream.Msg, d driver.Delivery, deliveries uint64) {
+	var leave func()
+	d.Enter = func() (time.Time, bool) {
+		var delay time.Duration
+		leave, delay = l.enter(l.pulling, deliveries)
+		return time.Now().Add(delay), leave != nil
+	}
+	result := driver.Result{Fate: driver.Defer}
+	if l.pulling.Err() == nil {
+		result = l.deliver(l.source, d)
+	}
+	if leave != nil {
+		leave()
+	}
+	// The lease ends before the nak: a renewal after it would undo its delay.
+	l.mu.Lock()
+	delete(l.held, d.Seq)
+	l.mu.Unlock()
+	l.giveRoom(1)
+
+	switch result.Fate {
+	case driver.Ack:
+		ctx, cancel := context.WithTimeout(l.working, 5*time.Second)
+		defer cancel()
+		if err := m.DoubleAck(ctx); err != nil {
+			l.trouble.Warn().Err(err).Str("target", l.target).Uint64("seq", d.Seq).Msg("an ack was not confirmed; the message may come again, to no effect")
+		}
+	case driver.Defer:
+		delay := time.Until(result.At)
+		if l.pulling.Err() != nil {
+			delay = max(delay, pullLife) // or our own last pull would take it again
+		}
+		_ = m.NakWithDelay(max(delay, time.Millisecond))
+	case driver.Leave:
+	}
+}

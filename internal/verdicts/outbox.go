@@ -1,0 +1,87 @@
+// Package verdicts publishes verdicts, keeps the queues for people, and answers status requests.
+package verdicts
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/broker"
+	"github.com/writeproof/writeproof/internal/task"
+)
+
+// Outbox stores what a task has to say. Every method may be called twice with the same value.
+type Outbox struct {
+	streams *broker.Streams
+}
+
+// NewOutbox opens the outbox.
+func NewOutbox(streams *broker.Streams) *Outbox { return &Outbox{streams} }
+
+// Publish stores a verdict. A final one is stored only if its subject is empty, which still holds
+// when the second try comes long after the stream's window for duplicates has closed.
+func (o *Outbox) Publish(ctx context.Context, v wire.Verdict) error {
+	data, err := encode(v)
+	if err != nil {
+		return err
+	}
+	once := jetstream.WithMsgID(fmt.Sprint(v.Task, "/", v.Revision, "/", v.IntentSeq))
+	if v.Final && (!v.Repeat || v.Reason == wire.KeyReused) {
+		once = jetstream.WithExpectLastSequencePerSubject(0)
+	}
+	if _, err = o.streams.JS.Publish(ctx, v.Subject(), data, once); err != nil && !broker.LostRace(err) {
+		return fmt.Errorf("store a verdict in stream %s: %w", wire.VerdictStream, err)
+	}
+	return nil
+}
+
+// Latest returns the last verdict stored under an id, or nil. Agent and target may be "*".
+func (o *Outbox) Latest(ctx context.Context, agent, target, id string) (*wire.Verdict, error) {
+	m, err := broker.Last(ctx, o.streams.Verdicts, wire.VerdictSubject(agent, target, "*", id))
+	if err != nil || m == nil {
+		return nil, err
+	}
+	var v wire.Verdict
+	return &v, json.Unmarshal(m.Data, &v)
+}
+
+// Stored reports whether the stream holds a verdict on this one's subject.
+func (o *Outbox) Stored(ctx context.Context, v wire.Verdict) (bool, error) {
+	m, err := broker.Last(ctx, o.streams.Verdicts, v.Subject())
+	return m != nil, err
+}
+
+// Decide stores a decision for a worker to apply.
+func (o *Outbox) Decide(ctx context.Context, d task.Decision) error {
+	data, err := json.Marshal(d)
+	if err != nil {
+		return err
+	}
+	if _, err = o.streams.JS.Publish(ctx, broker.DecisionSubject(d.Target), data, jetstream.WithMsgID(d.ID)); err != nil {
+		return fmt.Errorf("store a decision in stream %s: %w", broker.DecisionStream, err)
+	}
+	return nil
+}
+
+// Holds reports whether an intent or a decision is still stored.
+func (o *Outbox) Holds(ctx context.Context, driver task.Driver) (bool, error) {
+	stream := o.streams.Intents
+	if driver.Decision {
+		stream = o.streams.Decisions
+	}
+	m, err := broker.At(ctx, stream, driver.Seq)
+	return m != nil, err
+}
+
+// encode leaves <, > and & as they are: escaped, the largest params would not fit a message.
+func encode[T wire.Verdict | wire.NoVerdict](v T) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(v)
+	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
+}
