@@ -82,21 +82,26 @@ func (r *Rig) Launch(setup Setup) *Worker {
 	return w
 }
 
-// AwaitReady waits until /readyz answers 200.
+// AwaitReady waits until the worker is ready.
 func (w *Worker) AwaitReady() {
 	w.rig.t.Helper()
-	client := http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
 	w.rig.Until("the worker to be ready", func() bool {
 		if !w.Running() {
 			w.rig.t.Fatalf("the worker exited with %d before it was ready", w.Wait())
 		}
-		response, err := client.Get(w.URL + "/readyz")
-		if err != nil {
-			return false
-		}
-		defer response.Body.Close()
-		return response.StatusCode == http.StatusOK
+		return w.Ready()
 	})
+}
+
+// Ready reports whether /readyz answers 200.
+func (w *Worker) Ready() bool {
+	client := http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := client.Get(w.URL + "/readyz")
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	return response.StatusCode == http.StatusOK
 }
 
 // Running reports whether the process has not exited yet.
