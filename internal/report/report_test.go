@@ -15,8 +15,8 @@ const unruly = "a\x1b[2J\u009b2J\u202eb\U000E0041\r\nc"
 func TestLineEscapesWhatActsAndKeepsWhatShows(t *testing.T) {
 	t.Parallel()
 	for text, want := range map[string]string{
-		unruly:               `a\x1b[2J\u009b2J\u202eb\U000e0041\r\nc`,
-		"stray \xff":         `stray \xff`,
+		unruly:                `a\x1b[2J\u009b2J\u202eb\U000e0041\r\nc`,
+		"stray \xff":          `stray \xff`,
 		"é 日本 👩\u200d🔬 \\ \"": "é 日本 👩\u200d🔬 \\ \"",
 	} {
 		if got := Line(text); got != want {

@@ -1,0 +1,182 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/writeproof/writeproof/internal/intent"
+	"github.com/writeproof/writeproof/internal/profile"
+	"github.com/writeproof/writeproof/internal/report"
+	"github.com/writeproof/writeproof/internal/target"
+)
+
+func checkCommand(g *globals) *cobra.Command {
+	var configs []string
+	var agent, name, file string
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Check a configuration, and say what it guarantees",
+		Long: `Check a configuration, and say for each operation what is guaranteed and what would go to review.
+With --intent, print the request that each intent of the file would make, with secrets masked.
+Nothing is sent, and NATS is not needed.`,
+		Example: `  worker check --config targets/
+  worker check --target blog --intent post.json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if file != "" && name == "" {
+				return usageError("--intent needs --target: an intent does not name its target.")
+			}
+			cfg, err := loadConfig(configs)
+			if err != nil {
+				return err
+			}
+			targets := cfg.Targets
+			if name != "" && targets[name] == nil {
+				return fmt.Errorf("the configuration has no target %q. It has: %s", name, strings.Join(sortedNames(targets), ", "))
+			} else if name != "" {
+				targets = map[string]*profile.Target{name: targets[name]}
+			}
+			if file == "" {
+				return g.printExplanations(cmd.OutOrStdout(), targets)
+			}
+			entries, err := readIntents(cmd, file)
+			if err != nil {
+				return err
+			}
+			previews, err := previewAll(targets[name], cmp.Or(agent, "agent"), entries)
+			if err != nil {
+				return err
+			}
+			return g.printPreviews(cmd.OutOrStdout(), previews)
+		},
+	}
+	configFlag(cmd, &configs)
+	parsedFlag(cmd, &name, "target", "look at this `TARGET` only", parseName)
+	parsedFlag(cmd, &file, "intent", "print the requests for the intents in `FILE`; - is standard input", parseText)
+	parsedFlag(cmd, &agent, "agent", "with --intent: the `AGENT`, on which the token depends (default: agent)", parseName)
+	return cmd
+}
+
+func sortedNames[T any](m map[string]T) []string { return slices.Sorted(maps.Keys(m)) }
+
+type explained struct {
+	Target    string `json:"target"`
+	Operation string `json:"operation"`
+	profile.Explanation
+}
+
+func (g *globals) printExplanations(w io.Writer, targets map[string]*profile.Target) error {
+	var all []explained
+	for _, name := range sortedNames(targets) {
+		operations := targets[name].Operations
+		for _, operation := range sortedNames(operations) {
+			all = append(all, explained{name, operation, operations[operation].Explain()})
+		}
+	}
+	if g.json {
+		return report.JSONArray(w, each(all))
+	}
+	var out strings.Builder
+	list := func(title string, sentences []string) {
+		if len(sentences) > 0 {
+			out.WriteString("  " + title + "\n")
+		}
+		for _, sentence := range sentences {
+			out.WriteString("    - " + report.Line(sentence) + "\n")
+		}
+	}
+	for _, e := range all {
+		fmt.Fprintf(&out, "%s / %s (%s, %s risk)\n", e.Target, report.Line(e.Operation), e.Kind, e.Risk)
+		list("Guaranteed", e.Guaranteed)
+		list("Goes to a person", e.Review)
+		list("Mind", e.Notes)
+		out.WriteString("\n")
+	}
+	_, err := fmt.Fprintf(w, "%sThe configuration is valid: %s, %s.\n", &out, report.Count(len(targets), "target"), report.Count(len(all), "operation"))
+	return err
+}
+
+// preview is what a worker would do with an intent.
+type preview struct {
+	Key           string         `json:"key"`
+	Operation     string         `json:"operation"`
+	Fingerprint   string         `json:"fingerprint"`
+	NeedsApproval bool           `json:"needs_approval"`
+	Expired       bool           `json:"expired"`
+	ResourceKey   string         `json:"resource_key,omitempty"`
+	Request       target.Request `json:"request"`
+}
+
+func previewAll(t *profile.Target, agent string, entries []entry) ([]preview, error) {
+	c := target.New(t)
+	defer c.Close()
+	var previews []preview
+	var faults []string
+	for _, e := range entries {
+		p, err := previewOne(c, t.Name, agent, e.raw)
+		if errors.Is(err, target.ErrUnknownOperation) {
+			err = fmt.Errorf("%s has no operation %q. It has: %s", t.Name, p.Operation, strings.Join(sortedNames(t.Operations), ", "))
+		}
+		if err != nil {
+			faults = append(faults, fmt.Sprintf("the intent on line %d: %v", e.line, err))
+		}
+		previews = append(previews, p)
+	}
+	if len(faults) > 0 {
+		return nil, errors.New(someOf(faults))
+	}
+	return previews, nil
+}
+
+func previewOne(c *target.Client, name, agent string, raw []byte) (preview, error) {
+	in, err := intent.Parse(raw)
+	if err != nil {
+		return preview{}, err
+	}
+	p := preview{Key: in.Key, Operation: in.Operation, Fingerprint: in.Fingerprint(name), Expired: in.ExpiredAt(time.Now())}
+	write, err := c.Bind(agent, in, p.Fingerprint)
+	if err != nil {
+		return p, err
+	}
+	p.NeedsApproval, p.ResourceKey = write.Plan().NeedsApproval, write.Plan().ResourceKey
+	p.Request, err = write.Preview()
+	return p, err
+}
+
+func (g *globals) printPreviews(w io.Writer, previews []preview) error {
+	for _, p := range previews {
+		var err error
+		if g.json {
+			err = report.JSON(w, p)
+		} else {
+			_, err = io.WriteString(w, p.text())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p preview) text() string {
+	fate := "would send"
+	if p.Expired {
+		fate = "has expired. In time it would have sent"
+	} else if p.NeedsApproval {
+		fate = "would wait for approval, and then send"
+	}
+	lines := []string{report.Line(p.Request.Method + " " + p.Request.URL)}
+	for _, name := range sortedNames(p.Request.Header) {
+		lines = append(lines, report.Line(name+": "+p.Request.Header[name]))
+	}
+	request := strings.Join(append(lines, "", report.Lines(p.Request.Body)), "\n")
+	return fmt.Sprintf("%q %s:\n\n%s\n", p.Key, fate, report.Indent("  ", request))
+}

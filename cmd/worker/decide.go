@@ -1,0 +1,70 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/desk"
+	"github.com/writeproof/writeproof/internal/duration"
+	"github.com/writeproof/writeproof/internal/report"
+)
+
+// decider holds the flags that every decision takes.
+type decider struct {
+	decision desk.Decision
+	timeout  time.Duration
+}
+
+func (c *decider) register(cmd *cobra.Command) {
+	c.decision.By = userName()
+	parsedFlag(cmd, &c.decision.Revision, "revision", "refuse unless the task is at revision `N` (default: its current one)", parsePositive)
+	parsedFlag(cmd, &c.decision.By, "by", "the `NAME` to record (default: your user name)", parseText)
+	cmd.Flags().StringVar(&c.decision.Note, "note", "", "`TEXT` to record with the decision")
+	timeoutFlag(cmd, &c.timeout, 15*time.Second, "wait this `LONG` for a worker to apply a decision")
+}
+
+func userName() string {
+	if me, err := user.Current(); err == nil && me.Username != "" {
+		return me.Username
+	}
+	return cmp.Or(os.Getenv("USER"), fmt.Sprintf("uid %d", os.Getuid()))
+}
+
+// decide waits until the decision is applied. A revision of zero leaves it to --revision.
+func (c *decider) decide(ctx context.Context, d *desk.Desk, ref desk.Ref, revision int) (wire.Verdict, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	decision := c.decision
+	decision.Revision = cmp.Or(revision, decision.Revision)
+	v, err := d.Decide(ctx, ref, decision)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return v, fmt.Errorf("gave up after %s: %w", duration.Format(c.timeout), err)
+	}
+	return v, explainRef(ref, err)
+}
+
+// decideOne makes the decision about one task and prints where that leaves it.
+func (c *decider) decideOne(g *globals, cmd *cobra.Command, ref desk.Ref, done string) error {
+	return g.withDesk(cmd, func(d *desk.Desk) error {
+		v, err := c.decide(cmd.Context(), d, ref, 0)
+		if err != nil {
+			return err
+		}
+		if g.json {
+			return report.JSON(cmd.OutOrStdout(), v)
+		}
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s. Task %s is now %s.\n", done, report.Line(v.Task), report.State(v))
+		if err == nil && v.Status.Active() {
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Follow it with: worker status %s\n", report.Line(v.Task))
+		}
+		return err
+	})
+}

@@ -1,0 +1,221 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/desk"
+	"github.com/writeproof/writeproof/internal/report"
+	"github.com/writeproof/writeproof/internal/task"
+)
+
+// decisionsAtOnce is how many decisions of a bulk command wait for a worker at a time.
+const decisionsAtOnce = 32
+
+const picking = `
+
+Pick them by TASK, by filters, or with --all; they are taken oldest first. It is safe to stop the
+command and to run it again.`
+
+func dlqCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "dlq",
+		Short: "Read, replay and discard dead letters",
+		Long: `A dead letter is an intent that could not be carried out, and changed nothing.
+TASK is ` + aTask + ".",
+		Example: `  worker dlq list
+  worker dlq replay --target blog --reason unauthorized`,
+	}
+	cmd.AddCommand(
+		listCommand(g, &cobra.Command{
+			Use:     "list",
+			Short:   "List dead letters, oldest first",
+			Example: "  worker dlq list --reason invalid_intent --since 1d",
+		}, (*desk.Desk).DeadLetters, "No dead letters.", wire.DeadLetter, wire.Rejected),
+		showCommand(g, &cobra.Command{
+			Use:     "show TASK",
+			Short:   "Show a dead letter with its cause and its intent",
+			Example: "  worker dlq show launch-post --agent writer",
+		}, true),
+		bulkCommand(g, &cobra.Command{
+			Use:   "replay [TASK...]",
+			Short: "Try dead letters again, once their cause is mended",
+			Long:  "Try dead letters again. Invalid intents are never replayed: correct and submit them." + picking,
+			Example: `  worker dlq replay --target blog --reason unauthorized --dry-run
+  worker dlq replay --all --limit 100`,
+		}, &bulk{action: task.Replay, verb: "replay", done: "replayed"}),
+		bulkCommand(g, &cobra.Command{
+			Use:     "discard [TASK...]",
+			Short:   "Give dead letters up",
+			Long:    "Give dead letters up. Their tasks end as rejected / discarded, which cannot be undone." + picking,
+			Example: `  worker dlq discard --reason invalid_intent --note "Fixed in the agent."`,
+		}, &bulk{action: task.Discard, verb: "discard", done: "discarded"}),
+	)
+	return cmd
+}
+
+// bulk is a decision about any number of dead letters.
+type bulk struct {
+	action     task.Action
+	verb, done string
+
+	selection
+	decider
+	all, dryRun bool
+	// invalid counts the invalid intents that a replay passed over.
+	invalid int
+}
+
+func bulkCommand(g *globals, cmd *cobra.Command, b *bulk) *cobra.Command {
+	b.decision.Action = b.action
+	b.selection.register(cmd, wire.DeadLetter, wire.Rejected)
+	b.decider.register(cmd)
+	cmd.Flags().Lookup("agent").Usage += "; with TASK, take that as its key"
+	cmd.Flags().BoolVar(&b.all, "all", false, "every dead letter")
+	cmd.Flags().BoolVar(&b.dryRun, "dry-run", false, "list what would be "+b.done+", and change nothing")
+	cmd.ValidArgsFunction = cobra.NoFileCompletions
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := b.checkUsage(args); err != nil {
+			return err
+		}
+		return g.withDesk(cmd, func(d *desk.Desk) error { return b.run(g, cmd, d, args) })
+	}
+	return cmd
+}
+
+func (b *bulk) checkUsage(args []string) error {
+	switch {
+	case len(args) == 0 && !b.all && b.filter == desk.Filter{}:
+		return usageError("Say which dead letters to %s: a TASK, a filter such as --target, or --all.", b.verb)
+	case len(args) > 0 && (b.all || b.filter != desk.Filter{Agent: b.filter.Agent}):
+		return usageError("Give either TASK, or filters or --all.")
+	case len(args) != 1 && b.decision.Revision != 0:
+		return usageError("--revision is about one task, so it needs exactly one TASK.")
+	}
+	return nil
+}
+
+func (b *bulk) run(g *globals, cmd *cobra.Command, d *desk.Desk, args []string) error {
+	source := b.matching(cmd.Context(), d)
+	if len(args) > 0 {
+		source = b.named(cmd.Context(), d, args)
+	}
+	// The list is taken whole first, or a replay that fails again would be met a second time.
+	var letters []wire.Verdict
+	for v, err := range first(b.limit, source) {
+		if err != nil {
+			return err
+		}
+		letters = append(letters, v)
+	}
+
+	summary := fmt.Sprintf("%s would be %s.", report.Count(len(letters), "dead letter"), b.done)
+	var failure error
+	if !b.dryRun {
+		letters, failure = b.apply(cmd.Context(), d, letters, g.progress(cmd, b.verb, len(letters)))
+		summary = fmt.Sprintf("%s %s.", report.Count(len(letters), "dead letter"), b.done)
+	}
+	if b.invalid > 0 {
+		summary += fmt.Sprintf(" %s passed over: those can be read and discarded, never replayed.", report.Count(b.invalid, "invalid intent"))
+	}
+	if g.json || b.dryRun && len(letters) > 0 {
+		failure = errors.Join(failure, g.printList(cmd, each(letters), ""))
+	}
+	if !g.json {
+		fmt.Fprintln(cmd.OutOrStdout(), summary)
+	}
+	return failure
+}
+
+func (b *bulk) matching(ctx context.Context, d *desk.Desk) verdicts {
+	return func(yield func(wire.Verdict, error) bool) {
+		for v, err := range d.DeadLetters(ctx, b.filter) {
+			if err == nil && b.action == task.Replay && v.Reason == wire.InvalidIntent {
+				b.invalid++
+			} else if !yield(v, err) {
+				return
+			}
+		}
+	}
+}
+
+// named fails on the first task that cannot take the decision, before any is decided.
+func (b *bulk) named(ctx context.Context, d *desk.Desk, args []string) verdicts {
+	var letters []wire.Verdict
+	for _, arg := range args {
+		ref := refer(arg, b.filter.Agent)
+		c, err := d.Show(ctx, ref)
+		switch v := c.Verdict; {
+		case err != nil:
+		case v.Reason == wire.InvalidIntent && b.action == task.Replay:
+			err = fmt.Errorf("%s is an invalid intent, which is never replayed. Correct it and submit it again", v.Task)
+		case v.Reason != wire.InvalidIntent && v.Status != wire.DeadLetter:
+			err = fmt.Errorf("task %s is no dead letter: it is %s", v.Task, report.State(v))
+		case b.decision.Revision != 0 && b.decision.Revision != v.Revision:
+			err = fmt.Errorf("task %s is at revision %d, not %d. Look at it again with \"worker dlq show\"", v.Task, v.Revision, b.decision.Revision)
+		case !slices.ContainsFunc(letters, func(seen wire.Verdict) bool { return seen.Task == v.Task }):
+			letters = append(letters, v)
+		}
+		if err != nil {
+			return func(yield func(wire.Verdict, error) bool) { yield(wire.Verdict{}, explainRef(ref, err)) }
+		}
+	}
+	slices.SortStableFunc(letters, func(a, b wire.Verdict) int { return a.At.Compare(b.At) })
+	return each(letters)
+}
+
+// apply returns the verdicts of the decisions that were applied. One refusal stops no other
+// decision, but once no worker answers, no more are made.
+func (b *bulk) apply(ctx context.Context, d *desk.Desk, letters []wire.Verdict, progress *report.Progress) ([]wire.Verdict, error) {
+	defer progress.Close()
+	var mu sync.Mutex
+	var faults []string
+	results := make([]wire.Verdict, len(letters))
+	group, halt := errgroup.WithContext(ctx)
+	group.SetLimit(decisionsAtOnce)
+	for i, letter := range letters {
+		group.Go(func() error {
+			if err := halt.Err(); err != nil {
+				return err
+			}
+			v, err := b.decide(ctx, d, desk.Ref{Task: letter.Task}, letter.Revision)
+			mu.Lock()
+			defer mu.Unlock()
+			progress.Step()
+			switch {
+			case err == nil:
+				results[i] = v
+			case errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil:
+				return err
+			default:
+				faults = append(faults, fmt.Sprintf("%s: %v", letter.Task, err))
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		faults = slices.Insert(faults, 0, err.Error())
+	}
+	results = slices.DeleteFunc(results, func(v wire.Verdict) bool { return v.Task == "" })
+	if len(faults) > 0 {
+		return results, fmt.Errorf("%d of %d not %s:\n%s", len(letters)-len(results), len(letters), b.done, someOf(faults))
+	}
+	return results, nil
+}
+
+// someOf keeps a list of faults short enough to read.
+func someOf(faults []string) string {
+	const most = 10
+	if len(faults) > most {
+		faults = append(faults[:most:most], fmt.Sprintf("and %d more", len(faults)-most))
+	}
+	return strings.Join(faults, "\n")
+}

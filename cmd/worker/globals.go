@@ -1,0 +1,93 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/writeproof/writeproof/internal/broker"
+	"github.com/writeproof/writeproof/internal/desk"
+	"github.com/writeproof/writeproof/internal/report"
+)
+
+// globals holds the flags that every command takes.
+type globals struct {
+	json  bool
+	nats  string
+	login broker.Login
+}
+
+// natsSetting is a flag with a variable behind it. Those for logging in are named as the nats command names them.
+type natsSetting struct {
+	value                 *string
+	flag, variable, usage string
+}
+
+func (g *globals) natsSettings() []natsSetting {
+	return []natsSetting{
+		{&g.nats, "nats", "NATS_URL", "`URL` of the NATS server; without it, run embeds one and the rest use " + broker.DefaultURL},
+		{&g.login.Creds, "creds", "NATS_CREDS", "NATS credentials `FILE`"},
+		{&g.login.NKey, "nkey", "NATS_NKEY", "`FILE` with a NATS user's nkey seed"},
+		{&g.login.User, "user", "NATS_USER", "NATS user `NAME`"},
+		{&g.login.Password, "password", "NATS_PASSWORD", "NATS `PASSWORD`"},
+		{&g.login.Token, "token", "NATS_TOKEN", "NATS `TOKEN`"},
+		{&g.login.Cert, "tlscert", "NATS_CERT", "client certificate `FILE` for NATS"},
+		{&g.login.Key, "tlskey", "NATS_KEY", "`FILE` with that certificate's key"},
+		{&g.login.CA, "tlsca", "NATS_CA", "`FILE` with the authorities to trust for NATS"},
+	}
+}
+
+func (g *globals) register(flags *pflag.FlagSet) {
+	flags.BoolVar(&g.json, "json", false, "print JSON")
+	for _, s := range g.natsSettings() {
+		flags.StringVar(s.value, s.flag, "", fmt.Sprintf("%s [$%s]", s.usage, s.variable))
+		*s.value = os.Getenv(s.variable) // not as the default, which --help would print
+	}
+}
+
+func (g *globals) connectOptions(cmd *cobra.Command) broker.ConnectOptions {
+	return broker.ConnectOptions{URL: g.nats, Login: g.login, Name: "writeproof " + cmd.Name(), Log: zerolog.Nop()}
+}
+
+// withDesk connects, and runs work at the desk.
+func (g *globals) withDesk(cmd *cobra.Command, work func(*desk.Desk) error) error {
+	nc, err := broker.Connect(cmd.Context(), g.connectOptions(cmd))
+	if err != nil {
+		return err
+	}
+	defer nc.Close()
+	d, err := desk.Open(cmd.Context(), nc)
+	if err != nil {
+		return fmt.Errorf("on the NATS server at %s: %w", broker.Redact(cmp.Or(g.nats, broker.DefaultURL)), err)
+	}
+	return work(d)
+}
+
+// progress goes to standard error, unless a script has asked for JSON and may be reading it.
+func (g *globals) progress(cmd *cobra.Command, what string, total int) *report.Progress {
+	w := cmd.ErrOrStderr()
+	if g.json && !report.IsTerminal(w) {
+		w = io.Discard
+	}
+	return report.NewProgress(w, what, total)
+}
+
+// logger is readable on a terminal, and JSON elsewhere or on request.
+func (g *globals) logger(w io.Writer, level zerolog.Level) zerolog.Logger {
+	if !g.json && report.IsTerminal(w) {
+		w = zerolog.ConsoleWriter{Out: w, TimeFormat: time.TimeOnly, FormatPrepare: func(event map[string]any) error {
+			// The writer quotes the other fields where they need it.
+			if message, ok := event[zerolog.MessageFieldName].(string); ok {
+				event[zerolog.MessageFieldName] = report.Line(message)
+			}
+			return nil
+		}}
+	}
+	return zerolog.New(zerolog.SyncWriter(w)).Level(level).With().Timestamp().Logger()
+}

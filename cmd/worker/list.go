@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"iter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/desk"
+	"github.com/writeproof/writeproof/internal/report"
+)
+
+type (
+	verdicts = iter.Seq2[wire.Verdict, error]
+	// queue is one of the desk's lists.
+	queue func(*desk.Desk, context.Context, desk.Filter) verdicts
+)
+
+// selection holds the flags that pick tasks from a list.
+type selection struct {
+	filter desk.Filter
+	limit  int
+}
+
+func (s *selection) register(cmd *cobra.Command, statuses ...wire.Status) {
+	choiceFlag(cmd, &s.filter.Status, "status", "only tasks with this `STATUS`", statuses)
+	choiceFlag(cmd, &s.filter.Reason, "reason", "only tasks with this `REASON`", wire.Reasons())
+	parsedFlag(cmd, &s.filter.Agent, "agent", "only tasks of this `AGENT`", parseName)
+	parsedFlag(cmd, &s.filter.Target, "target", "only tasks for this `TARGET`", parseName)
+	parsedFlag(cmd, &s.filter.Since, "since", "only tasks changed since `WHEN`: 2h, 7d, 2026-01-05 or an RFC 3339 time", parseSince)
+	parsedFlag(cmd, &s.limit, "limit", "at most the oldest `N`", parsePositive)
+}
+
+// first ends a list after limit verdicts, unless that is zero.
+func first(limit int, all verdicts) verdicts {
+	return func(yield func(wire.Verdict, error) bool) {
+		n := 0
+		for v, err := range all {
+			if n++; !yield(v, err) || n == limit {
+				return
+			}
+		}
+	}
+}
+
+// each gives the items of a slice as a list that cannot fail.
+func each[T any](items []T) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for _, item := range items {
+			if !yield(item, nil) {
+				return
+			}
+		}
+	}
+}
+
+func (g *globals) printList(cmd *cobra.Command, list verdicts, none string) error {
+	if g.json {
+		return report.JSONArray(cmd.OutOrStdout(), list)
+	}
+	return report.Verdicts(cmd.OutOrStdout(), list, none)
+}
+
+// listCommand completes cmd to one that prints a queue, whose tasks have these statuses.
+func listCommand(g *globals, cmd *cobra.Command, q queue, none string, statuses ...wire.Status) *cobra.Command {
+	var s selection
+	s.register(cmd, statuses...)
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return g.withDesk(cmd, func(d *desk.Desk) error {
+			return g.printList(cmd, first(s.limit, q(d, cmd.Context(), s.filter)), none)
+		})
+	}
+	return cmd
+}

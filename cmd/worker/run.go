@@ -1,0 +1,179 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+
+	"github.com/writeproof/writeproof/internal/broker"
+	"github.com/writeproof/writeproof/internal/profile"
+	"github.com/writeproof/writeproof/internal/worker"
+)
+
+const (
+	defaultConfig = profile.DefaultFile
+	defaultListen = "127.0.0.1:8422"
+)
+
+type runner struct {
+	configs  []string
+	listen   string
+	logLevel string
+	embed    broker.EmbedOptions
+}
+
+func runCommand(g *globals) *cobra.Command {
+	var r runner
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run a worker",
+		Long: `Run a worker. Without --nats it embeds a NATS server, on 127.0.0.1:4222.
+
+GET /readyz on --listen is 200 while intents are being taken. On SIGTERM or Ctrl-C the worker
+finishes and records the sends in flight, and exits 0; a second signal ends it at once.`,
+		Example: `  worker run
+  worker run --config targets/ --nats nats://nats.internal:4222 --creds worker.creds`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			level, err := zerolog.ParseLevel(cmp.Or(r.logLevel, "info"))
+			if err != nil {
+				return err
+			}
+			options := g.connectOptions(cmd)
+			options.Log = g.logger(cmd.ErrOrStderr(), level)
+			return r.run(cmd.Context(), options)
+		},
+	}
+	configFlag(cmd, &r.configs)
+	cmd.Flags().StringVar(&r.listen, "listen", defaultListen, "serve /readyz on this `ADDR`")
+	cmd.Flags().StringVar(&r.embed.Data, "data", "", "keep the embedded server's store in `DIR` (default: "+broker.DefaultData+")")
+	cmd.Flags().StringVar(&r.embed.ConfigFile, "nats-config", "", "configure the embedded server with this `FILE` in place of nats.conf")
+	parsedFlag(cmd, &r.embed.Port, "nats-port", "the embedded server's `PORT`; 0 takes a free one (default: 4222)", parsePort)
+	choiceFlag(cmd, &r.logLevel, "log-level", "log from this `LEVEL` up: debug, info, warn or error (default: info)", []string{"debug", "info", "warn", "error"})
+	return cmd
+}
+
+func parsePort(text string) (int, error) {
+	port, err := strconv.ParseUint(text, 10, 16)
+	if err != nil {
+		return 0, errors.New("a port is a number up to 65535")
+	}
+	return cmp.Or(int(port), broker.RandomPort), nil
+}
+
+func configFlag(cmd *cobra.Command, into *[]string) {
+	cmd.Flags().StringArrayVarP(into, "config", "c", nil, "a configuration `FILE`, or a folder of them; may be repeated (default: "+defaultConfig+")")
+}
+
+func loadConfig(paths []string) (*profile.Config, error) {
+	if len(paths) > 0 {
+		return profile.Load(paths...)
+	}
+	if _, err := os.Stat(defaultConfig); errors.Is(err, fs.ErrNotExist) {
+		return nil, errors.New("there is no " + defaultConfig + " in this folder.\n" + `Write one with "worker init", or name yours with --config`)
+	}
+	return profile.Load(defaultConfig)
+}
+
+func (r *runner) run(ctx context.Context, options broker.ConnectOptions) error {
+	cfg, err := loadConfig(r.configs)
+	if err != nil {
+		return err
+	}
+	nc, closeNATS, err := r.connect(ctx, options)
+	if err != nil {
+		return unlessStopped(ctx, err)
+	}
+	defer closeNATS()
+	closed := nc.StatusChanged(nats.CLOSED)
+
+	listener, err := net.Listen("tcp", r.listen)
+	if err != nil {
+		return fmt.Errorf("cannot serve /readyz: %w.\nChoose another address with --listen; 127.0.0.1:0 takes a free port", err)
+	}
+	var running atomic.Pointer[worker.Worker]
+	server := readiness(func() bool { w := running.Load(); return w != nil && w.Ready() })
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(listener) }()
+	defer server.Close()
+
+	log := options.Log
+	w, err := worker.Start(ctx, nc, cfg, log)
+	if err != nil {
+		return unlessStopped(ctx, err)
+	}
+	running.Store(w)
+	log.Info().Str("version", version()).Stringer("listen", listener.Addr()).Int("targets", len(cfg.Targets)).Msg("ready")
+
+	select {
+	case <-ctx.Done():
+		log.Info().Msg("finishing the sends in flight; a second signal stops at once")
+	case <-closed:
+		err = fmt.Errorf("NATS closed the connection for good: %w", cmp.Or(nc.LastError(), nats.ErrConnectionClosed))
+	case err = <-served:
+	}
+	running.Store(nil)
+	w.Stop()
+	log.Info().Msg("stopped")
+	return err
+}
+
+// unlessStopped drops the error of a start that a signal cut short: nothing was in flight yet.
+func unlessStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		err = nil
+	}
+	return err
+}
+
+// connect reaches the server that was named, or embeds one.
+func (r *runner) connect(ctx context.Context, options broker.ConnectOptions) (*nats.Conn, func(), error) {
+	log := options.Log
+	if options.URL != "" {
+		if r.embed.Data != "" || r.embed.ConfigFile != "" || r.embed.Port != 0 {
+			log.Warn().Msg("--data, --nats-config and --nats-port have no effect: with --nats or NATS_URL no server is embedded")
+		}
+		nc, err := broker.Connect(ctx, options)
+		if err != nil {
+			return nil, nil, err
+		}
+		log.Info().Str("nats", broker.Redact(nc.ConnectedUrl())).Msg("connected to NATS")
+		return nc, nc.Close, nil
+	}
+	r.embed.Log = log
+	server, err := broker.Embed(ctx, r.embed)
+	if err != nil {
+		return nil, nil, err
+	}
+	nc, err := server.Connect(ctx, options)
+	if err != nil {
+		server.Close()
+		return nil, nil, err
+	}
+	log.Info().Str("nats", server.URL()).Str("data", server.Data()).Msg("embedded a NATS server")
+	return nc, func() { nc.Close(); server.Close() }, nil
+}
+
+func readiness(ready func() bool) *http.Server {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if !ready() {
+			http.Error(w, "not taking intents", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ready")
+	})
+	return &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+}

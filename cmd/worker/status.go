@@ -1,0 +1,86 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/desk"
+	"github.com/writeproof/writeproof/internal/report"
+)
+
+const aTask = "a task's id, or its key with --agent"
+
+func statusCommand(g *globals) *cobra.Command {
+	return showCommand(g, &cobra.Command{
+		Use:   "status TASK",
+		Short: "Tell what happened to one task",
+		Long:  "Tell what happened to one task, with its evidence. TASK is " + aTask + ".\nIt reads the record, so no worker needs to be running.",
+		Example: `  worker status launch-post --agent writer
+  worker status launch-post --agent writer --json | jq .resource`,
+	}, false)
+}
+
+// shown is a verdict with its intent: as JSON where the intent is that, and otherwise as text.
+type shown struct {
+	wire.Verdict
+	Intent     json.RawMessage `json:"intent,omitempty"`
+	IntentText string          `json:"intent_text,omitempty"`
+}
+
+// showCommand completes cmd to one that gives the account of a task.
+func showCommand(g *globals, cmd *cobra.Command, withIntent bool) *cobra.Command {
+	var agent string
+	keyFlag(cmd, &agent)
+	cmd.Args = needs(aTask)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return g.withDesk(cmd, func(d *desk.Desk) error {
+			ref := refer(args[0], agent)
+			c, err := d.Show(cmd.Context(), ref)
+			if err != nil {
+				return explainRef(ref, err)
+			}
+			if !withIntent {
+				c.Intent = nil
+			}
+			switch {
+			case !g.json:
+				return report.Account(cmd.OutOrStdout(), c.Verdict, c.Intent)
+			case json.Valid(c.Intent) && utf8.Valid(c.Intent):
+				return report.JSON(cmd.OutOrStdout(), shown{Verdict: c.Verdict, Intent: c.Intent})
+			default:
+				return report.JSON(cmd.OutOrStdout(), shown{Verdict: c.Verdict, IntentText: string(c.Intent)})
+			}
+		})
+	}
+	return cmd
+}
+
+func keyFlag(cmd *cobra.Command, agent *string) {
+	parsedFlag(cmd, agent, "agent", "take TASK as a key of this `AGENT`", parseName)
+	cmd.ValidArgsFunction = cobra.NoFileCompletions
+}
+
+func refer(arg, agent string) desk.Ref {
+	if agent == "" {
+		return desk.Ref{Task: arg}
+	}
+	return desk.Ref{Agent: agent, Key: arg}
+}
+
+// explainRef says what to try when a task was not found, and leaves other errors as they are.
+func explainRef(ref desk.Ref, err error) error {
+	switch {
+	case !errors.Is(err, desk.ErrNoTask):
+		return err
+	case ref.Agent == "":
+		return fmt.Errorf("no task has the id %q.\nIf that is a key, add --agent. \"worker tasks\" lists the tasks", ref.Task)
+	default:
+		return fmt.Errorf("agent %s has no task with the key %q.\n"+
+			"Its intent may still wait for a worker, or may have been invalid: see \"worker dlq list\". If that is a task's id, leave out --agent", ref.Agent, ref.Key)
+	}
+}

@@ -1,0 +1,213 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/writeproof/writeproof/client"
+	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/broker"
+	"github.com/writeproof/writeproof/internal/duration"
+	"github.com/writeproof/writeproof/internal/report"
+)
+
+// waitsAtOnce is how many status requests a waiting submit keeps open.
+const waitsAtOnce = 64
+
+type submitter struct {
+	agent, target string
+	wait          bool
+	timeout       time.Duration
+
+	client  *client.Client
+	entries []entry
+}
+
+// receipt is what --json prints for an intent that is stored and has no verdict to show.
+type receipt struct {
+	Key       string `json:"key"`
+	IntentSeq uint64 `json:"intent_seq"`
+}
+
+func submitCommand(g *globals) *cobra.Command {
+	var s submitter
+	cmd := &cobra.Command{
+		Use:   "submit FILE --agent AGENT --target TARGET",
+		Short: "Publish intents",
+		Long: `Publish one intent, an array of them, or JSON Lines, in the file's order. FILE - is standard input.
+All are checked before any is published. Submitting the same file again writes nothing twice.
+
+With --json it prints one line for each intent. With --wait the exit code is the highest of:
+0 confirmed, 3 another final verdict, 4 needs a person, 5 no verdict in time.`,
+		Example: `  worker submit posts.jsonl --agent writer --target blog --wait
+  echo '{"key": "hello", "operation": "create_post", "body": {"slug": "hello"}}' |
+    worker submit - --agent writer --target blog`,
+		Args: needs("a file of intents, or - for standard input"),
+		RunE: func(cmd *cobra.Command, args []string) error { return s.run(g, cmd, args[0]) },
+	}
+	parsedFlag(cmd, &s.agent, "agent", "submit as this `AGENT`", parseName)
+	parsedFlag(cmd, &s.target, "target", "the `TARGET` to write to", parseName)
+	cmd.Flags().BoolVar(&s.wait, "wait", false, "wait for the verdicts")
+	timeoutFlag(cmd, &s.timeout, time.Minute, "give up after this `LONG` without progress")
+	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("agent"), cmd.MarkFlagRequired("target")))
+	return cmd
+}
+
+func (s *submitter) run(g *globals, cmd *cobra.Command, path string) (err error) {
+	if s.entries, err = readIntents(cmd, path); err != nil {
+		return fmt.Errorf("%w\nNothing was published", err)
+	}
+	ctx, out, options := cmd.Context(), cmd.OutOrStdout(), g.connectOptions(cmd)
+	options.AgentOnly = true
+	nc, err := broker.Connect(ctx, options)
+	if err != nil {
+		return err
+	}
+	defer nc.Close()
+	if s.client, err = client.New(nc, s.agent); err != nil {
+		return err
+	}
+
+	receipts, err := s.publish(ctx, g.progress(cmd, "publish", len(s.entries)))
+	if enabled, _ := nc.ConnectedServerJetStream(); errors.Is(err, client.ErrNoStream) && !enabled {
+		return fmt.Errorf("%w.\nThis NATS server has no JetStream: start it with Writeproof's nats.conf", err)
+	} else if err != nil {
+		return err
+	}
+	if !s.wait {
+		return s.print(g, out, receipts, make([]wire.Verdict, len(receipts)))
+	}
+	found, obstacle := s.await(ctx, g.progress(cmd, "wait", len(s.entries)))
+	if err := s.print(g, out, receipts, found); err != nil {
+		return err
+	}
+	return s.outcome(ctx, found, obstacle)
+}
+
+// publish stores one intent at a time, since their order decides which of two updates is the later.
+func (s *submitter) publish(ctx context.Context, progress *report.Progress) ([]receipt, error) {
+	defer progress.Close()
+	receipts := make([]receipt, len(s.entries))
+	for i, e := range s.entries {
+		ctx, cancel := context.WithTimeout(ctx, s.timeout)
+		stored, err := s.client.SubmitRaw(ctx, s.target, e.raw)
+		cancel()
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w\n%d of %s published. It is safe to submit the whole file again",
+				e.line, err, i, report.Count(len(s.entries), "intent"))
+		}
+		receipts[i] = receipt{Key: e.key, IntentSeq: stored.Seq}
+		progress.Step()
+	}
+	return receipts, nil
+}
+
+// await gives each intent's latest verdict, zero where it has none, and an error that kept one from
+// coming. Each verdict renews the timeout, so that it need not grow with the file.
+func (s *submitter) await(ctx context.Context, progress *report.Progress) (found []wire.Verdict, obstacle error) {
+	defer progress.Close()
+	patience, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	idle := time.AfterFunc(s.timeout, giveUp)
+	defer idle.Stop()
+
+	var mu sync.Mutex
+	found = make([]wire.Verdict, len(s.entries))
+	askAll := func(ctx context.Context, ask func(context.Context, string, []byte) (wire.Verdict, error)) {
+		var group errgroup.Group
+		group.SetLimit(waitsAtOnce)
+		for i, e := range s.entries {
+			if settled(found[i]) || ctx.Err() != nil {
+				continue
+			}
+			group.Go(func() error {
+				v, err := ask(ctx, s.target, e.raw)
+				mu.Lock()
+				defer mu.Unlock()
+				if v.Status != "" {
+					found[i] = v
+				}
+				if settled(v) {
+					idle.Reset(s.timeout)
+					progress.Step()
+				} else if err != nil && ctx.Err() == nil {
+					obstacle = err
+				}
+				return nil
+			})
+		}
+		_ = group.Wait() // errors are in obstacle
+	}
+	askAll(patience, s.client.WaitRaw)
+
+	// Intents behind those that were stuck were never asked about, and may well have their verdicts.
+	lastLook, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	askAll(lastLook, s.client.StatusRaw)
+	return found, obstacle
+}
+
+func settled(v wire.Verdict) bool { return v.Status != "" && !v.Status.Active() }
+
+func (s *submitter) print(g *globals, out io.Writer, receipts []receipt, found []wire.Verdict) (err error) {
+	switch {
+	case g.json:
+		for i := 0; i < len(found) && err == nil; i++ {
+			if found[i].Status == "" {
+				err = report.JSON(out, receipts[i])
+			} else {
+				err = report.JSON(out, found[i])
+			}
+		}
+	case !s.wait || len(found) == 0:
+		_, err = fmt.Fprintf(out, "Published %s. Follow with: worker tasks --agent %s --target %s\n", report.Count(len(receipts), "intent"), s.agent, s.target)
+	case len(found) == 1 && found[0].Status != "":
+		err = report.Account(out, found[0], nil)
+	default:
+		var t report.Table
+		t.Row("KEY", "VERDICT", "TASK", "SUMMARY")
+		for i, v := range found {
+			if v.Status == "" {
+				v.Status = "none yet"
+			}
+			t.Row(receipts[i].Key, report.State(v), v.Task, v.Summary)
+		}
+		_, err = io.WriteString(out, t.String())
+	}
+	return err
+}
+
+// outcome is nil only if every intent is confirmed.
+func (s *submitter) outcome(ctx context.Context, found []wire.Verdict, obstacle error) error {
+	code, open := exitDone, 0
+	for _, v := range found {
+		switch {
+		case !settled(v):
+			open++
+		case !v.Status.Final():
+			code = max(code, exitNeedsPerson)
+		case v.Status != wire.Confirmed:
+			code = max(code, exitNotConfirmed)
+		}
+	}
+	if open == 0 && code == exitDone {
+		return nil
+	} else if open == 0 {
+		return &exitError{code: code}
+	}
+	message := "No verdict for " + report.Count(open, "intent")
+	if ctx.Err() == nil {
+		message += " within " + duration.Format(s.timeout)
+	}
+	if obstacle != nil {
+		message += ": " + obstacle.Error()
+	}
+	return &exitError{exitNoVerdict, message + ".\nWhat was published is stored and will be carried out. To go on waiting, run the same command again."}
+}
