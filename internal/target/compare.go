@@ -52,10 +52,9 @@ func (w *Write) compare(k strategies.Known, remote any, vars *expr.Vars) task.Co
 		}
 		result.Compared = append(result.Compared, f.Name)
 		found := readSide(f.Remote, f.Normalize, remote, vars)
-		if sent.err == nil {
-			sentFields[f.Name] = sent.value
-		}
-		if found.present && found.err == nil {
+		// A field that cannot be compared counts on one side only, so that the digests differ too.
+		sentFields[f.Name] = sent.value
+		if found.present && found.err == nil && sent.err == nil {
 			foundFields[f.Name] = found.value
 		}
 		var note string

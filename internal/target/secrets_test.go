@@ -1,0 +1,80 @@
+package target
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/writeproof/writeproof/internal/strategies"
+	"github.com/writeproof/writeproof/internal/task"
+)
+
+func TestEchoedSecretIsKeptOutOfEveryResult(t *testing.T) {
+	t.Parallel()
+	const secret = `hunter2/"<&long-enough-for-jq-to-cut-it-short`
+	echo := secret + " " + url.QueryEscape(secret)
+	body, _ := json.Marshal(map[string]any{"id": echo, "a": strings.Repeat("x", maxDiffBytes-10) + secret, "b": []string{echo}})
+	for _, target := range []string{"headers: {Authorization: 'Bearer " + secret + "'},", "basic_auth: {user: me, password: '" + secret + "'},", "basic_auth: {user: '" + secret + "'},"} {
+		for _, handle := range []http.HandlerFunc{
+			answer(200, string(body), "ETag", echo), answer(409, string(body)), answer(400, strings.Repeat("x", maxProblem-10)+secret), answer(200, echo),
+			func(w http.ResponseWriter, r *http.Request) { answer(401, r.Header.Get("Authorization"))(w, r) },
+		} {
+			f := start(t, target, post+", read: {path: '/p/{id}', url: .id}, compare: {a: .a, b: .b, c: .id.x}", handle)
+			const fields = `"body":{"a":1,"b":1,"c":1}`
+			a, found := f.send(fields), f.read(fields)
+			preview, _ := f.bind(fields).Preview()
+			all, _ := json.Marshal([]any{a, a.Detail, a.Problem, found, fmt.Sprint(found.Failure), preview})
+			_, credential, _ := strings.Cut(f.requests()[0].Header.Get("Authorization"), " ")
+			if strings.Contains(string(all), "hunter") || strings.Contains(string(all), credential) || a.ID != "" {
+				t.Errorf("%s leaks: %s", target, all)
+			}
+		}
+	}
+}
+
+func put(t *testing.T, path, text string) {
+	t.Helper()
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestRotatedCredentialIsUsedAndKeepsTheProfile(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "token")
+	put(t, path, "first-value\n")
+	f := start(t, "headers: {X-Pass: '${file:"+path+"}'},", post, answer(400, "first-value second-value"))
+	before := f.bind("").Plan().Guarantees
+	put(t, path, "\uFEFFsecond-value\r\n")
+	if a := f.send(""); f.requests()[0].Header.Get("X-Pass") != "second-value" || strings.Contains(a.Problem.Detail, "value") || f.bind("").Plan().Guarantees != before {
+		t.Errorf("sent %v, got %v", f.requests()[0].Header, a.Problem)
+	}
+	put(t, path, "")
+	if a := f.send(""); a.Class != task.Unsent || len(f.requests()) != 1 {
+		t.Errorf("with an empty file: %+v", a)
+	}
+}
+
+func TestSendGoesToTheAddressThatItsDigestStandsFor(t *testing.T) {
+	t.Parallel()
+	path, f := filepath.Join(t.TempDir(), "url"), start(t, "", post, answer(201, ""))
+	put(t, path, strings.Replace(f.server.URL, "://", "://me:pass@", 1)+"/old/?v=1")
+	f.configure("${file:"+path+"}", "", post)
+	old := f.bind("")
+	put(t, path, f.server.URL+"/new")
+	old.Send(t.Context(), strategies.Known{}, windowOf(time.Minute))
+	f.send("")
+	r := f.requests()
+	if _, password, _ := r[0].BasicAuth(); password != "pass" || r[0].RequestURI != "/old/posts?v=1" || r[1].RequestURI != "/new/posts" {
+		t.Errorf("sent to %s with %v, and to %s", r[0].RequestURI, r[0].Header, r[1].RequestURI)
+	}
+	if old.Plan().Guarantees == f.bind("").Plan().Guarantees {
+		t.Error("another address has the same digest")
+	}
+}
