@@ -2,6 +2,7 @@ package profile
 
 import (
 	"errors"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -63,7 +64,7 @@ func TestFileAsPeopleSaveItLoads(t *testing.T) {
 	c := parse(t, strings.ReplaceAll(text, "\n", "\r\n"))
 	op := c.Targets["blog"].Operations["op"]
 	if c.Lease != time.Minute || c.Targets["blog"].Rate != (Rate{90, time.Minute}) || op.Risk != Low || op.Kind != task.Update ||
-		op.Write.Method != "PATCH" || !op.Write.Conditional {
+		op.Write.Method != http.MethodPatch || !op.Write.Conditional {
 		t.Errorf("config %+v, operation %+v", c, op)
 	}
 }

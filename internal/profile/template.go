@@ -72,7 +72,7 @@ func parseTemplate(text string) (*Template, error) {
 
 func parseExpression(spec string) ([]piece, error) {
 	operator, list := "", spec
-	if spec != "" && strings.Contains("+/.;?&", spec[:1]) {
+	if strings.IndexAny(spec, "+/.;?&") == 0 {
 		operator, list = spec[:1], spec[1:]
 	}
 	var pieces []piece
