@@ -47,7 +47,7 @@ func TestSuccessIsVerified(t *testing.T) {
 		scene{name: "a delete that left the post", play: func(s *stage) {
 			s.seed("Draft.")
 			s.api.Script(sandbox.Delete, sandbox.Respond(sandbox.Answer{Status: http.StatusNoContent}))
-			s.submit(remove("k"), "needs_review/content_mismatch sends=1")
+			s.submit(remove(), "needs_review/content_mismatch sends=1")
 		}},
 	)
 }
@@ -146,7 +146,7 @@ func TestUnclearAnswerIsNeverSentAgainWithoutAGround(t *testing.T) {
 		{name: "broken connection under a delete, which has no body", play: func(s *stage) {
 			s.seed("Draft.")
 			s.api.Script(sandbox.Delete, sandbox.LoseRequest())
-			s.submit(remove("k"), "needs_review/outcome_unknown sends=1")
+			s.submit(remove(), "needs_review/outcome_unknown sends=1")
 			s.ledger(1, 1)
 		}},
 	}

@@ -54,7 +54,7 @@ func TestInvalidIntentIsNamedKeptAndCostsNoKey(t *testing.T) {
 			s.submit(create("k"), "confirmed/written")
 			s.drain()
 		}},
-		scene{name: "the largest valid intent goes through approval", play: func(s *stage) {
+		scene{name: "the largest valid intent goes through approval", profile: unhurried, play: func(s *stage) {
 			text := intent("k", "announce", `{"markdown": "?"}`)
 			text = strings.Replace(text, "?", strings.Repeat("<", wire.MaxIntentBytes-len(text)+1), 1)
 			s.expect(s.decide("review approve", s.submit(text, awaiting)), "confirmed/written content=match")
@@ -119,7 +119,7 @@ func TestNonsenseFromATargetProvesNothing(t *testing.T) {
 			same(s, "the status", s.submit(create("k"), "content=unverified sends=1").Status, wire.NeedsReview)
 			s.ledger(1, 1)
 		}},
-		scene{name: "a long error is cut", play: func(s *stage) {
+		scene{name: "a long error is cut", profile: unhurried, play: func(s *stage) {
 			s.api.Script(sandbox.Create, sandbox.Respond(sandbox.JSON(http.StatusBadRequest, `{"detail": "`+strings.Repeat("<", 900_000)+`"}`)))
 			s.submit(create("k"), "rejected/target_refused")
 		}},

@@ -17,7 +17,7 @@ import (
 // Then the first send is applied, and its worker wakes up to the answer.
 func TestLateAnswerIsRecordedAgainstItsOwnSend(t *testing.T) {
 	t.Parallel()
-	s := alone(t, scene{api: honorsKeys, profile: sandbox.Profile{HonoredFor: time.Hour, Timeout: 20 * time.Second}})
+	s := alone(t, scene{api: honorsKeys, profile: sandbox.Profile{HonoredFor: time.Hour, Timeout: time.Minute}})
 	slow := s.gate()
 	s.api.Script(sandbox.Create, slow.hold, sandbox.Status(http.StatusBadRequest))
 	paused := s.Start(s.setup(shortLease))

@@ -37,7 +37,7 @@ func TestWorkersThatStartAtOnceWriteEachIntentOnce(t *testing.T) {
 
 func TestSIGTERMFinishesAndRecordsTheSendInFlight(t *testing.T) {
 	t.Parallel()
-	s := alone(t, scene{profile: sandbox.Profile{Timeout: time.Minute}})
+	s := alone(t, scene{profile: unhurried})
 	g := s.gate()
 	s.api.Script(sandbox.Create, g.hold)
 	w := s.Start(s.setup(shortLease))
@@ -73,9 +73,9 @@ func TestSlowRequestKeepsItsLease(t *testing.T) {
 func TestIntentsOfARemovedTargetStillGetVerdicts(t *testing.T) {
 	t.Parallel()
 	s := alone(t, scene{})
-	s.Start(s.setup(settings)).Stop()
+	s.Start(s.setup(shortLease)).Stop()
 	seq := s.Publish(create("k"))
-	s.Start(rig.Setup{Config: []string{settings + s.yaml("another")}})
+	s.Start(rig.Setup{Config: []string{shortLease + s.yaml("another")}})
 	s.expect(s.VerdictOn(seq), "dead_letter/unknown_target")
 }
 

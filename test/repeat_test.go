@@ -90,7 +90,7 @@ func TestAskingTellsAndTouchesNothing(t *testing.T) {
 			s.submit(noSlug, "rejected/invalid_intent")
 			s.expect(s.Ask(about(s, noSlug)), "rejected/invalid_intent")
 		}},
-		scene{name: "wait holds the reply until there is an outcome", profile: sandbox.Profile{Timeout: time.Minute}, play: func(s *stage) {
+		scene{name: "wait holds the reply until there is an outcome", profile: unhurried, play: func(s *stage) {
 			g := s.gate()
 			s.api.Script(sandbox.Create, g.hold)
 			reply := s.AskAhead(`{"key": "k", "wait": "2m"}`)
@@ -120,7 +120,8 @@ func TestAskingTellsAndTouchesNothing(t *testing.T) {
 func TestRetentionEndsOnlyFinishedTasks(t *testing.T) {
 	t.Parallel()
 	s := alone(t, scene{})
-	s.Start(s.setup(settings + "retention: 3s\n"))
+	retention := 2 * timeout
+	s.Start(s.setup(fmt.Sprintf("%sretention: %v\n", settings, retention)))
 	s.api.Script(sandbox.Create, sandbox.Status(http.StatusUnauthorized))
 	dead := s.submit(post("dead"), "dead_letter/unauthorized")
 	parked := s.submit(create("parked", `"approval": true`), "awaiting_approval/approval_required")
@@ -128,7 +129,7 @@ func TestRetentionEndsOnlyFinishedTasks(t *testing.T) {
 	first := s.submit(post("k"), "confirmed/written")
 
 	s.Until("the finished task to go", func() bool { return s.Status("k").Task == "" })
-	s.notBefore("its end", time.Now(), start, 3*time.Second)
+	s.notBefore("its end", time.Now(), start, retention)
 	s.Until("its verdict to go", func() bool { return len(s.Finals()) == 0 })
 	same(s, "the dead letter's task", s.Status("dead").Task, dead.Task)
 	same(s, "dead letters", len(s.DeadLetters()), 1)

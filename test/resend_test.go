@@ -98,7 +98,7 @@ func TestConditionalWriteIsAGround(t *testing.T) {
 		scene{name: "nor is a found delete", api: enforces, profile: conditional, play: func(s *stage) {
 			s.seed("Draft.")
 			s.api.Script(sandbox.Delete, sandbox.LoseAnswer())
-			s.submit(remove("k", firstVersion), "confirmed/recovered content=match sends=1")
+			s.submit(remove(firstVersion), "confirmed/recovered content=match sends=1")
 			s.ledger(1, 1)
 		}},
 		scene{name: "a 412 from our own late write is no conflict", api: enforces, profile: conditional, play: func(s *stage) {

@@ -14,9 +14,18 @@ import (
 	"github.com/writeproof/writeproof/test/rig"
 )
 
+// timeout must outlast a request on a busy machine, and every unclear send waits it out.
+var timeout = func() time.Duration {
+	if rig.RaceDetector {
+		return 6 * time.Second
+	}
+	return 3 * time.Second
+}()
+
+// unhurried is for a scene that moves much data and waits out no timeout.
+var unhurried = sandbox.Profile{Timeout: time.Minute}
+
 const (
-	// timeout must outlast a request on a busy machine, and every unclear send waits it out.
-	timeout = 3 * time.Second
 	margin  = 100 * time.Millisecond
 	settles = 200 * time.Millisecond
 	// attempts is the default of retry.attempts in a scene.
@@ -173,8 +182,8 @@ func update(key, markdown string, more ...string) string {
 	return intent(key, "update_post", fmt.Sprintf(`{"markdown": %q}`, markdown), append(more, firstPost)...)
 }
 
-func remove(key string, more ...string) string {
-	return intent(key, "delete_post", "", append(more, firstPost)...)
+func remove(more ...string) string {
+	return intent("k", "delete_post", "", append(more, firstPost)...)
 }
 
 func expiresAt(at time.Time) string {

@@ -34,7 +34,7 @@ func TestVerdictTellsWhatTheTargetHolds(t *testing.T) {
 		}},
 		scene{name: "written delete", play: func(s *stage) {
 			s.seed("Draft.")
-			s.submit(remove("k"), "confirmed/written created=false content=match sends=1")
+			s.submit(remove(), "confirmed/written created=false content=match sends=1")
 			same(s, "live posts", len(s.api.BySlug(sandbox.Posts, "launch")), 0)
 		}},
 		scene{name: "already_present", profile: lookup, play: func(s *stage) {
@@ -48,7 +48,7 @@ func TestVerdictTellsWhatTheTargetHolds(t *testing.T) {
 			s.ledger(1, 1)
 		}},
 		scene{name: "not_found", play: func(s *stage) {
-			s.submit(remove("k"), "rejected/not_found sends=0")
+			s.submit(remove(), "rejected/not_found sends=0")
 			s.ledger(0, 0)
 		}},
 		scene{name: "expired", play: func(s *stage) {
@@ -79,9 +79,9 @@ func TestVerdictTellsWhatTheTargetHolds(t *testing.T) {
 				same(s, "whether the digests agree", v.Digest.Sent == v.Digest.Found, false)
 				s.ledger(2, 1)
 			}},
-		scene{name: "content_mismatch, with long values cut", api: sandbox.Behavior{Rewrite: sandbox.Rewrite{CutAt: 100_000}}, play: func(s *stage) {
-			v := s.submit(intent("k", "create_post", `{"markdown": "`+strings.Repeat("長", 150_000)+`"}`), "needs_review/content_mismatch diff=markdown")
-			same(s, "whether the diff is cut", len(v.Diff[0].Sent)+len(v.Diff[0].Found) < 100_000, true)
+		scene{name: "content_mismatch, with long values cut", api: sandbox.Behavior{Rewrite: sandbox.Rewrite{CutAt: 20_000}}, profile: unhurried, play: func(s *stage) {
+			v := s.submit(intent("k", "create_post", `{"markdown": "`+strings.Repeat("長", 30_000)+`"}`), "needs_review/content_mismatch diff=markdown")
+			same(s, "whether the diff is cut", len(v.Diff[0].Sent)+len(v.Diff[0].Found) < 20_000, true)
 		}},
 		scene{name: "several_matches", profile: lookup, play: func(s *stage) {
 			s.seed("Hello.")

@@ -2,4 +2,5 @@
 
 package rig
 
-const raceDetector = true
+// RaceDetector is true if the tests, and so the binary, are built with it.
+const RaceDetector = true

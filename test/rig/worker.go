@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -40,9 +41,15 @@ type Worker struct {
 	exited chan struct{}
 }
 
+// starting bounds how many workers start at once, since a start takes the cores from tests whose
+// requests have a timeout to meet.
+var starting = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
+
 // Start runs a worker and waits until it takes intents.
 func (r *Rig) Start(setup Setup) *Worker {
 	r.t.Helper()
+	starting <- struct{}{}
+	defer func() { <-starting }()
 	w := r.Launch(setup)
 	w.AwaitReady()
 	return w
