@@ -56,7 +56,7 @@ func Subscribe(ctx context.Context, nc *nats.Conn, sub Subscription, handle func
 		refusal, refused := errors.AsType[*jetstream.APIError](err)
 		switch {
 		case ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // the end of ctx is how a subscription is stopped
 		case nc.IsClosed():
 			return nats.ErrConnectionClosed
 		case errors.Is(err, jetstream.ErrConsumerExists):

@@ -39,6 +39,9 @@ Nothing is sent, and NATS is not needed.`,
 				return err
 			}
 			targets := cfg.Targets
+			if len(targets) == 0 {
+				return errors.New(noTargets + `. "worker init -" prints an example`)
+			}
 			if name != "" && targets[name] == nil {
 				return fmt.Errorf("the configuration has no target %q. It has: %s", name, strings.Join(sortedNames(targets), ", "))
 			} else if name != "" {

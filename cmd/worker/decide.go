@@ -28,7 +28,7 @@ func (c *decider) register(cmd *cobra.Command) {
 	parsedFlag(cmd, &c.decision.Revision, "revision", "refuse unless the task is at revision `N` (default: its current one)", parsePositive)
 	parsedFlag(cmd, &c.decision.By, "by", "the `NAME` to record (default: your user name)", parseText)
 	cmd.Flags().StringVar(&c.decision.Note, "note", "", "`TEXT` to record with the decision")
-	timeoutFlag(cmd, &c.timeout, 15*time.Second, "wait this `LONG` for a worker to apply a decision")
+	timeoutFlag(cmd, &c.timeout, 15*time.Second, "the `DURATION` to wait for a worker to apply a decision")
 }
 
 func userName() string {

@@ -81,10 +81,12 @@ func splitIntents(name string, data []byte) ([]entry, error) {
 		}
 		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			faults = append(faults, fmt.Sprintf("%s, line %d: %s", name, line, syntaxFault(err, line, &lines)))
 			break
-		} else if value == nil {
+		}
+		if value == nil { // an array's bracket
 			continue
 		}
 		raw := data[start:dec.InputOffset()]

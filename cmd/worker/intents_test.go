@@ -55,7 +55,7 @@ func TestBadIntentIsNamedByItsLine(t *testing.T) {
 		"[\n" + intentA + "\n":                                    "the file ends",
 		"[[" + intentA + "]]":                                     "line 1: an intent is one JSON object",
 		intentA + "]":                                             "not valid JSON",
-		" \r\n":                                                   "is empty",
+		"\r\n\t":                                                  "is empty",
 		good + `{"key": "` + strings.Repeat("k", 600_000) + `"}`:  "line 3: the intent has 600011 bytes",
 	} {
 		if entries, err := readText(t, text); entries != nil || err == nil || !strings.Contains(err.Error(), want) {

@@ -25,6 +25,8 @@ import (
 const (
 	defaultConfig = profile.DefaultFile
 	defaultListen = "127.0.0.1:8422"
+
+	noTargets = "the configuration has no targets, so every intent would become a dead letter"
 )
 
 type runner struct {
@@ -91,6 +93,9 @@ func (r *runner) run(ctx context.Context, options broker.ConnectOptions) error {
 	cfg, err := loadConfig(r.configs)
 	if err != nil {
 		return err
+	}
+	if len(cfg.Targets) == 0 {
+		options.Log.Warn().Msg(noTargets)
 	}
 	nc, closeNATS, err := r.connect(ctx, options)
 	if err != nil {

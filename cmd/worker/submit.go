@@ -55,7 +55,7 @@ With --json it prints one line for each intent. With --wait the exit code is the
 	parsedFlag(cmd, &s.agent, "agent", "submit as this `AGENT`", parseName)
 	parsedFlag(cmd, &s.target, "target", "the `TARGET` to write to", parseName)
 	cmd.Flags().BoolVar(&s.wait, "wait", false, "wait for the verdicts")
-	timeoutFlag(cmd, &s.timeout, time.Minute, "give up after this `LONG` without progress")
+	timeoutFlag(cmd, &s.timeout, time.Minute, "give up after this `DURATION` without progress")
 	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("agent"), cmd.MarkFlagRequired("target")))
 	return cmd
 }

@@ -64,6 +64,12 @@ func TestErrorIsJSONOnRequest(t *testing.T) {
 	term.wantText(decode[map[string]string](t, term.run(exitFailed, "check", "--json", "--config", "missing.yaml").stderr)["error"], "missing.yaml")
 }
 
+func TestCheckDoesNotPassAnEmptyConfiguration(t *testing.T) {
+	t.Parallel()
+	term := terminal{t: t}
+	term.wantText(term.run(exitFailed, "check", "--config", term.file("")).stderr, "no targets")
+}
+
 func TestInitWritesAValidStarterAndNeverOverwritesSilently(t *testing.T) {
 	t.Parallel()
 	term := terminal{t: t}

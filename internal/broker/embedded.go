@@ -21,7 +21,7 @@ import (
 const (
 	// DefaultData is the embedded server's folder when neither caller nor configuration names one.
 	DefaultData = "writeproof-data"
-	// RandomPort, as EmbedOptions.Port, takes any free port.
+	// RandomPort is the EmbedOptions.Port that takes any free port.
 	RandomPort = server.RANDOM_PORT
 )
 
