@@ -90,6 +90,7 @@ other than confirmed, 4 for one that needs a person, and 5 for none in time.`,
 	}
 	g.register(root.PersistentFlags())
 	root.AddCommand(
+		demoCommand(g),
 		initCommand(g),
 		checkCommand(g),
 		runCommand(g),
