@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/profile"
 )
 
 // The streams beside those in package wire.
@@ -62,6 +63,11 @@ type Streams struct {
 type Settings struct {
 	Replicas  int
 	Retention time.Duration
+}
+
+// SettingsOf picks the settings out of a configuration.
+func SettingsOf(config *profile.Config) Settings {
+	return Settings{Replicas: config.Replicas, Retention: config.Retention}
 }
 
 // shortestWindow is the least that a server accepts as a window for Nats-Msg-Id.

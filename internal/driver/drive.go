@@ -32,7 +32,9 @@ func (w *work) bind(agent string, in *intent.Intent, fingerprint string) {
 
 // drive runs the task if this message is its driver, and announces it once it rests.
 // After task.ErrConflict the caller loads the task and calls it again.
-func (w *work) drive(ctx context.Context, t *task.Task) (Result, error) {
+func (w *work) drive(ctx context.Context, t *task.Task) (_ Result, err error) {
+	ctx, done := w.Follow(ctx, t)
+	defer func() { done(err) }()
 	if t.Status.Active() {
 		switch {
 		case t.Driver != w.self:

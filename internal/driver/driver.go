@@ -47,6 +47,8 @@ type Driver struct {
 	strategies.Chain
 	Outbox Outbox
 	Bind   Binder
+	// Follow gives the context for one turn at a task, and what to call with its outcome when it ends.
+	Follow func(ctx context.Context, t *task.Task) (context.Context, func(error))
 	// Lease is how long a silent worker keeps a message.
 	Lease time.Duration
 	// Retention is how long a finished task is kept at least.
@@ -61,6 +63,8 @@ type Delivery struct {
 	Seq           uint64
 	StoredAt      time.Time
 	Data          []byte
+	// Trace is an intent's W3C trace context, by header name. Its task keeps it.
+	Trace map[string]string
 	// Fresh is true only if no worker can have seen the message before.
 	Fresh bool
 	// Enter asks for a place among the target's running tasks, which the message then keeps until

@@ -47,6 +47,7 @@ func (d *Driver) Intent(ctx context.Context, m Delivery) (Result, error) {
 				return Result{Fate: Ack}, err
 			}
 			t = task.New(m.Agent, m.Target, in, fingerprint, m.Seq, d.Now())
+			t.Trace = m.Trace
 		case task.Unreadable(err):
 			return d.intentMeetsUnreadable(ctx, message, fingerprint, err)
 		case err != nil:

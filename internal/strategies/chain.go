@@ -32,6 +32,9 @@ type Chain struct {
 	Sleep func(context.Context, time.Duration) error
 	// Stopping reports that the worker is shutting down, and should claim no more sends.
 	Stopping func() bool
+	// Pace is asked before each claim, and may hold the caller until it is the write's turn. If it
+	// returns a time, nothing is sent and the task goes on then, with no attempt used.
+	Pace func(ctx context.Context, target string) (comeBack time.Time, err error)
 }
 
 // run is one worker's turn at one task.
@@ -147,11 +150,7 @@ func (r *run) reconcile() error {
 	case ok && ground == task.ProvedAbsent:
 		r.t.Resending(ground, now)
 	case ok:
-		if r.waitUntil(r.t.LastSend().AnsweredAt.Add(r.plan.Retry.Delay(r.t.Attempts))) || r.halted() {
-			return nil
-		}
-		r.t.Resending(ground, now)
-		return r.sendAt(now)
+		return r.resend()
 	case r.couldShow(s) && r.t.WillSettle(r.plan.Guarantees):
 		_, settled := r.t.DoubtEnds()
 		r.reviewOnceOver(s, settled, "no guarantee is left that allows another send")

@@ -32,10 +32,29 @@ func (r *run) admit() error {
 }
 
 func (r *run) send() error {
-	now := r.Now()
-	if r.t.Intent.ExpiredAt(now) || r.halted() {
+	if err := r.awaitTurn(); err != nil || !r.goesOn() {
+		return err
+	}
+	if now := r.Now(); !r.t.Intent.ExpiredAt(now) {
+		return r.sendAt(now)
+	}
+	return nil
+}
+
+// resend sends beside an unaccounted send, if a ground for that still holds when its turn has come.
+func (r *run) resend() error {
+	if r.waitUntil(r.t.LastSend().AnsweredAt.Add(r.plan.Retry.Delay(r.t.Attempts))) {
 		return nil
 	}
+	if err := r.awaitTurn(); err != nil || !r.goesOn() {
+		return err
+	}
+	now := r.Now()
+	ground, ok := r.t.MayResend(r.plan.Guarantees, time.Time{}, now)
+	if !ok || r.t.Intent.ExpiredAt(now) {
+		return nil
+	}
+	r.t.Resending(ground, now)
 	return r.sendAt(now)
 }
 

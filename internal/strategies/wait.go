@@ -55,13 +55,16 @@ func (r *run) mayBeLag(s sight) bool {
 	return r.lookAgain(s, since, since.Add(r.plan.ReadWait))
 }
 
-// halted ends the turn if the worker is shutting down, and reports whether it did.
-func (r *run) halted() bool {
-	if !r.Stopping() {
-		return false
+// awaitTurn ends the turn if the target's pace, or a shutdown, allows no send now.
+func (r *run) awaitTurn() error {
+	comeBack, err := r.Pace(r.ctx, r.t.Target)
+	switch {
+	case !comeBack.IsZero():
+		r.resumeAt(comeBack)
+	case r.Stopping():
+		r.resumeAt(r.Now())
 	}
-	r.resume = r.Now()
-	return true
+	return err
 }
 
 func latest(a, b time.Time) time.Time {

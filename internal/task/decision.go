@@ -91,8 +91,8 @@ func (t *Task) Refuses(d Decision) error {
 		return fmt.Errorf("%.64q is not a decision", d.Action)
 	case d.Action.appliesTo() != t.Status:
 		return fmt.Errorf("%s is for a task that is %s, and this one is %s", d.Action, d.Action.appliesTo(), t.Status)
-	case t.LateAnswer && d.Action != Recheck && d.Action != Abandon:
-		return errors.New("the target's answer has just come in, and a worker is about to look at the task again")
+	case t.LateAnswer && (d.Action == NotWritten || d.Action == Decline || d.Action == Discard):
+		return errors.New("the target's answer to a send has come in late, so a worker must look at the task again first")
 	case d.By == "" || len(d.By) > maxByBytes:
 		return fmt.Errorf("a decision says who made it, in 1 to %d bytes", maxByBytes)
 	case len(d.Note) > maxNoteBytes:

@@ -51,7 +51,10 @@ func (s Send) turnedDown() bool {
 	return s.Account == "" && (s.Answer.Class == Refused || s.Answer.Class == Stale || s.Answer.Class == Unauthorized)
 }
 
-func (a Answer) namesWait() bool { return a.Class == Throttled && a.RetryAfter > 0 }
+// namesWait reports whether a request that did nothing comes with a time to try again. It uses up no attempt.
+func (a Answer) namesWait() bool {
+	return (a.Class == Throttled || a.Class == Unsent) && a.RetryAfter > 0
+}
 
 // Phase is what an active task has to do next. It follows from the record alone, so a worker that
 // takes over needs nothing else.
@@ -185,7 +188,7 @@ func (t *Task) Record(n int, a Answer, retry Retry, now time.Time) bool {
 		t.Status = wire.Pending
 	}
 	switch {
-	case (a.Class == Throttled || a.Class == Unknown) && a.RetryAfter > 0:
+	case a.namesWait() || a.Class == Unknown && a.RetryAfter > 0:
 		t.NotBefore = latest(t.NotBefore, now.Add(a.RetryAfter))
 	case (a.Class == Throttled || a.Class == Unsent) && t.Attempts < retry.Attempts:
 		t.NotBefore = latest(t.NotBefore, now.Add(retry.Delay(t.Attempts)))

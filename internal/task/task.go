@@ -22,6 +22,9 @@ type Task struct {
 	// Intent loses its body when the task ends.
 	Intent *intent.Intent `json:"-"`
 
+	// Trace is the W3C trace context of the first intent, by header name.
+	Trace map[string]string `json:"trace,omitempty"`
+
 	Revision  int       `json:"revision"`
 	UpdatedAt time.Time `json:"updated_at"`
 	// Stored is the store's sequence of this record, which the next save must name. Zero before the first.

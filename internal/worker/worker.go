@@ -22,6 +22,7 @@ import (
 	"github.com/writeproof/writeproof/internal/retention"
 	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/target"
+	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/verdicts"
 )
 
@@ -48,7 +49,7 @@ func Start(ctx context.Context, nc *nats.Conn, config *profile.Config, log zerol
 	if nc.MaxPayload() < minPayload {
 		return nil, fmt.Errorf("the NATS server's max_payload is %d bytes, and a task's record needs up to %d: set it to 1MB or more", nc.MaxPayload(), minPayload)
 	}
-	settings := broker.Settings{Replicas: config.Replicas, Retention: config.Retention}
+	settings := broker.SettingsOf(config)
 	streams, err := broker.SetUpStreams(ctx, nc, settings)
 	if err != nil {
 		return nil, err
@@ -68,7 +69,9 @@ func Start(ctx context.Context, nc *nats.Conn, config *profile.Config, log zerol
 	w.consumer, err = consumer.Start(ctx, consumer.Config{
 		Streams: streams, Concurrency: concurrency, Log: log,
 		Driver: &driver.Driver{
-			Chain:  strategies.Chain{Store: store, Now: now, Sleep: broker.Sleep, Stopping: w.stopping.Load},
+			Chain: strategies.Chain{Store: store, Now: now, Sleep: broker.Sleep, Stopping: w.stopping.Load,
+				Pace: func(context.Context, string) (time.Time, error) { return time.Time{}, nil }},
+			Follow: func(ctx context.Context, _ *task.Task) (context.Context, func(error)) { return ctx, func(error) {} },
 			Outbox: outbox, Bind: w.bind, Lease: config.Lease, Retention: config.Retention, Log: log,
 		},
 		Repair: func(ctx context.Context) error {
