@@ -89,6 +89,9 @@ other than confirmed, 4 for one that needs a person, and 5 for none in time.`,
 		SilenceUsage:  true,
 	}
 	g.register(root.PersistentFlags())
+	for _, command := range moreCommands {
+		root.AddCommand(command(g))
+	}
 	root.AddCommand(
 		demoCommand(g),
 		initCommand(g),
@@ -157,3 +160,5 @@ func needs(what string) cobra.PositionalArgs {
 		return nil
 	}
 }
+
+var moreCommands []func(*globals) *cobra.Command
