@@ -1,10 +1,195 @@
-# Gitea: issues. 
+# Gitea issues, comments and files. Tested against Gitea 1.25.
+#
+#   export GITEA_URL=https://gitea.example.com
+#   export GITEA_TOKEN=...     # Settings > Applications; scopes write:issue and write:repository
+#   worker check && worker run
+#
+#   echo '{"key": "hello", "operation": "create_issue",
+#          "params": {"owner": "me", "repo": "demo"}, "body": {"title": "Hello"}}' |
+#     worker submit - --agent writer --target gitea --wait
+#
+# Every intent has the params owner and repo. Agents can write wherever the token can: to hold them
+# to one repository, put its name in the paths.
+#
+# Expressions are jq. "&name" labels a piece of YAML, and "*name" repeats it. Safety rests on the
+# lines marked GUARANTEE, and each says what supports it. Remove one that you do not trust: the
+# worker then asks a person where it would have sent again.
+
 targets:
-  gitea:
+  gitea:                       # the name that agents use
     base_url: ${GITEA_URL}/api/v1
     headers: {Authorization: "token ${GITEA_TOKEN}"}
+    timeout: 30s
+    retry: {attempts: 20, backoff: 1s, max_backoff: 5m}
+    concurrency: 4             # on SQLite, more writers only queue
+    # There is no "idempotency" block, because Gitea ignores Idempotency-Key.
+
     operations:
+      # Body: title; optionally body, labels (ids), assignees (user names), milestone (an id).
       create_issue:
-        write: {method: POST, path: "/repos/{owner}/{repo}/issues", id: .number}
-        read: {path: "/repos/{owner}/{repo}/issues/{id}"}
-        compare: {title: .title, body: .body}
+        # An intent is invalid unless this is true. Gitea would cut a longer title without a word,
+        # and counts most characters beyond Latin-1 twice.
+        require: >-
+          ($body.title | type == "string" and length + (explode | map(select(. > 255)) | length) <= 255)
+          and ($body | keys - ["title", "body", "labels", "assignees", "milestone"] == [])
+
+        # GUARANTEE: this long after a request has timed out, its issue is in the lookup or never will be.
+        # Tested: a write is listed as soon as it is answered, and Gitea finishes one whose client has
+        # left. No limit is documented, so 2m is an allowance. Raise it behind a proxy that queues.
+        settles_in: 2m
+
+        write:
+          path: /repos/{owner}/{repo}/issues
+          # $token is a UUID that stands for this one intent. In an HTML comment readers do not see
+          # it, and it tells our issue from any other with the same title.
+          body: &marked '$body + {body: (($body.body // "") + "\n\n<!-- writeproof:\($token) -->")}'
+          id: .number          # URLs take the number, not the id
+
+        # Did a send whose answer was lost arrive? The plain list says so at once; ?q= lags.
+        lookup:
+          before_write: false  # before the first send, nothing can hold the token
+          path: /repos/{owner}/{repo}/issues?state=all&type=issues&limit=50
+          # Only what has changed since the first send, however large the repository.
+          # The five minutes allow for Gitea's clock being behind ours.
+          query: &recent {since: $sent_at | fromdate - 300 | todate}
+          matches: &ours .[] | select(.body | contains("<!-- writeproof:\($token) -->"))
+          id: .number
+          # Gitea's links begin with its ROOT_URL, which need not be GITEA_URL. Take just the page.
+          next: $headers.link // "" | capture("[?&]page=(?<page>[0-9]+)[^>]*>; rel=\"next\"")
+          # Right after a send, a 404 bears out that there is no such repository. Later it proves
+          # nothing, since Gitea says the same of one that the token may no longer see.
+          absent: &nowhere $status == 404 and now - ($sent_at | fromdate) < 30
+
+        # Is it this version? The issue is read back, and each field that was sent is compared.
+        read: &issue
+          path: /repos/{owner}/{repo}/issues/{id}
+          version: .updated_at # whole seconds: if_match cannot tell two changes within one apart
+          url: .html_url
+        compare: &issue_fields
+          title: {remote: .title, normalize: trim}
+          body: .body
+          state: .state
+          # Gitea reorders these, and drops labels that it does not know. A dropped one goes to review.
+          labels: {remote: "[.labels[]?.id]", normalize: unique}
+          assignees: {remote: "[.assignees[]?.login]", normalize: map(ascii_downcase) | unique}
+          milestone: .milestone.id // 0
+
+      # Params: id, the issue's number. Body: any of title, body, state (open, closed), assignees, milestone.
+      update_issue:
+        kind: update
+        require: >-
+          ($body.title // "" | length + (explode | map(select(. > 255)) | length) <= 255)
+          and ($body | length > 0 and keys - ["title", "body", "state", "assignees", "milestone"] == [])
+        # Tasks with the same value run one at a time.
+        resource_key: &issue_key '"issue:\($params.owner)/\($params.repo)#\($params.id)" | ascii_downcase'
+        settles_in: 2m         # GUARANTEE, as for create_issue
+        # Not "conditional": Gitea ignores If-Match here, so the worker checks if_match by reading first.
+        write:
+          method: PATCH
+          path: /repos/{owner}/{repo}/issues/{id}
+        read: *issue
+        compare: *issue_fields
+
+      # Params: id, the issue's number. No body. It takes an admin of the repository.
+      delete_issue:
+        kind: delete
+        risk: high             # an issue and its comments cannot be brought back, so a person approves
+        resource_key: *issue_key
+        settles_in: 2m         # GUARANTEE, as for create_issue
+        write:
+          path: /repos/{owner}/{repo}/issues/{id}
+        read: *issue
+
+      # Params: issue, the number of an issue or a pull request. Body: body, the comment's text.
+      create_comment:
+        require: &text $body | keys == ["body"] and (.body | type == "string" and length > 0)
+        settles_in: 2m         # GUARANTEE, as for create_issue
+        write:
+          path: /repos/{owner}/{repo}/issues/{issue}/comments
+          body: *marked
+          id: .id
+        # For an issue that does not exist Gitea answers 500, here too, so that task goes to review.
+        lookup:
+          before_write: false
+          path: /repos/{owner}/{repo}/issues/{issue}/comments
+          query: *recent
+          matches: *ours
+          id: .id
+          absent: *nowhere
+        read: &comment
+          path: /repos/{owner}/{repo}/issues/comments/{id}
+          version: .updated_at
+          url: .html_url
+        compare: {body: .body}
+
+      # Params: id, the comment's. Body: body, the new text.
+      update_comment:
+        kind: update
+        require: *text
+        resource_key: &comment_key '"comment:\($params.id)"'
+        replaces: true         # the whole text is replaced, so an older update must not follow a newer one
+        settles_in: 2m         # GUARANTEE, as for create_issue
+        write:
+          method: PATCH
+          path: /repos/{owner}/{repo}/issues/comments/{id}
+        read: *comment
+        compare: {body: .body}
+
+      # Params: id, the comment's. No body.
+      delete_comment:
+        kind: delete
+        resource_key: *comment_key
+        settles_in: 2m         # GUARANTEE, as for create_issue
+        write:
+          path: /repos/{owner}/{repo}/issues/comments/{id}
+        read: *comment
+
+      # Params: path; optionally branch. Body: content (text), and message for the commit.
+      create_file:
+        require: &commit $body | keys == ["content", "message"] and all(.[]; type == "string")
+        # Commits that race for a branch fail with 500, so a repository takes one at a time.
+        resource_key: &repository '"files:\($params.owner)/\($params.repo)" | ascii_downcase'
+        write:
+          path: /repos/{owner}/{repo}/contents/{+path}     # "+" keeps the slashes
+          body: '{content: ($body.content | @base64), message: $body.message, branch: $params.branch}'
+          id: $params.path     # known before the send, so the read can find a lost write: no lookup
+          # GUARANTEE: a POST never replaces a file, so it is safe to repeat. Tested.
+          conditional: true
+          # Gitea says 422 where others say 409. "stale" makes the worker read what is there.
+          classify: &stale >-
+            if $status == 422 and (.message | test("file already exists|sha does not match"))
+            then "stale" else null end
+        read: &file
+          path: /repos/{owner}/{repo}/contents/{+path}
+          query: {ref: $params.branch}                     # a null is left out
+          version: .sha
+          url: .html_url
+        compare: &file_fields
+          content: {normalize: "@base64d"}                 # so that a diff shows text
+
+      # As create_file, with if_match: the file's blob SHA, which is resource.version in its last verdict.
+      update_file:
+        kind: update
+        require: *commit
+        resource_key: *repository
+        write:
+          path: /repos/{owner}/{repo}/contents/{+path}
+          body: '{content: ($body.content | @base64), message: $body.message, branch: $params.branch, sha: $if_match}'
+          id: $params.path
+          conditional: true    # GUARANTEE: a stale sha is refused. Tested.
+          classify: *stale
+        read: *file
+        compare: *file_fields
+
+      # Params: path; optionally branch. Body: message for the commit. With if_match, as for update_file.
+      delete_file:
+        kind: delete
+        require: $body | keys == ["message"]
+        resource_key: *repository
+        write:
+          path: /repos/{owner}/{repo}/contents/{+path}
+          body: '{message: $body.message, branch: $params.branch, sha: $if_match}'
+          id: $params.path
+          conditional: true    # GUARANTEE: a stale sha is refused. Tested.
+          classify: *stale
+        read: *file
