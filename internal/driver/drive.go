@@ -69,16 +69,17 @@ func (w *work) run(ctx context.Context, t *task.Task) (resume time.Time, err err
 }
 
 // announce makes the queues and the verdict stream say what the record of a resting task says.
-// The queues come first, so that whoever acts on the verdict finds them ready.
+// The queues come first, so that whoever acts on the verdict finds them ready. A new entry
+// goes in before an old one goes out, because a holder with a late answer may crash for good.
 func (w *work) announce(ctx context.Context, t *task.Task) error {
 	v := t.Verdict()
-	if t.Wakes > 0 {
-		if err := w.Outbox.Dequeue(ctx, v); err != nil {
+	if !v.Final {
+		if err := w.Outbox.Enqueue(ctx, v, t.Intent.Raw); err != nil {
 			return err
 		}
 	}
-	if !v.Final {
-		if err := w.Outbox.Enqueue(ctx, v, t.Intent.Raw); err != nil {
+	if t.Wakes > 0 {
+		if err := w.Outbox.Dequeue(ctx, v); err != nil {
 			return err
 		}
 	}
@@ -91,7 +92,8 @@ func (w *work) announce(ctx context.Context, t *task.Task) error {
 	// A slow holder may have queued a task that a person has dealt with meanwhile.
 	newer, err := w.Store.Load(ctx, t.Slot())
 	if err == nil && newer.ID == t.ID && newer.Wakes > t.Wakes {
-		return w.Outbox.Dequeue(ctx, newer.Verdict())
+		v.Revision++
+		return w.Outbox.Dequeue(ctx, v)
 	}
 	return nil
 }

@@ -106,6 +106,7 @@ func (r *run) write() error {
 		r.checkSuperseded,
 		r.checkAbsent,  // strategy 2: is it there already?
 		r.checkVersion, // strategy 4: has someone changed it meanwhile?
+		r.readBaseline,
 	} {
 		if err := check(); err != nil || !r.goesOn() {
 			return err
@@ -154,6 +155,8 @@ func (r *run) reconcile() error {
 	case r.couldShow(s) && r.t.WillSettle(r.plan.Guarantees):
 		_, settled := r.t.DoubtEnds()
 		r.reviewOnceOver(s, settled, "no guarantee is left that allows another send")
+	case r.t.Baseline != "" && !r.couldShow(s):
+		r.reviewOnceOver(s, time.Time{}, "the resource has changed since just before the send")
 	default:
 		r.reviewOnceOver(s, time.Time{}, "no guarantee that it was sent under allows another send")
 	}

@@ -26,7 +26,7 @@ func (r *run) checkAbsent() error {
 	case !s.absent():
 		r.alreadyThere(s)
 	case !r.lookAgain(s, r.lock.Made.At, trustedFrom):
-		r.t.AbsentBefore = true
+		r.t.AbsentBefore = len(r.t.Disowned) == 0
 	}
 	return nil
 }

@@ -80,7 +80,38 @@ func (r *run) shows(s sight) bool {
 
 // couldShow reports whether a look that found no trace would have, had the write been there.
 func (r *run) couldShow(s sight) bool {
-	return s.absent() || s.single() && (r.plan.Kind == task.Delete || s.content() == wire.Mismatch || r.atVersion(s))
+	if r.plan.Kind == task.Update {
+		return r.atVersion(s) || r.t.Baseline != "" && r.t.Baseline == baseline(s)
+	}
+	return s.absent() || s.single()
+}
+
+// readBaseline notes what an update is about to change, where settles_in may later have to prove
+// that it was not applied. Other content alone could not: the target may have rewritten what it got.
+// The write does not depend on this read, and goes ahead without it.
+func (r *run) readBaseline() error {
+	r.t.Baseline = ""
+	if r.plan.Kind != task.Update || !r.plan.Guarantees.Settles || r.t.Intent.IfMatch != "" || !r.canRead(r.plan.ID) {
+		return nil
+	}
+	if err := r.admit(); err != nil {
+		return err
+	}
+	if f := r.op.Read(r.ctx, r.known(r.plan.ID)); f.Failure == nil {
+		r.t.Baseline = baseline(sight{looked: true, items: f.Items})
+	}
+	return r.ctx.Err()
+}
+
+// baseline is empty if the look says nothing about the compared fields.
+func baseline(s sight) string {
+	switch {
+	case s.absent():
+		return "absent"
+	case s.content() == wire.Unverified:
+		return ""
+	}
+	return s.items[0].Comparison.Digest.Found
 }
 
 // recovered judges what a look for an unaccounted send has found.

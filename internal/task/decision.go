@@ -113,6 +113,10 @@ func (t *Task) Apply(d Decision, seq uint64, now time.Time) {
 	t.Decisions = tail(append(t.Decisions, d.ID), keepDecisions)
 	t.Note(wire.Evidence{At: now, Step: "decision", Outcome: string(d.Action), By: d.By, Detail: d.Note})
 
+	if t.Lock != "" && !t.inDoubt() && !t.Seen {
+		t.AbsentBefore = false // the resource was free meanwhile, so what turns up now may be another task's
+	}
+
 	switch d.Action {
 	case Decline:
 		t.Rest(wire.Rejected, wire.Declined, d.By+" declined the write. Nothing was changed.")

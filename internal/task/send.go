@@ -213,6 +213,6 @@ func (t *Task) writeNotThere() {
 			t.Sends[i].Account = NotThere
 		}
 	}
-	t.Resource, t.DoubtSince, t.changed = wire.Resource{}, time.Time{}, true
+	t.Resource, t.AbsentBefore, t.DoubtSince, t.changed = wire.Resource{}, false, time.Time{}, true
 	t.SawNothing()
 }

@@ -74,6 +74,8 @@ type Task struct {
 	Seen         bool          `json:"seen,omitempty"`
 	Resource     wire.Resource `json:"resource,omitzero"`
 	Comparison   Comparison    `json:"comparison,omitzero"`
+	// Baseline is a digest of what an update's resource held before the send, where that was read.
+	Baseline string `json:"baseline,omitempty"`
 	// Shown holds the ids of the resources that the review is about. They become Disowned when a
 	// person says that the write is not there, and lookups then pass over them.
 	Shown    []string `json:"shown,omitempty"`

@@ -1,0 +1,67 @@
+package simulation
+
+import (
+	"flag"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"sync"
+	"testing"
+
+	"github.com/writeproof/writeproof/client/wire"
+)
+
+var (
+	histories = flag.Int("histories", defaultHistories, "how many histories to run, from seed 1")
+	onlySeed  = flag.Uint64("seed", 0, "run only the history with this seed, and print its steps")
+)
+
+func TestPromisesHoldInEveryHistory(t *testing.T) {
+	if *onlySeed != 0 {
+		w := newWorld(*onlySeed, &crew{})
+		w.trace = t.Logf
+		w.log("%+v", w.scenario)
+		if broken := w.run(); broken != "" {
+			t.Fatal(broken)
+		}
+		return
+	}
+	defer debug.SetGCPercent(debug.SetGCPercent(2000)) // the heap is tiny, and all garbage
+
+	var mu sync.Mutex
+	var shards sync.WaitGroup
+	reached := map[string]int{}
+	for shard, n := 0, runtime.GOMAXPROCS(0); shard < n; shard++ {
+		shards.Go(func() {
+			c, seen := &crew{}, map[string]int{}
+			defer c.dismiss()
+			for seed := 1 + shard; seed <= *histories && !t.Failed(); seed += n {
+				w := newWorld(uint64(seed), c)
+				w.reached = seen
+				if broken := w.run(); broken != "" {
+					t.Errorf("seed %d: %s", seed, broken)
+				}
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			for what, count := range seen {
+				reached[what] += count
+			}
+		})
+	}
+	shards.Wait()
+	t.Logf("%d histories reached %v", *histories, reached)
+
+	// Promises that hold because nothing happens would prove little.
+	want := []string{"crash", "two holders", "late commit", "late answer", "racing decision", "waiter", "key_honored", "conditional", "proved_absent"}
+	for _, reason := range wire.Reasons() {
+		if reason != wire.UnknownTarget { // it takes the same path as an unknown operation
+			want = append(want, fmt.Sprint(reason))
+		}
+	}
+	for _, what := range want {
+		if reached[what] == 0 && !t.Failed() {
+			t.Errorf("no history reached %q", what)
+		}
+	}
+}
