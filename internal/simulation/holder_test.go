@@ -26,6 +26,10 @@ type holder struct {
 	// skew keeps any two clocks within the margin of each other.
 	skew time.Duration
 	dead bool
+	// lookedAt is when the holder first saw the target since it last loaded a record, or -1.
+	lookedAt time.Duration
+	// listed is true if its latest lookup had a match.
+	listed bool
 
 	yield  func(struct{}) bool
 	resume func()
@@ -66,6 +70,7 @@ func (h *holder) clock() time.Time { return epoch.Add(h.now + h.skew) }
 func (h *holder) handle() {
 	m := h.message
 	m.deliveries++
+	h.lookedAt, h.listed = -1, false
 	if m.holders++; m.holders > 1 {
 		h.reached["two holders"]++
 	} else {

@@ -74,6 +74,7 @@ func clone(t *task.Task) *task.Task {
 
 func (h *holder) Load(_ context.Context, slot string) (t *task.Task, err error) {
 	missing := false
+	h.lookedAt, h.listed = -1, false
 	failed := h.call(func() {
 		stored := h.nats.tasks[slot]
 		if missing = stored == nil; missing {
@@ -105,6 +106,7 @@ func (h *holder) Save(_ context.Context, t *task.Task) error {
 		t.Stored = h.nats.seq
 		h.nats.tasks[t.Slot()] = clone(t)
 		h.checkRecord(old, t)
+		h.checkProof(old, t)
 		return true
 	})
 }

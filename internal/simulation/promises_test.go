@@ -19,14 +19,18 @@ func (w *world) truthOf(fingerprint, key string) *write {
 }
 
 // checkSend runs as a request leaves a worker.
-func (o *operation) checkSend() {
-	t := o.taskOf(o.truth)
+func (o *operation) checkSend(r *request) {
+	t, first, s := o.taskOf(o.truth), o.truth.keyed, o.scenario
 	switch {
 	case t == nil || len(t.Sends) == 0:
 		o.fail("P1: %s is sent with no claim stored", o.truth.key)
 	case o.truthOf(t.Fingerprint, o.truth.key) != o.truth:
 		o.fail("P5: %s is sent with other content than its task's", o.truth.key)
-	case o.scenario.approval && !t.Approved:
+	case o.truth.applied > 0 && !s.conditional && (first == nil || r.deadline > first.arrived+s.honoredFor):
+		o.fail("P1: %s is sent again, and the target may have forgotten its token when it arrives", o.truth.key)
+	case o.listed && !o.overruled:
+		o.fail("%s is sent although the lookup has a match", o.truth.key)
+	case s.approval && !t.Approved:
 		o.fail("%s is sent without approval", o.truth.key)
 	case !o.in.ExpiresAt.IsZero() && o.clock().After(o.in.ExpiresAt):
 		o.fail("%s is sent after it expired", o.truth.key)
@@ -97,6 +101,14 @@ func (w *world) checkRecord(old, t *task.Task) {
 				w.fail("%s goes to review while its send may still leave", t.Intent.Key)
 			}
 		}
+	}
+}
+
+// checkProof runs as a record is stored that may newly hold a send to be lost.
+func (h *holder) checkProof(old, t *task.Task) {
+	truth := h.truthOf(t.Fingerprint, t.Intent.Key)
+	if t.ProvedAbsent && !old.ProvedAbsent && truth.applied+truth.pending > 0 && h.lookedAt < truth.showsBy {
+		h.fail("P1: %s is ruled out by a look from before it had to show", t.Intent.Key)
 	}
 }
 

@@ -59,6 +59,8 @@ type write struct {
 	sawMatch bool
 	// keyed is the first request under the token, for as long as the target remembers it.
 	keyed *request
+	// showsBy is the last moment at which a request that was applied may first show.
+	showsBy time.Duration
 }
 
 type request struct {
@@ -116,7 +118,9 @@ func (h *holder) bind(_, _ string, in *intent.Intent, fingerprint string) (strat
 func (o *operation) Plan() strategies.Plan { return o.plan }
 
 func (o *operation) Lookup(context.Context, strategies.Known) strategies.Finding {
-	return o.look(!o.plan.HasRead, func(_ *resource, s state) bool { return s.listedAt <= o.now })
+	f := o.look(!o.plan.HasRead, func(_ *resource, s state) bool { return s.listedAt <= o.now })
+	o.listed = len(f.Items) > 0
+	return f
 }
 
 func (o *operation) Read(_ context.Context, k strategies.Known) strategies.Finding {
@@ -126,6 +130,9 @@ func (o *operation) Read(_ context.Context, k strategies.Known) strategies.Findi
 func (o *operation) look(compare bool, shows func(*resource, state) bool) (f strategies.Finding) {
 	if o.sleep(o.upTo(4*ms)) != nil || o.mishap(o.faults/4) {
 		return strategies.Finding{Failure: &task.Answer{Class: pick(o.world, task.Unknown, task.Unknown, task.Throttled, task.Unauthorized)}}
+	}
+	if o.lookedAt < 0 {
+		o.lookedAt = o.now
 	}
 	for _, r := range o.target.resources {
 		for _, s := range slices.Backward(r.states) {
@@ -146,6 +153,9 @@ func (o *operation) look(compare bool, shows func(*resource, state) bool) (f str
 		}
 	}
 	o.truth.sawMatch = o.truth.sawMatch || o.plan.Kind == task.Delete && len(f.Items) == 0
+	if o.mishap(o.faults / 2) {
+		_ = o.sleep(o.upTo(timeout)) // the answer is old by the time it arrives
+	}
 	_ = o.upset()
 	return f
 }
@@ -154,9 +164,9 @@ func (o *operation) Send(_ context.Context, _ strategies.Known, window strategie
 	if o.upset() != nil || o.clock().After(window.StartBy) || o.mishap(o.faults/8) {
 		return task.Answer{Class: task.Unsent}
 	}
-	o.checkSend()
 	w, left := o.world, window.Deadline.Sub(o.clock())
 	r := &request{deadline: w.now + left}
+	o.checkSend(r)
 	// travel is how long the request takes to arrive, and work how long the target then takes to apply it.
 	travel, work := min(w.upTo(3*ms), left), time.Duration(0)
 	var instead *task.Answer
@@ -190,6 +200,7 @@ func (o *operation) Send(_ context.Context, _ strategies.Known, window strategie
 	w.log("%s sends: fault %d, arrives in %s, works %s", o.truth.key, fault, travel, work)
 	if truth := o.truth; applies {
 		truth.pending++
+		truth.showsBy = r.deadline + settlesIn
 		w.after(travel, func() { w.arrive(truth, r, work) })
 	}
 	wait := travel + ms

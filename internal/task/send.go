@@ -134,6 +134,7 @@ func (t *Task) Claim(kind Kind, lookupRequest string, g Guarantees, now time.Tim
 	t.WasUnclear = t.WasUnclear || t.inDoubt()
 	// A send without an answer stays, since its answer may still come.
 	t.Sends = slices.DeleteFunc(t.Sends, func(s Send) bool { return s.Answer.Class != "" && !s.mayHaveWritten() })
+	t.foldSends()
 	t.Sends = append(t.Sends, send)
 	if t.Sent++; t.SentAt.IsZero() {
 		t.SentAt = now
@@ -143,6 +144,19 @@ func (t *Task) Claim(kind Kind, lookupRequest string, g Guarantees, now time.Tim
 	t.LookFailures, t.DoubtSince, t.changed = 0, time.Time{}, true
 	t.SawNothing()
 	return send
+}
+
+// maxSends bounds a record whatever the number of attempts.
+const maxSends = 32
+
+// foldSends lets one unaccounted send stand for two in every wait. The first stays, since honored_for counts from it.
+func (t *Task) foldSends() {
+	for i := slices.IndexFunc(t.Sends, Send.Unaccounted) + 1; i+1 < len(t.Sends) && len(t.Sends) >= maxSends; i++ {
+		if a, b := t.Sends[i], &t.Sends[i+1]; a.Unaccounted() && b.Unaccounted() && a.Profile == b.Profile {
+			b.Over, b.Settled = latest(a.Over, b.Over), latest(a.Settled, b.Settled)
+			t.Sends = slices.Delete(t.Sends, i, i+1)
+		}
+	}
 }
 
 // Record sets an answer against its own send, however late it comes. It reports false if the task

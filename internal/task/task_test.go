@@ -1,0 +1,248 @@
+package task
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/intent"
+)
+
+var (
+	start = time.Date(2026, 1, 5, 10, 0, 0, 0, time.UTC)
+	retry = Retry{Attempts: 3, Backoff: time.Second, MaxBackoff: 5 * time.Second}
+	bare  = Guarantees{Profile: "p", Timeout: 10 * time.Second, Margin: 2 * time.Second}
+)
+
+func at(seconds float64) time.Time { return start.Add(time.Duration(seconds * float64(time.Second))) }
+
+func admit(t *testing.T, text string) *Task {
+	t.Helper()
+	in, err := intent.Parse([]byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	task := New("writer", "blog", in, in.Fingerprint("blog"), 7, start)
+	task.Seal(start)
+	return task
+}
+
+// sent is a create that has made one send for each answer, a second apart. A zero answer is none.
+func sent(t *testing.T, g Guarantees, answers ...Answer) *Task {
+	t.Helper()
+	task := admit(t, `{"key": "k", "operation": "create", "body": {"title": "T"}}`)
+	for i, answer := range answers {
+		send := task.Claim(Create, "", g, at(float64(i)))
+		if answer.Class != "" {
+			task.Record(send.N, answer, retry, at(float64(i)))
+		}
+	}
+	return task
+}
+
+func decide(t *testing.T, task *Task, action Action) {
+	t.Helper()
+	d := Decision{ID: "d", Task: task.ID, Revision: task.Revision, Action: action, By: "reviewer"}
+	if err := task.Refuses(d); err != nil {
+		t.Fatal(err)
+	}
+	task.Apply(d, 1, at(100))
+}
+
+func TestPhaseFollowsFromTheSends(t *testing.T) {
+	for name, c := range map[string]struct {
+		answers []Answer
+		phase   Phase
+		sends   int
+	}{
+		"no send":                         {nil, Unwritten, 0},
+		"a claim without an answer":       {[]Answer{{}}, InDoubt, 1},
+		"nothing left the machine":        {[]Answer{{Class: Unsent}}, Unwritten, 0},
+		"throttled":                       {[]Answer{{Class: Throttled}}, Unwritten, 1},
+		"refused":                         {[]Answer{{Class: Refused}}, TurnedDown, 1},
+		"refused after an unclear send":   {[]Answer{{Class: Unknown}, {Class: Refused}}, InDoubt, 2},
+		"throttled after an unclear send": {[]Answer{{}, {Class: Throttled}, {Class: Unsent}}, InDoubt, 2},
+		"accepted after an unclear send":  {[]Answer{{Class: Unknown}, {Class: OK}}, Accepted, 2},
+	} {
+		if task := sent(t, bare, c.answers...); task.Phase() != c.phase || task.Sent != c.sends {
+			t.Errorf("%s: phase %d with %d sends, want %d with %d", name, task.Phase(), task.Sent, c.phase, c.sends)
+		}
+	}
+}
+
+func TestGroundsEndAtTheirEdges(t *testing.T) {
+	honored, settles, conditional := bare, bare, bare
+	honored.HonoredFor = time.Minute
+	settles.Settles, settles.SettlesIn = true, 30*time.Second
+	conditional.Conditional = true
+	changed := conditional
+	changed.Profile = "another"
+
+	for name, c := range map[string]struct {
+		sentUnder, now Guarantees
+		look, time     time.Time
+		want           Ground
+	}{
+		"no guarantee":                      {bare, bare, at(999), at(999), ""},
+		"request and margin fit the window": {honored, honored, time.Time{}, at(48), KeyHonored},
+		"request would outlast the window":  {honored, honored, time.Time{}, at(48.001), ""},
+		"conditional":                       {conditional, conditional, time.Time{}, at(999), Conditional},
+		"profile has changed":               {conditional, changed, time.Time{}, at(1), ""},
+		"look began after the send settled": {settles, settles, at(42.001), at(43), ProvedAbsent},
+		"look only ended after it settled":  {settles, settles, at(42), at(999), ""},
+		"no look that could have shown it":  {settles, settles, time.Time{}, at(999), ""},
+	} {
+		if got, _ := sent(t, c.sentUnder, Answer{Class: Unknown}).MayResend(c.now, c.look, c.time); got != c.want {
+			t.Errorf("%s: ground %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestLateSuccessOutweighsAPersonsGuess(t *testing.T) {
+	task := sent(t, bare, Answer{})
+	task.Rest(wire.NeedsReview, wire.OutcomeUnknown, "")
+	decide(t, task, NotWritten)
+	if task.Phase() != Unwritten || !task.NotBefore.Equal(at(12)) {
+		t.Fatalf("phase %d, not before %s: want a send once the first is over", task.Phase(), task.NotBefore)
+	}
+	task.Record(1, Answer{Class: OK, ID: "17"}, retry, at(101))
+	if task.Phase() != Accepted || task.Resource.ID != "17" {
+		t.Errorf("phase %d with resource %q: want the write verified, not sent again", task.Phase(), task.Resource.ID)
+	}
+}
+
+func TestLateAnswerBlocksDecisionsThatIgnoreIt(t *testing.T) {
+	task := sent(t, bare, Answer{})
+	task.Rest(wire.NeedsReview, wire.OutcomeUnknown, "")
+	task.Record(1, Answer{Class: OK}, retry, at(50))
+	if task.Refuses(Decision{Task: task.ID, Revision: task.Revision, Action: NotWritten, By: "reviewer"}) == nil {
+		t.Error("a person may have a write sent again that the target has accepted")
+	}
+	if task.Record(1, Answer{Class: Refused}, retry, at(51)) {
+		t.Error("a send took a second answer")
+	}
+}
+
+func TestCreatedIsSaidOnlyOnEvidence(t *testing.T) {
+	for name, c := range map[string]struct {
+		answers      []Answer
+		absentBefore bool
+		want         string
+	}{
+		"201":                            {[]Answer{{Class: OK, HTTPStatus: 201}}, false, "true"},
+		"200":                            {[]Answer{{Class: OK, HTTPStatus: 200}}, false, "null"},
+		"200, and absent before":         {[]Answer{{Class: OK, HTTPStatus: 200}}, true, "true"},
+		"201 with the dedup flag":        {[]Answer{{Class: OK, HTTPStatus: 201, Flag: Deduplicated}}, true, "false"},
+		"201 with an unreadable flag":    {[]Answer{{Class: OK, HTTPStatus: 201, Flag: UnreadableFlag}}, false, "null"},
+		"the flag after an unclear send": {[]Answer{{Class: Unknown}, {Class: OK, Flag: Deduplicated}}, false, "null"},
+		"refused":                        {[]Answer{{Class: Refused}}, true, "false"},
+	} {
+		task := sent(t, bare, c.answers...)
+		task.AbsentBefore = c.absentBefore
+		task.Saw(wire.Resource{ID: "1"}, Comparison{})
+		got := "null"
+		if created := task.Verdict().Created; created != nil {
+			got = fmt.Sprint(*created)
+		}
+		if got != c.want {
+			t.Errorf("%s: created is %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestResourceIsHeldWhileASendMayLand(t *testing.T) {
+	g := bare
+	g.Settles, g.SettlesIn = true, 30*time.Second
+	task := sent(t, g, Answer{Class: Unknown})
+	task.Rest(wire.NeedsReview, wire.OutcomeUnknown, "")
+	if !task.HoldsResource(at(9999)) {
+		t.Error("a review with a send unaccounted for lets go of its resource")
+	}
+	decide(t, task, Abandon)
+	if !task.HoldsResource(at(41.9)) || task.HoldsResource(at(42)) {
+		t.Error("an abandoned task must hold its resource until its send has settled, and no longer")
+	}
+}
+
+func TestRecordStaysBoundedThroughAnyNumberOfSends(t *testing.T) {
+	g := bare
+	g.HonoredFor = time.Hour
+	task := sent(t, g)
+	task.Rest(wire.AwaitingApproval, wire.ApprovalRequired, "")
+	for i := range 3000 {
+		if i == 10 {
+			task.Note(wire.Evidence{Step: "decision", By: "reviewer"})
+		}
+		send := task.Claim(Create, "", g, at(float64(i)))
+		task.Record(send.N, Answer{Class: []Class{Unknown, Throttled}[i%2]}, retry, at(float64(i)))
+	}
+	data, err := task.Encode()
+	if err != nil || len(data) > 32<<10 || task.Sent != 3000 {
+		t.Errorf("%d bytes and %d sends (%v)", len(data), task.Sent, err)
+	}
+	if !bytes.Contains(data, []byte("reviewer")) {
+		t.Error("a person's decision has left the evidence")
+	}
+	if over, _ := task.DoubtEnds(); !over.Equal(at(2998 + 12)) {
+		t.Errorf("the doubt ends at %s", over)
+	}
+	if _, ok := task.MayResend(g, time.Time{}, at(3590)); ok {
+		t.Error("the window no longer counts from the first send")
+	}
+}
+
+func TestRecordKeepsTheIntentsOwnBytesUntilTheEnd(t *testing.T) {
+	text := "\uFEFF{ \"key\": \"k\",\r\n \"operation\": \"create\", \"body\": {\"n\": 1.50}, \"metadata\": {\"run\": 1} }\n"
+	task := admit(t, text)
+	reload := func() *Task {
+		data, _ := task.Encode()
+		back, err := Decode(task.Slot(), 1, data)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return back
+	}
+	if got := string(reload().Intent.Raw); got != text {
+		t.Errorf("the intent reads back as %q", got)
+	}
+	task.Rest(wire.Confirmed, wire.Written, "")
+	if back := reload(); back.Intent.Body != nil || string(back.Verdict().Metadata) != `{"run":1}` {
+		t.Errorf("a finished task keeps %s", back.Intent.Raw)
+	}
+}
+
+func TestUnreadableRecordIsNeverMissing(t *testing.T) {
+	task := sent(t, bare, Answer{})
+	data, _ := task.Encode()
+	good := string(data)
+	for name, text := range map[string]string{
+		"empty":           "",
+		"garbage":         "\x00\xff",
+		"an empty object": "{}",
+		"cut short":       good[:len(good)-5],
+		"another body":    strings.Replace(good, `"T"`, `"U"`, 1),
+		"another key":     strings.Replace(good, `"key": "k"`, `"key": "j"`, 1),
+		"no sends":        strings.Replace(good, `"sends"`, `"sands"`, 1),
+		"no status":       strings.Replace(good, `"submitted"`, `"sent"`, 1),
+	} {
+		_, err := Decode(task.Slot(), 9, []byte(text))
+		if damage, ok := errors.AsType[*DamagedError](err); !ok || damage.Stored != 9 {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+	if _, err := Decode(task.Slot(), 9, []byte(`{"sends": "another type", "format": 2}`)); !errors.Is(err, ErrNewerFormat) {
+		t.Errorf("a newer format: %v", err)
+	}
+}
+
+func TestBackoffDoublesUpToItsLimit(t *testing.T) {
+	for n, want := range map[int]time.Duration{1: time.Second, 2: 2 * time.Second, 3: 4 * time.Second, 4: 5 * time.Second, 999: 5 * time.Second} {
+		if got := retry.Delay(n); got != want {
+			t.Errorf("after failure %d: %s, want %s", n, got, want)
+		}
+	}
+}
