@@ -34,8 +34,8 @@ targets:
           and ($body | keys - ["title", "body", "labels", "assignees", "milestone"] == [])
 
         # GUARANTEE: this long after a request has timed out, its issue is in the lookup or never will be.
-        # Tested: a write is listed as soon as it is answered, and Gitea finishes one whose client has
-        # left. No limit is documented, so 2m is an allowance. Raise it behind a proxy that queues.
+        # Tested: a write is listed as soon as it is answered, and one that arrives late is found.
+        # No limit is documented, so 2m is an allowance. Raise it behind a proxy that queues.
         settles_in: 2m
 
         write:

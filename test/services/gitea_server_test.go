@@ -39,7 +39,10 @@ ENABLED = false
 LEVEL = Warn
 `
 
-type gitea struct{ service }
+type gitea struct {
+	service
+	home *home
+}
 
 // startGitea starts a Gitea with one user and no repository. The token has the scopes that the profile asks for.
 func startGitea(t testing.TB) gitea {
@@ -54,7 +57,7 @@ func startGitea(t testing.TB) gitea {
 	_, port, err := net.SplitHostPort(address)
 	check(t, err)
 	config := "--config=" + h.write("app.ini", giteaSettings, port)
-	g := gitea{service{profile: "gitea", url: "http://" + address, urlVariable: "GITEA_URL", user: giteaOwner}}
+	g := gitea{home: h, service: service{profile: "gitea", url: "http://" + address, urlVariable: "GITEA_URL", user: giteaOwner}}
 	h.serve(answers(g.url+"/api/healthz"), program, config, "web")
 
 	h.run(program, config, "admin", "user", "create", "--username", giteaOwner, "--password", rand.Text(),

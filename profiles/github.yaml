@@ -1,0 +1,152 @@
+# GitHub issues, comments and files. From its documentation; never run against the service.
+#
+#   export GITHUB_TOKEN=...    # with write permission for Issues and for Contents
+#   worker check && worker run
+#
+#   echo '{"key": "hello", "operation": "create_issue",
+#          "params": {"owner": "me", "repo": "demo"}, "body": {"title": "Hello"}}' |
+#     worker submit - --agent writer --target github --wait
+#
+# Try it on a spare repository first. Every intent has the params owner and repo.
+#
+# GitHub has no idempotency keys, and does not say how late a write may show. So an issue or a
+# comment whose answer was lost is confirmed if it is found, and otherwise goes to a person.
+#
+# Expressions are jq. "&name" labels a piece of YAML, and "*name" repeats it.
+
+targets:
+  github:
+    base_url: https://api.github.com
+    headers:
+      Authorization: Bearer ${GITHUB_TOKEN}
+      Accept: application/vnd.github+json
+      X-GitHub-Api-Version: "2022-11-28"
+    timeout: 30s
+    concurrency: 1             # GitHub asks for one request at a time
+
+    # A 403 may be a rate limit, and would otherwise count as bad credentials. Null keeps the default.
+    classify: >-
+      if $status == 403 and ($headers["retry-after"] != null or $headers["x-ratelimit-remaining"] == "0"
+        or any(.message? | strings; test("rate limit")))
+      then "throttled" else null end
+    # Seconds to wait: as told, or until the limit is reset, or a minute.
+    retry_after: >-
+      if $headers["retry-after"] or ($status != 403 and $status != 429) then null
+      elif $headers["x-ratelimit-remaining"] == "0" then [($headers["x-ratelimit-reset"] | tonumber) - now, 1] | max
+      else 60 end
+
+    operations:
+      # Body: title; optionally body, labels (names), assignees (user names), milestone (a number).
+      create_issue:
+        require: >-
+          ($body.title | type == "string")
+          and ($body | keys - ["title", "body", "labels", "assignees", "milestone"] == [])
+        # If you will vouch that a write shows within this time or never, a lost one is sent again:
+        # settles_in: 10m
+        write:
+          path: /repos/{owner}/{repo}/issues
+          # $token is a UUID that stands for this one intent. Readers do not see an HTML comment.
+          body: &marked '$body + {body: (($body.body // "") + "\n\n<!-- writeproof:\($token) -->")}'
+          id: .number
+        lookup:
+          before_write: false  # before the first send, nothing can hold the token
+          path: /repos/{owner}/{repo}/issues?state=all&per_page=100
+          # Only what has changed since the first send, less five minutes for the clocks.
+          query: &recent {since: $sent_at | fromdate - 300 | todate}
+          matches: &ours .[] | select(.body // "" | contains("<!-- writeproof:\($token) -->"))
+          id: .number
+          # Right after a send, a 404 or 410 bears out that there was nowhere to write. Later it proves
+          # nothing, since GitHub says 404 of a repository that the token may no longer see.
+          absent: &nowhere ($status == 404 or $status == 410) and now - ($sent_at | fromdate) < 30
+        read: &issue
+          path: /repos/{owner}/{repo}/issues/{id}
+          version: .updated_at
+          url: .html_url
+        compare: &issue_fields
+          title: {normalize: trim}
+          body: {remote: .body // "", normalize: trim}
+          state: .state
+          # Without push access these are dropped without a word. That goes to review.
+          labels: {remote: "[.labels[].name]", normalize: map(ascii_downcase) | unique}
+          assignees: {remote: "[.assignees[].login]", normalize: map(ascii_downcase) | unique}
+          milestone: .milestone | if . then .number else . end
+
+      # Params: id, the issue's number. Body: any of title, body, state (open, closed), labels, assignees, milestone.
+      update_issue:
+        kind: update
+        require: $body | length > 0 and keys - ["title", "body", "state", "labels", "assignees", "milestone"] == []
+        # Tasks with the same value run one at a time.
+        resource_key: '"issue:\($params.owner)/\($params.repo)#\($params.id)" | ascii_downcase'
+        write:
+          method: PATCH
+          path: /repos/{owner}/{repo}/issues/{id}
+        read: *issue
+        compare: *issue_fields
+
+      # Params: issue, the number of an issue or a pull request. Body: body, the comment's text.
+      create_comment:
+        require: $body | keys == ["body"] and (.body | type == "string" and length > 0)
+        write:
+          path: /repos/{owner}/{repo}/issues/{issue}/comments
+          body: *marked
+          id: .id
+        lookup:
+          before_write: false
+          path: /repos/{owner}/{repo}/issues/{issue}/comments?per_page=100
+          query: *recent
+          matches: *ours
+          id: .id
+          absent: *nowhere
+        read:
+          path: /repos/{owner}/{repo}/issues/comments/{id}
+          version: .updated_at
+          url: .html_url
+        compare:
+          body: {normalize: trim}
+
+      # Params: path; optionally branch. Body: content (text), and message for the commit.
+      create_file:
+        require: &commit $body | keys == ["content", "message"] and all(.[]; type == "string")
+        # Commits that race conflict, so a repository takes one at a time.
+        resource_key: &repository '"files:\($params.owner)/\($params.repo)" | ascii_downcase'
+        write:
+          method: PUT
+          path: /repos/{owner}/{repo}/contents/{+path}     # "+" keeps the slashes
+          body: '{content: ($body.content | @base64), message: $body.message, branch: $params.branch} | del(.[] | nulls)'
+          id: $params.path     # known before the send, so the read can find a lost write: no lookup
+          conditional: true    # GUARANTEE. Documented: replacing a file requires its sha, and none is sent.
+          # "stale" makes the worker read what is there.
+          classify: if $status == 422 and (.message | test("sha. wasn.t supplied")) then "stale" else null end
+        read: &file
+          path: /repos/{owner}/{repo}/contents/{+path}
+          query: {ref: $params.branch}                     # a null is left out
+          version: .sha
+          url: .html_url
+        compare: &file_fields
+          content: {normalize: 'gsub("\n"; "") | @base64d'} # GitHub breaks its base64 into lines
+
+      # As create_file, with if_match: the file's blob SHA, which is resource.version in its last verdict.
+      update_file:
+        kind: update
+        require: *commit
+        resource_key: *repository
+        write:
+          path: /repos/{owner}/{repo}/contents/{+path}
+          body: '{content: ($body.content | @base64), message: $body.message, branch: $params.branch, sha: $if_match} | del(.[] | nulls)'
+          id: $params.path
+          conditional: true    # GUARANTEE. Documented: sha must be that of the file being replaced.
+          # What GitHub does if there is no such file is not documented.
+        read: *file
+        compare: *file_fields
+
+      # Params: path; optionally branch. Body: message for the commit. With if_match, as for update_file.
+      delete_file:
+        kind: delete
+        require: $body | keys == ["message"]
+        resource_key: *repository
+        write:
+          path: /repos/{owner}/{repo}/contents/{+path}
+          body: '{message: $body.message, branch: $params.branch, sha: $if_match} | del(.[] | nulls)'
+          id: $params.path
+          conditional: true    # GUARANTEE. Documented: sha must be that of the file being deleted.
+        read: *file

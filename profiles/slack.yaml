@@ -1,0 +1,72 @@
+# Slack messages to a channel. From its documentation; never run against the service.
+#
+#   export SLACK_TOKEN=xoxb-...   # scopes chat:write and channels:history (groups:history if private)
+#   worker check && worker run
+#
+#   echo '{"key": "hello", "operation": "post_message", "body": {"channel": "C0123456789", "text": "Hello"}}' |
+#     worker submit - --agent writer --target slack --wait
+#
+# Try it in a spare channel first. The app must be a member of the channel, to read its history.
+#
+# Slack has no idempotency keys, and does not say how late a message may show. So there is no
+# guarantee here: a message whose answer was lost is confirmed if it is found, and otherwise goes to
+# a person. Expressions are jq.
+
+targets:
+  slack:
+    base_url: https://slack.com/api
+    headers: {Authorization: "Bearer ${SLACK_TOKEN}"}
+    timeout: 30s
+    concurrency: 1             # Slack allows about one message a second in a channel
+
+    # Slack fails with 200 and "ok": false. Only errors that are known to post nothing count as
+    # refusals: internal_error and fatal_error, for two, may have succeeded in part.
+    classify: >-
+      if $status != 200 then null
+      elif .ok == true then "ok"
+      elif .error | IN("ratelimited", "rate_limited") then "throttled"
+      elif .error | IN("not_authed", "invalid_auth", "account_inactive", "token_expired", "token_revoked",
+        "missing_scope", "no_permission", "not_allowed_token_type") then "unauthorized"
+      elif .error | IN("channel_not_found", "not_in_channel", "is_archived", "no_text", "msg_too_long",
+        "invalid_arguments", "restricted_action", "restricted_action_read_only_channel") then "refused"
+      else "unknown" end
+
+    operations:
+      # Body: channel (its id, not its name), text.
+      post_message:
+        # Slack would cut a longer text. Replies in threads are left out, as the history does not list them.
+        require: >-
+          $body | keys == ["channel", "text"]
+          and (.channel | test("^[CDG][A-Z0-9]+$")) and (.text | type == "string" and length <= 40000)
+        write:
+          path: /chat.postMessage
+          # $token is a UUID that stands for this one intent. Readers do not see metadata.
+          body: '$body + {metadata: {event_type: "writeproof_message", event_payload: {token: $token}}}'
+          id: .ts
+
+        lookup:
+          before_write: false  # before the first send, nothing can hold the token
+          path: /conversations.history?include_all_metadata=true&limit=200
+          query:
+            channel: $body.channel
+            oldest: $sent_at | fromdate - 300              # only recent messages; five minutes for the clocks
+          matches: .messages[] | select(.metadata.event_payload.token == $token)
+          id: .ts
+          next: 'if .has_more then {cursor: .response_metadata.next_cursor} else null end'
+          # This bears out a refusal for the same reason. Remove it if you ever add settles_in.
+          absent: .error | IN("channel_not_found", "not_in_channel")
+
+        read:
+          path: /conversations.history?inclusive=true&limit=1
+          query: {channel: $body.channel, oldest: $id, latest: $id}
+          absent: .ok == true and all(.messages[]; .ts != $id)
+        compare:
+          # Slack wraps links in <>, spells &, < and > as entities, and turns emoji into :names:.
+          # That is evened out on both sides, so this sees where emoji are, but not which they are.
+          text:
+            remote: .messages[] | select(.ts == $id) | .text
+            normalize: >-
+              gsub("<(?<scheme>mailto:|https?://)(?<to>[^|>]+)(\\|(?<shown>[^>]*))?>";
+                if .shown == .to then .to elif .shown then "<\(.scheme)\(.to)|\(.shown)>" else .scheme + .to end)
+              | gsub("&lt;"; "<") | gsub("&gt;"; ">") | gsub("&amp;"; "&") | gsub("\r\n"; "\n")
+              | gsub("(:([a-z][a-z0-9_+-]*|[+-]1|100):|[\\p{So}\\x{200D}\\x{FE0F}\\x{1F3FB}-\\x{1F3FF}])+"; ":emoji:") | trim

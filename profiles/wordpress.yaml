@@ -1,0 +1,99 @@
+# WordPress posts: publish, update, trash. Tested against WordPress 6.1, as an admin and as an author.
+#
+#   export WORDPRESS_URL=https://blog.example.com     # with permalinks other than "Plain"
+#   export WORDPRESS_USER=...
+#   export WORDPRESS_PASSWORD=...                     # Users > Profile > Application Passwords
+#   worker check && worker run
+#
+#   echo '{"key": "hello", "operation": "publish_post", "body": {"title": "Hello", "content": "Hi.", "status": "draft"}}' |
+#     worker submit - --agent writer --target wordpress --wait
+#
+# Expressions are jq. "&name" labels a piece of YAML, and "*name" repeats it. Safety rests on the
+# lines marked GUARANTEE. Remove them if the site caches REST answers or a plugin replaces its
+# search: the worker then asks a person where it would have sent again.
+
+targets:
+  wordpress:
+    base_url: ${WORDPRESS_URL}/wp-json/wp/v2
+    basic_auth: {user: "${WORDPRESS_USER}", password: "${WORDPRESS_PASSWORD}"}
+    timeout: 30s
+    retry: {attempts: 20, backoff: 1s, max_backoff: 5m}
+    concurrency: 4             # each request takes one of the site's few PHP processes
+
+    operations:
+      # Body: title, content (HTML); optionally status (publish unless given), excerpt, slug, categories and tags (ids).
+      publish_post:
+        # Only fields that are compared below. Not meta: WordPress can refuse a value and publish all the same.
+        require: >-
+          ($body.title | type == "string") and ($body.content | type == "string")
+          and ($body | keys - ["title", "content", "status", "excerpt", "slug", "categories", "tags"] == [])
+        # To have a person approve all but drafts:
+        # approval: $body.status != "draft"
+
+        # GUARANTEE: this long after a request has timed out, its post is in the lookup or never will be.
+        # Tested: a post is found as soon as it is answered, and one that arrives late is found too.
+        # No limit is documented, so 5m is an allowance. Keep it above PHP's time limit.
+        settles_in: 5m
+
+        write:
+          path: /posts
+          # A slug is a poor key, since WordPress changes one that is taken. So the post carries
+          # $token, a UUID that stands for this one intent, in an HTML comment.
+          body: '{status: "publish"} + $body + {content: ($body.content + "\n<!-- writeproof:\($token) -->")}'
+          id: .id
+
+        # One request, however many posts there are. "status=any" would miss the trash.
+        lookup:
+          before_write: false  # before the first send, nothing can hold the token
+          path: /posts?context=edit&status=publish,future,draft,pending,private,trash&_fields=id,content.raw
+          query: {search: $token}
+          matches: .[] | select(.content.raw | contains("<!-- writeproof:\($token) -->"))
+          id: .id
+          # WordPress may take a wrong password for none, and then refuses to list drafts with 400.
+          classify: if $status == 400 and .data.details.status.code == "rest_forbidden_status" then "unauthorized" else null end
+
+        read: &post
+          path: /posts/{id}?context=edit     # without it there is only the rendered text
+          version: .modified_gmt             # whole seconds: if_match cannot tell two changes within one apart
+          url: .link
+        compare: &fields
+          # For users without unfiltered_html, such as authors, WordPress respells a stray &, <, >
+          # or quote as an entity, and <br/> as <br />. That is evened out on both sides. What it
+          # removes, such as a script, still differs and goes to review.
+          title:
+            remote: .title.raw
+            normalize: &respelled >-
+              trim | gsub("&lt;"; "<") | gsub("&gt;"; ">") | gsub("&quot;"; "\"") | gsub("&#0?39;"; "'")
+              | gsub("&amp;"; "&") | gsub(" />"; "/>")
+          content: {remote: .content.raw, normalize: *respelled}
+          excerpt: {remote: .excerpt.raw, normalize: *respelled}
+          status: .status
+          slug: .slug
+          categories: {normalize: unique}
+          tags: {normalize: unique}
+
+      # Params: id. Body: any of title, content, status, excerpt, slug, categories, tags.
+      update_post:
+        kind: update
+        require: $body | length > 0 and keys - ["title", "content", "status", "excerpt", "slug", "categories", "tags"] == []
+        # Tasks with the same value run one at a time.
+        resource_key: &post_key '"post:\($params.id)"'
+        settles_in: 5m         # GUARANTEE, as for publish_post
+        # Not "conditional": WordPress ignores If-Match, so the worker checks if_match by reading first.
+        write:
+          method: POST
+          path: /posts/{id}
+        read: *post
+        compare: *fields
+
+      # Params: id. No body. The post goes to the trash, from where it can be restored.
+      trash_post:
+        kind: delete
+        resource_key: *post_key
+        settles_in: 5m         # GUARANTEE, as for publish_post
+        write:
+          path: /posts/{id}
+        read:
+          <<: *post
+          # A trashed post still reads as 200. A 404 without this code is not about the post.
+          absent: .status == "trash" or .code == "rest_post_invalid_id"
