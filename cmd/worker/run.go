@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
-	"net/http"
 	"os"
 	"strconv"
-	"sync/atomic"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
@@ -19,6 +17,7 @@ import (
 
 	"github.com/writeproof/writeproof/internal/broker"
 	"github.com/writeproof/writeproof/internal/profile"
+	"github.com/writeproof/writeproof/internal/web"
 	"github.com/writeproof/writeproof/internal/worker"
 )
 
@@ -55,11 +54,11 @@ finishes and records the sends in flight, and exits 0; a second signal ends it a
 			}
 			options := g.connectOptions(cmd)
 			options.Log = g.logger(cmd.ErrOrStderr(), level)
-			return r.run(cmd.Context(), options)
+			return r.run(cmd.Context(), options, cmd.ErrOrStderr())
 		},
 	}
 	configFlag(cmd, &r.configs)
-	cmd.Flags().StringVar(&r.listen, "listen", defaultListen, "serve /readyz on this `ADDR`")
+	cmd.Flags().StringVar(&r.listen, "listen", defaultListen, "serve HTTP on this `ADDR`")
 	cmd.Flags().StringVar(&r.embed.Data, "data", "", "keep the embedded server's store in `DIR` (default: "+broker.DefaultData+")")
 	cmd.Flags().StringVar(&r.embed.ConfigFile, "nats-config", "", "configure the embedded server with this `FILE` in place of nats.conf")
 	parsedFlag(cmd, &r.embed.Port, "nats-port", "the embedded server's `PORT`; 0 takes a free one (default: 4222)", parsePort)
@@ -89,7 +88,7 @@ func loadConfig(paths []string) (*profile.Config, error) {
 	return profile.Load(defaultConfig)
 }
 
-func (r *runner) run(ctx context.Context, options broker.ConnectOptions) error {
+func (r *runner) run(ctx context.Context, options broker.ConnectOptions, terminal io.Writer) error {
 	cfg, err := loadConfig(r.configs)
 	if err != nil {
 		return err
@@ -106,20 +105,21 @@ func (r *runner) run(ctx context.Context, options broker.ConnectOptions) error {
 
 	listener, err := net.Listen("tcp", r.listen)
 	if err != nil {
-		return fmt.Errorf("cannot serve /readyz: %w.\nChoose another address with --listen; 127.0.0.1:0 takes a free port", err)
+		return fmt.Errorf("cannot serve HTTP: %w.\nChoose another address with --listen; 127.0.0.1:0 takes a free port", err)
 	}
-	var running atomic.Pointer[worker.Worker]
-	server := readiness(func() bool { w := running.Load(); return w != nil && w.Ready() })
-	served := make(chan error, 1)
-	go func() { served <- server.Serve(listener) }()
-	defer server.Close()
+	defer listener.Close()
 
 	log := options.Log
 	w, err := worker.Start(ctx, nc, cfg, log)
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
-	running.Store(w)
+	server, err := web.Start(ctx, web.Options{Listener: listener, Conn: nc, Worker: w, Version: version(), Log: log, Terminal: terminal})
+	if err != nil {
+		w.Stop()
+		return unlessStopped(ctx, err)
+	}
+	defer server.Close()
 	log.Info().Str("version", version()).Stringer("listen", listener.Addr()).Int("targets", len(cfg.Targets)).Msg("ready")
 
 	select {
@@ -127,9 +127,8 @@ func (r *runner) run(ctx context.Context, options broker.ConnectOptions) error {
 		log.Info().Msg("finishing the sends in flight; a second signal stops at once")
 	case <-closed:
 		err = fmt.Errorf("NATS closed the connection for good: %w", cmp.Or(nc.LastError(), nats.ErrConnectionClosed))
-	case err = <-served:
+	case err = <-server.Failed:
 	}
-	running.Store(nil)
 	w.Stop()
 	log.Info().Msg("stopped")
 	return err
@@ -169,16 +168,4 @@ func (r *runner) connect(ctx context.Context, options broker.ConnectOptions) (*n
 	}
 	log.Info().Str("nats", server.URL()).Str("data", server.Data()).Msg("embedded a NATS server")
 	return nc, func() { nc.Close(); server.Close() }, nil
-}
-
-func readiness(ready func() bool) *http.Server {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !ready() {
-			http.Error(w, "not taking intents", http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ready")
-	})
-	return &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, IdleTimeout: time.Minute}
 }

@@ -84,11 +84,11 @@ func (s *Streams) definitions(settings Settings) []definition {
 			// A KV bucket, made as a stream to set what the KV API will not. Direct reads stay off
 			// because a replica may be behind; history is 1 so that removing a value uncovers none.
 			Name: TaskStream, Description: "Tasks and resource locks", Subjects: []string{KeySubject(">")},
-			MaxMsgsPerSubject: 1, AllowRollup: true,
+			MaxMsgsPerSubject: 1, AllowRollup: true, AllowAtomicPublish: true,
 		}},
 		{&s.Verdicts, jetstream.StreamConfig{
 			Name: wire.VerdictStream, Description: "Verdicts", Subjects: []string{"writeproof.verdicts.>"},
-			MaxAge: settings.Retention, Duplicates: min(time.Minute, settings.Retention),
+			MaxAge: settings.Retention, Duplicates: min(time.Minute, settings.Retention), AllowAtomicPublish: true,
 		}},
 		{&s.Reviews, jetstream.StreamConfig{
 			Name: ReviewStream, Description: "Tasks that wait for approval or review", Subjects: []string{ReviewSubject("*", "*", "*")},
@@ -171,7 +171,7 @@ func setUp(ctx context.Context, js jetstream.JetStream, want jetstream.StreamCon
 	}
 	next := have
 	next.Subjects, next.Replicas, next.MaxAge, next.Duplicates = want.Subjects, want.Replicas, want.MaxAge, want.Duplicates
-	next.Discard, next.AllowDirect, next.AllowRollup = want.Discard, false, want.AllowRollup
+	next.Discard, next.AllowDirect, next.AllowRollup, next.AllowAtomicPublish = want.Discard, false, want.AllowRollup, want.AllowAtomicPublish
 	if want.MaxMsgsPerSubject > 0 {
 		next.MaxMsgsPerSubject = want.MaxMsgsPerSubject
 	}

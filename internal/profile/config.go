@@ -21,6 +21,9 @@ type Config struct {
 	Retention time.Duration
 	// Replicas is the number of copies that NATS keeps. Default 1.
 	Replicas int
+	Storage  Storage
+	Doors    Doors
+	Notify   Notify
 	Targets  map[string]*Target
 }
 
@@ -35,6 +38,7 @@ type Target struct {
 	Timeout    time.Duration
 	Rate       Rate
 	Retry      task.Retry
+	Breaker    Breaker
 	Operations map[string]*Operation
 	// Secrets holds every credential that the target has been given.
 	Secrets *Secrets
@@ -77,6 +81,7 @@ type Operation struct {
 	Name string
 	Kind task.Kind
 	Risk Risk
+	About
 
 	Require, Approval, ResourceKey *expr.Expr
 	Replaces                       bool

@@ -181,11 +181,14 @@ func (f *file) syntax(err error, text []byte) {
 }
 
 func (l *loader) document(n node) {
-	f, c := n.fields("lease", "margin", "retention", "replicas", "targets"), &l.config
+	f, c := n.fields("lease", "margin", "retention", "replicas", "storage", "access", "tls", "public_url", "notify", "targets"), &l.config
 	setOnce(l, f["lease"], &c.Lease, f["lease"].duration(c.Lease, shortest))
 	setOnce(l, f["margin"], &c.Margin, f["margin"].duration(c.Margin, 0))
 	setOnce(l, f["retention"], &c.Retention, f["retention"].duration(c.Retention, shortest))
 	setOnce(l, f["replicas"], &c.Replicas, f["replicas"].count(c.Replicas, 5))
+	l.readStorage(f["storage"])
+	l.readDoors(f)
+	l.readNotify(f["notify"])
 	for _, entry := range f["targets"].entries() {
 		t := readTarget(entry)
 		if first, ok := c.Targets[t.Name]; ok {

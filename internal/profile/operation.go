@@ -19,10 +19,10 @@ func (t *Target) readOperation(n node) *Operation {
 		n.fail("an operation's name has 1 to %d bytes. Rename it.", wire.MaxKeyBytes)
 	}
 	before := len(n.file.loader.faults)
-	f := n.fields("kind", "risk", "require", "approval", "resource_key", "replaces", "settles_in",
+	f := n.fields("description", "schema", "kind", "risk", "require", "approval", "resource_key", "replaces", "settles_in",
 		"idempotency", "write", "lookup", "read", "compare")
 	o := &Operation{
-		Name: n.key, target: t,
+		Name: n.key, target: t, About: readAbout(f),
 		Kind:        choice(f["kind"], task.Create, task.Create, task.Update, task.Delete),
 		Risk:        choice(f["risk"], Normal, Low, Normal, High),
 		Require:     f["require"].expr(expr.Intent),

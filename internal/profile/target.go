@@ -17,7 +17,7 @@ func readTarget(n node) *Target {
 	if !wire.ValidName(n.key) {
 		n.fail("%.80q cannot name a target. Use 1 to 64 letters, digits, _ and -.", n.key)
 	}
-	f := n.fields("base_url", "headers", "basic_auth", "timeout", "concurrency", "rate", "retry",
+	f := n.fields("base_url", "headers", "basic_auth", "timeout", "concurrency", "rate", "retry", "breaker",
 		"idempotency", "classify", "retry_after", "operations")
 	retry := f["retry"].fields("attempts", "backoff", "max_backoff")
 	t := &Target{
@@ -25,6 +25,7 @@ func readTarget(n node) *Target {
 		Timeout:     f["timeout"].duration(30*time.Second, time.Millisecond),
 		Concurrency: f["concurrency"].count(16, 65536),
 		Rate:        readRate(f["rate"]),
+		Breaker:     readBreaker(f["breaker"]),
 		Retry: task.Retry{
 			Attempts: retry["attempts"].count(20, 1_000_000_000),
 			Backoff:  retry["backoff"].duration(time.Second, time.Millisecond),

@@ -9,6 +9,8 @@ import (
 	"os"
 	"time"
 
+	"go.opentelemetry.io/otel/propagation"
+
 	"github.com/writeproof/writeproof/internal/duration"
 	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/task"
@@ -47,6 +49,7 @@ func (c *Client) roundTrip(ctx context.Context, cn *conn, req *http.Request, w s
 			return x
 		}
 	}
+	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(req.Header))
 	cn.gate.open(w)
 	if x.err = x.receive(cn, req.WithContext(ctx)); x.err == nil {
 		x.sent = true

@@ -34,6 +34,7 @@ const minPayload = 1 << 20
 
 // Worker is one running worker.
 type Worker struct {
+	config    *profile.Config
 	targets   map[string]*target.Client
 	consumer  *consumer.Consumer
 	responder *verdicts.Responder
@@ -54,7 +55,7 @@ func Start(ctx context.Context, nc *nats.Conn, config *profile.Config, log zerol
 	if err != nil {
 		return nil, err
 	}
-	w := &Worker{targets: map[string]*target.Client{}, grace: recordingTime}
+	w := &Worker{config: config, targets: map[string]*target.Client{}, grace: recordingTime}
 	concurrency := map[string]int{}
 	for name, t := range config.Targets {
 		w.targets[name], concurrency[name] = target.New(t), t.Concurrency
@@ -95,6 +96,12 @@ func Start(ctx context.Context, nc *nats.Conn, config *profile.Config, log zerol
 // now is the wall clock alone. Workers compare each other's times, and a monotonic clock stands
 // still while a machine sleeps.
 func now() time.Time { return time.Now().UTC() }
+
+// Config is the configuration in force.
+func (w *Worker) Config() *profile.Config { return w.config }
+
+// Target is the client for a target of the configuration in force, or nil.
+func (w *Worker) Target(name string) *target.Client { return w.targets[name] }
 
 // Ready reports whether intents are being taken.
 func (w *Worker) Ready() bool { return w.consumer.Ready() }

@@ -1,0 +1,6 @@
+package profile
+
+// Storage limits what NATS keeps.
+type Storage struct{}
+
+func (l *loader) readStorage(n node) { n.fields() }
