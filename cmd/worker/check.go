@@ -42,10 +42,12 @@ Nothing is sent, and NATS is not needed.`,
 			if len(targets) == 0 {
 				return errors.New(noTargets + `. "worker init -" prints an example`)
 			}
-			if name != "" && targets[name] == nil {
-				return fmt.Errorf("the configuration has no target %q. It has: %s", name, strings.Join(sortedNames(targets), ", "))
-			} else if name != "" {
-				targets = map[string]*profile.Target{name: targets[name]}
+			if name != "" {
+				t, err := namedTarget(cfg, name)
+				if err != nil {
+					return err
+				}
+				targets = map[string]*profile.Target{name: t}
 			}
 			if file == "" {
 				return g.printExplanations(cmd.OutOrStdout(), targets)
@@ -66,6 +68,13 @@ Nothing is sent, and NATS is not needed.`,
 	parsedFlag(cmd, &file, "intent", "print the requests for the intents in `FILE`; - is standard input", parseText)
 	parsedFlag(cmd, &agent, "agent", "with --intent: the `AGENT`, on which the token depends (default: agent)", parseName)
 	return cmd
+}
+
+func namedTarget(cfg *profile.Config, name string) (*profile.Target, error) {
+	if cfg.Targets[name] == nil {
+		return nil, fmt.Errorf("the configuration has no target %q. It has: %s", name, cmp.Or(strings.Join(sortedNames(cfg.Targets), ", "), "none"))
+	}
+	return cfg.Targets[name], nil
 }
 
 func sortedNames[T any](m map[string]T) []string { return slices.Sorted(maps.Keys(m)) }

@@ -15,6 +15,8 @@ var ErrUnknownOperation = errors.New("unknown operation")
 type Client struct {
 	target *profile.Target
 	pool   *pool
+	// trial is nil except in the copy that Write.Try makes.
+	trial *Trial
 }
 
 // New returns a client that connects when it first has to.

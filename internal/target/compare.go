@@ -35,6 +35,7 @@ func readSide(e, normalize *expr.Expr, input any, vars *expr.Vars) (s side) {
 
 // compare holds a remote resource against the body as it was sent.
 func (w *Write) compare(k strategies.Known, remote any, vars *expr.Vars) task.Comparison {
+	w.noteRemote(remote, vars)
 	result := task.Comparison{Content: wire.Unverified}
 	if w.op.Kind == task.Delete && len(w.op.Compare) == 0 {
 		return result

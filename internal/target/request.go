@@ -134,7 +134,11 @@ func (w *Write) writeRequest(d *draft) (*http.Request, error) {
 }
 
 func (w *Write) setWriteHeaders(h http.Header) {
-	if idem := w.op.Idempotency; idem.Quoted {
+	idem := w.op.Idempotency
+	if t := w.client.trial; t != nil {
+		idem.Header = t.KeyHeader
+	}
+	if idem.Header != "" && idem.Quoted {
 		h.Set(idem.Header, `"`+w.token+`"`)
 	} else if idem.Header != "" {
 		h.Set(idem.Header, w.token)

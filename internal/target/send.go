@@ -25,11 +25,12 @@ func (w *Write) Send(ctx context.Context, k strategies.Known, window strategies.
 	if g := w.plan.Guarantees; g.HonoredFor > 0 || g.Conditional {
 		cn = c.pool.take(originOf(req.URL), keepForWrites)
 	}
-	x := c.roundTrip(context.WithoutCancel(ctx), cn, req, window)
+	x := c.roundTrip(c.trial.hangingUp(ctx), cn, req, window)
 	if x.err != nil {
 		return c.broken(&x)
 	}
 	r := c.interpret(&x, &w.op.Write.Request, w.varsFor(k))
+	c.trial.noteAnswer(r)
 	if r.Class == task.OK || r.Class == task.Stale {
 		r.ID = w.answeredID(r)
 	}

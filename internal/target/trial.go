@@ -1,0 +1,78 @@
+package target
+
+import (
+	"context"
+	"net/http/httptrace"
+	"time"
+
+	"github.com/writeproof/writeproof/internal/expr"
+	"github.com/writeproof/writeproof/internal/profile"
+	"github.com/writeproof/writeproof/internal/strategies"
+)
+
+// Trial lets the probe vary one request and see more of its answer than a worker does. What it
+// collects may hold secrets.
+type Trial struct {
+	// KeyHeader carries the token in place of the profile's header. If it is empty, no header does.
+	KeyHeader string
+	// HangUpAfter, unless zero, is how long after its request a send gives up on the answer.
+	HangUpAfter time.Duration
+
+	// Body and Headers are those of a send's answer, as expressions see them.
+	Body    any
+	Headers map[string]any
+	// Remotes has an entry for each item that a read or a lookup compared, in their order.
+	Remotes []Remote
+}
+
+// Remote is a resource as the target gave it.
+type Remote struct {
+	Value any
+	// Fields has the compared fields that it holds, before normalize.
+	Fields map[string]any
+}
+
+// Try gives the same write under a trial, for one request.
+func (w *Write) Try(t *Trial) *Write {
+	client, tried := *w.client, *w
+	client.trial, tried.client = t, &client
+	return &tried
+}
+
+// SentFields gives the compared fields that the write sends, before normalize.
+func (w *Write) SentFields() map[string]any {
+	return w.fields(w.write.value, w.varsFor(strategies.Known{}), func(f profile.Field) *expr.Expr { return f.Sent })
+}
+
+func (w *Write) fields(input any, vars *expr.Vars, finder func(profile.Field) *expr.Expr) map[string]any {
+	fields := map[string]any{}
+	for _, f := range w.op.Compare {
+		if s := readSide(finder(f), nil, input, vars); s.present && s.err == nil {
+			fields[f.Name] = s.value
+		}
+	}
+	return fields
+}
+
+func (w *Write) noteRemote(remote any, vars *expr.Vars) {
+	if t := w.client.trial; t != nil {
+		t.Remotes = append(t.Remotes, Remote{remote, w.fields(remote, vars, func(f profile.Field) *expr.Expr { return f.Remote })})
+	}
+}
+
+func (t *Trial) noteAnswer(r *reply) {
+	if t != nil {
+		t.Body, t.Headers = r.value, r.vars.Headers.(map[string]any)
+	}
+}
+
+// hangingUp gives the context of a send, which only a trial ever ends.
+func (t *Trial) hangingUp(ctx context.Context) context.Context {
+	if ctx = context.WithoutCancel(ctx); t == nil || t.HangUpAfter == 0 {
+		return ctx
+	}
+	ctx, hangUp := context.WithCancel(ctx)
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		WroteRequest: func(httptrace.WroteRequestInfo) { time.AfterFunc(t.HangUpAfter, hangUp) },
+	})
+}
