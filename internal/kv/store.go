@@ -32,12 +32,14 @@ const (
 
 // Store is the bucket. It is safe for concurrent use.
 type Store struct {
-	js     jetstream.JetStream
+	writer *broker.Writer
 	stream jetstream.Stream
 }
 
 // New opens the store.
-func New(streams *broker.Streams) *Store { return &Store{streams.JS, streams.Tasks} }
+func New(streams *broker.Streams) *Store {
+	return &Store{streams.NewWriter(streams.Tasks), streams.Tasks}
+}
 
 // Load reads the task in a slot. It fails with task.ErrMissing only if there certainly is none.
 func (s *Store) Load(ctx context.Context, slot string) (*task.Task, error) {
@@ -89,15 +91,15 @@ func (s *Store) swap(ctx context.Context, key string, data []byte, stored *uint6
 	stamp, expect, unsure := uuid.NewString(), *stored, false
 	for {
 		m := &nats.Msg{Subject: broker.KeySubject(key), Data: data, Header: nats.Header{stampHeader: {stamp}}}
-		ack, err := s.js.PublishMsg(ctx, m, jetstream.WithExpectLastSequencePerSubject(expect))
+		seq, err := s.writer.Write(ctx, broker.Expecting(m, expect))
 		if err == nil {
-			*stored = ack.Sequence
+			*stored = seq
 			return nil
 		}
 		_, refused := errors.AsType[*jetstream.APIError](err)
 		switch {
 		case broker.RaceOpen(err):
-		case refused && (unsure || broker.LostRace(err) && expect == 0):
+		case refused && (unsure || broker.LostRace(err)):
 			last, readErr := broker.Last(ctx, s.stream, m.Subject)
 			switch {
 			case readErr != nil:

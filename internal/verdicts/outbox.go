@@ -6,8 +6,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/broker"
@@ -16,11 +20,14 @@ import (
 
 // Outbox stores what a task has to say. Every method may be called twice with the same value.
 type Outbox struct {
-	streams *broker.Streams
+	streams  *broker.Streams
+	verdicts *broker.Writer
 }
 
 // NewOutbox opens the outbox.
-func NewOutbox(streams *broker.Streams) *Outbox { return &Outbox{streams} }
+func NewOutbox(streams *broker.Streams) *Outbox {
+	return &Outbox{streams, streams.NewWriter(streams.Verdicts)}
+}
 
 // Publish stores a verdict. A final one is stored only if its subject is empty, which still holds
 // when the second try comes long after the stream's window for duplicates has closed.
@@ -29,11 +36,14 @@ func (o *Outbox) Publish(ctx context.Context, v wire.Verdict) error {
 	if err != nil {
 		return err
 	}
-	once := jetstream.WithMsgID(fmt.Sprint(v.Task, "/", v.Revision, "/", v.IntentSeq))
+	m := &nats.Msg{Subject: v.Subject(), Data: data, Header: nats.Header{}}
+	propagation.TraceContext{}.Inject(ctx, headerCarrier(m.Header))
 	if v.Final && (!v.Repeat || v.Reason == wire.KeyReused) {
-		once = jetstream.WithExpectLastSequencePerSubject(0)
+		broker.Expecting(m, 0)
+	} else {
+		m.Header.Set(jetstream.MsgIDHeader, fmt.Sprint(v.Task, "/", v.Revision, "/", v.IntentSeq))
 	}
-	if _, err = o.streams.JS.Publish(ctx, v.Subject(), data, once); err != nil && !broker.LostRace(err) {
+	if _, err = o.verdicts.Write(ctx, m); err != nil && !broker.LostRace(err) {
 		return fmt.Errorf("store a verdict in stream %s: %w", wire.VerdictStream, err)
 	}
 	return nil
@@ -85,3 +95,10 @@ func encode[T wire.Verdict | wire.NoVerdict](v T) ([]byte, error) {
 	err := encoder.Encode(v)
 	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
 }
+
+// headerCarrier keeps names in lower case, as W3C writes them: NATS headers are case-sensitive.
+type headerCarrier nats.Header
+
+func (h headerCarrier) Get(name string) string { return nats.Header(h).Get(name) }
+func (h headerCarrier) Set(name, value string) { nats.Header(h).Set(name, value) }
+func (h headerCarrier) Keys() []string         { return slices.Collect(maps.Keys(h)) }
