@@ -6,6 +6,7 @@
 package canon
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -13,6 +14,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -107,8 +109,21 @@ func Append(dst []byte, v any) []byte {
 	}
 }
 
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
 // Sum is the SHA-256 of v's canonical form, as "sha256:" and hex digits.
 func Sum(v any) string {
-	sum := sha256.Sum256(Append(nil, v))
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	*buffer = Append((*buffer)[:0], v)
+	sum := sha256.Sum256(*buffer)
 	return "sha256:" + hex.EncodeToString(sum[:])
+}
+
+// Equal reports whether two values have the same canonical form.
+func Equal(a, b any) bool {
+	if text, ok := a.(string); ok && text == b {
+		return true
+	}
+	return bytes.Equal(Append(nil, a), Append(nil, b))
 }

@@ -46,6 +46,7 @@ type Expr struct {
 	text       string
 	scope      Scope
 	code, path *gojq.Code
+	plain      *plainPath
 	uses       []string
 	readsInput bool
 }
@@ -60,7 +61,7 @@ func Compile(text string, scope Scope) (*Expr, error) {
 		return nil, err
 	}
 	names := scope.variables()
-	e := &Expr{text: text, scope: scope, readsInput: readsInput(query)}
+	e := &Expr{text: text, scope: scope, plain: plainPathOf(text), readsInput: readsInput(query)}
 	if e.code, err = gojq.Compile(query, gojq.WithVariables(names)); err != nil {
 		if strings.HasPrefix(err.Error(), "variable not defined") {
 			return nil, fmt.Errorf("%w (here there are %s)", err, strings.Join(names, ", "))
@@ -99,6 +100,11 @@ func (e *Expr) ReadsAnswer() bool { return e.readsInput || e.Uses("$status") || 
 
 // One evaluates an expression that must give one value. No output is null, and several are an error.
 func (e *Expr) One(input any, vars *Vars) (any, error) {
+	if e.plain != nil {
+		if value, ok := e.plain.follow(input, vars); ok {
+			return value, nil
+		}
+	}
 	return only(run(e.code, input, vars.values(e.scope), 2))
 }
 
