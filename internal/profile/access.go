@@ -11,19 +11,22 @@ import (
 	"strings"
 )
 
-// Base is a target's base_url at one moment.
+// Base is where a target's requests go, and in whose name, at one moment.
 type Base struct {
 	// URL has no user or password. It is shared, and must not be changed.
 	URL *url.URL
-	// Address stays the same when a credential in the URL is rotated. It is for digests, not for display.
+	// Address changes with the URL and with the naming files, but not when a credential is rotated.
+	// It is for digests, not for display.
 	Address string
 
 	user *url.Userinfo
+	// files has the content of the naming files, by path.
+	files map[string]string
 }
 
 // Base gives the base_url as it is now. With an error, it gives the one that was loaded.
 func (t *Target) Base() (Base, error) {
-	if t.baseURL.fixed() {
+	if t.baseURL.fixed() && len(t.namingFiles) == 0 {
 		return t.base, nil
 	}
 	base, err := t.resolveBase()
@@ -48,10 +51,10 @@ func (t *Target) resolveBase() (Base, error) {
 			return Base{}, err
 		}
 		if p.secret && !bareHost.MatchString(text) {
-			t.Secrets.add(text)
+			t.Secrets.Add(text)
 		}
 		// A value that says which host is meant is part of the address, wherever it comes from.
-		if p.secret && pastHost.MatchString(whole.String()) {
+		if p.credential && pastHost.MatchString(whole.String()) {
 			stable.WriteString("-")
 		} else {
 			stable.WriteString(text)
@@ -76,20 +79,22 @@ func (t *Target) resolveBase() (Base, error) {
 	}
 	query := address.Query()
 	for name, values := range u.Query() {
-		if credentialName.MatchString(name) {
-			t.Secrets.add(values...)
+		if secretName.MatchString(name) {
+			t.Secrets.Add(values...)
+		}
+		if isCredential(name) {
 			query.Set(name, "-")
 		}
 	}
 	address.Path, address.RawPath, address.RawQuery = strings.TrimRight(address.Path, "/"), strings.TrimRight(address.RawPath, "/"), query.Encode()
 	base.Address = address.String()
-	return base, nil
+	return t.withNamingFiles(base)
 }
 
 type header struct {
-	name       string
-	value      value
-	credential bool
+	name   string
+	value  value
+	secret bool
 }
 
 // ValidHeaderValue reports whether a header can carry the text.
@@ -102,13 +107,13 @@ func (h header) resolve(secrets *Secrets) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if text = strings.TrimSpace(text); h.credential {
+	if text = strings.TrimSpace(text); h.secret {
 		_, afterScheme, _ := strings.Cut(text, " ")
-		secrets.add(text, strings.TrimSpace(afterScheme))
+		secrets.Add(text, strings.TrimSpace(afterScheme))
 		if h.name == "Cookie" {
 			for pair := range strings.SplitSeq(text, ";") {
 				_, cookie, _ := strings.Cut(pair, "=")
-				secrets.add(cookie)
+				secrets.Add(cookie)
 			}
 		}
 	}
@@ -119,7 +124,7 @@ func (h header) resolve(secrets *Secrets) (string, error) {
 }
 
 func (h header) masked() string {
-	if h.credential {
+	if h.secret {
 		return Mask
 	}
 	return h.value.masked()
@@ -128,8 +133,8 @@ func (h header) masked() string {
 // basic gives the value of a Basic Authorization header, and notes its secrets.
 func basic(secrets *Secrets, user, password string) string {
 	encoded := base64.StdEncoding.EncodeToString([]byte(user + ":" + password))
-	if secrets.add(encoded, password); password == "" {
-		secrets.add(user)
+	if secrets.Add(encoded, password); password == "" {
+		secrets.Add(user)
 	}
 	return "Basic " + encoded
 }
@@ -139,7 +144,7 @@ func (t *Target) authorization(base Base) (string, error) {
 		password, _ := base.user.Password()
 		return basic(t.Secrets, base.user.Username(), password), nil
 	}
-	user, err := t.user.resolve(t.Secrets)
+	user, err := t.user.with(base.files).resolve(t.Secrets)
 	if err != nil {
 		return "", err
 	}
@@ -161,6 +166,7 @@ func (t *Target) SetHeaders(into http.Header, r *Request, base Base) error {
 	}
 	for _, headers := range [...][]header{t.headers, r.headers} {
 		for _, h := range headers {
+			h.value = h.value.with(base.files)
 			text, err := h.resolve(t.Secrets)
 			if err != nil {
 				return err
@@ -176,7 +182,7 @@ func (t *Target) MaskHeaders(in http.Header, r *Request) {
 	for _, h := range slices.Concat(t.headers, r.headers) {
 		in.Set(h.name, h.masked())
 	}
-	if in.Get("Authorization") != "" {
+	if t.OAuth2 != nil || in.Get("Authorization") != "" {
 		in.Set("Authorization", Mask)
 	}
 }

@@ -2,6 +2,7 @@
 package profile
 
 import (
+	"crypto/tls"
 	"slices"
 	"time"
 
@@ -42,6 +43,8 @@ type Target struct {
 	Operations map[string]*Operation
 	// Secrets holds every credential that the target has been given.
 	Secrets *Secrets
+	// OAuth2 is nil unless requests need an access token.
+	OAuth2 *OAuth2
 
 	baseURL        value
 	base           Base // as it was at loading
@@ -50,6 +53,11 @@ type Target struct {
 	basicAuth      bool
 	idempotency    Idempotency
 	reading        reading
+	tls            *tls.Config
+	// subject is that of the client certificate, or empty.
+	subject string
+	// namingFiles are the files in headers and in the user that hold no credential.
+	namingFiles []part
 }
 
 // Rate allows Count writes in each Per, across all workers. The zero value is unlimited.

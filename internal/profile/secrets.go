@@ -45,7 +45,8 @@ func (s *Secrets) Redact(text string) string {
 // pin keeps the values so far for good.
 func (s *Secrets) pin() { s.pinned = len(s.values) }
 
-func (s *Secrets) add(values ...string) {
+// Add has Redact hide these values from now on.
+func (s *Secrets) Add(values ...string) {
 	for _, value := range values {
 		s.mu.RLock()
 		known := len(value) < minSecret || slices.Contains(s.values, value)

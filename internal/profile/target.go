@@ -17,7 +17,7 @@ func readTarget(n node) *Target {
 	if !wire.ValidName(n.key) {
 		n.fail("%.80q cannot name a target. Use 1 to 64 letters, digits, _ and -.", n.key)
 	}
-	f := n.fields("base_url", "headers", "basic_auth", "timeout", "concurrency", "rate", "retry", "breaker",
+	f := n.fields("base_url", "headers", "basic_auth", "oauth2", "tls", "timeout", "concurrency", "rate", "retry", "breaker",
 		"idempotency", "classify", "retry_after", "operations")
 	retry := f["retry"].fields("attempts", "backoff", "max_backoff")
 	t := &Target{
@@ -37,11 +37,14 @@ func readTarget(n node) *Target {
 	t.readBaseURL(f["base_url"])
 	t.headers = t.readHeaders(f["headers"])
 	t.readBasicAuth(f["basic_auth"])
+	t.readOAuth2(f["oauth2"])
+	t.readTLS(f["tls"])
 	for _, entry := range f["operations"].entries() {
 		if entry.given() {
 			t.Operations[entry.key] = t.readOperation(entry)
 		}
 	}
+	t.base, _ = t.withNamingFiles(t.base) // a file that cannot be read has failed on its own line
 	return t
 }
 
@@ -102,12 +105,15 @@ func (t *Target) readBasicAuth(n node) {
 	if !f["user"].given() {
 		n.fail("basic_auth has no user. Add one.")
 	}
-	if slices.ContainsFunc(t.headers, func(h header) bool { return h.name == "Authorization" }) {
+	if slices.ContainsFunc(t.headers, isAuthorization) {
 		n.fail("basic_auth and the Authorization header would overwrite each other. Keep one of the two.")
 	}
 	user, userOK := f["user"].value(false)
 	password, passwordOK := f["password"].value(false)
 	t.basicAuth, t.user, t.password = true, user, password
+	if len(password) > 0 {
+		t.noteNamingFiles(user)
+	}
 	if userOK && passwordOK {
 		if _, err := t.authorization(Base{}); err != nil {
 			n.fail("%v.", err)
@@ -142,7 +148,9 @@ func (t *Target) readHeaders(n node) []header {
 		if h.value, ok = entry.value(true); !ok || !entry.given() {
 			continue
 		}
-		h.credential = credentialName.MatchString(h.name)
+		if h.secret = secretName.MatchString(h.name); !isCredential(h.name) {
+			t.noteNamingFiles(h.value)
+		}
 		if _, err := h.resolve(t.Secrets); err != nil {
 			entry.fail("%v.", err)
 		}

@@ -16,8 +16,8 @@ const (
 )
 
 var (
-	credentialName = regexp.MustCompile(`(?i)auth|token|key|secret|cookie|password|signature`)
-	variableName   = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	secretName   = regexp.MustCompile(`(?i)auth|token|key|secret|cookie|password|signature`)
+	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 )
 
 // value is a text with ${NAME} already replaced, and ${file:PATH} left to be read at each use.
@@ -25,7 +25,9 @@ type value []part
 
 type part struct {
 	text, file string
-	secret     bool
+	// secret keeps it from being shown, which is done on suspicion. credential also keeps it out of
+	// digests, which takes a name that says so.
+	secret, credential bool
 }
 
 func (n node) value(inHeader bool) (v value, ok bool) {
@@ -49,10 +51,7 @@ func (n node) value(inHeader bool) (v value, ok bool) {
 		text, isSet := os.LookupEnv(name)
 		switch {
 		case closed && isFile && path != "":
-			if !filepath.IsAbs(path) {
-				path = filepath.Join(filepath.Dir(n.file.name), path)
-			}
-			v = append(v, part{file: path, secret: true})
+			v = append(v, part{file: n.beside(path), secret: true, credential: isCredential(filepath.Base(path))})
 		case !closed || !variableName.MatchString(name):
 			n.fail("%s has a ${ that is neither ${NAME} nor ${file:PATH}. For the characters themselves write $${.", shown(n.key))
 			return nil, false
@@ -61,10 +60,19 @@ func (n node) value(inHeader bool) (v value, ok bool) {
 			ok = false
 		default:
 			text = strings.TrimRight(text, "\r\n")
-			v = append(v, part{text: text, secret: credentialName.MatchString(name) || (inHeader && len(text) >= longValue)})
+			secret := secretName.MatchString(name) || (inHeader && len(text) >= longValue)
+			v = append(v, part{text: text, secret: secret, credential: isCredential(name)})
 		}
 	}
 	return v, ok
+}
+
+// beside starts a relative path at the folder of the node's file.
+func (n node) beside(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(n.file.name), path)
 }
 
 func (p part) read() (string, error) {
@@ -91,11 +99,35 @@ func (v value) resolve(secrets *Secrets) (string, error) {
 			return "", err
 		}
 		if p.secret {
-			secrets.add(text)
+			secrets.Add(text)
 		}
 		whole.WriteString(text)
 	}
 	return whole.String(), nil
+}
+
+// with puts in the content of those files that are given.
+func (v value) with(files map[string]string) value {
+	if len(files) == 0 {
+		return v
+	}
+	v = slices.Clone(v)
+	for i, p := range v {
+		if text, ok := files[p.file]; ok {
+			v[i].text, v[i].file = text, ""
+		}
+	}
+	return v
+}
+
+// loaded puts in the content of every file as it is now, for a value that is read only once.
+func (v value) loaded() value {
+	v = slices.Clone(v)
+	for i, p := range v {
+		v[i].text, _ = p.read() // resolve reports the error
+		v[i].file = ""
+	}
+	return v
 }
 
 func (v value) masked() string {

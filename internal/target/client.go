@@ -15,13 +15,19 @@ var ErrUnknownOperation = errors.New("unknown operation")
 type Client struct {
 	target *profile.Target
 	pool   *pool
+	// tokens is nil for a target without OAuth2.
+	tokens *tokens
 	// trial is nil except in the copy that Write.Try makes.
 	trial *Trial
 }
 
 // New returns a client that connects when it first has to.
 func New(t *profile.Target) *Client {
-	return &Client{target: t, pool: newPool(t.Concurrency)}
+	c := &Client{target: t, pool: newPool(t.Concurrency, t.TLSConfig())}
+	if t.OAuth2 != nil {
+		c.tokens = newTokens(t)
+	}
+	return c
 }
 
 // Close closes the idle connections. A request in flight runs to its end, and then closes its own.

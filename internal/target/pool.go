@@ -3,6 +3,7 @@ package target
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"net"
 	"net/http"
 	"net/url"
@@ -52,11 +53,11 @@ type pool struct {
 // dialing is the context key of the conn that a dial is for.
 type dialing struct{}
 
-func newPool(limit int) *pool {
+func newPool(limit int, tlsConfig *tls.Config) *pool {
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	return &pool{limit: limit, transport: &http.Transport{
-		Proxy: http.ProxyFromEnvironment, Protocols: &protocols, MaxResponseHeaderBytes: maxHeaderBytes,
+		Proxy: http.ProxyFromEnvironment, Protocols: &protocols, TLSClientConfig: tlsConfig, MaxResponseHeaderBytes: maxHeaderBytes,
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			raw, err := (&net.Dialer{}).DialContext(ctx, network, address)
 			if err != nil {

@@ -82,6 +82,10 @@ func (w *Write) look(ctx context.Context, r *profile.Request, absent *expr.Expr,
 	u *url.URL, vars *expr.Vars,
 ) (*reply, strategies.Finding) {
 	c := w.client
+	token, noToken := c.access(ctx)
+	if noToken != nil {
+		return nil, failure(*noToken)
+	}
 	deadline := time.Now().Add(c.target.Timeout)
 	var x exchange
 	for cn := c.pool.take(originOf(u), keepIdle); ; cn = nil {
@@ -92,6 +96,7 @@ func (w *Write) look(ctx context.Context, r *profile.Request, absent *expr.Expr,
 			}
 			return nil, failure(c.unsent(err))
 		}
+		token.authorize(req)
 		x = c.roundTrip(ctx, cn, req, strategies.Window{StartBy: deadline, Deadline: deadline})
 		// The server may have been closing a used connection, which says nothing about the target.
 		if cn == nil || x.status != 0 || x.timedOut() || ctx.Err() != nil {
@@ -102,6 +107,7 @@ func (w *Write) look(ctx context.Context, r *profile.Request, absent *expr.Expr,
 		return nil, failure(c.broken(&x))
 	}
 	a := c.interpret(&x, r, vars)
+	c.tokens.postponeIfRevoked(token, forLooks, a)
 	if absent == nil || a.unreadable {
 		return a, strategies.Finding{}
 	}

@@ -78,3 +78,20 @@ func TestSendGoesToTheAddressThatItsDigestStandsFor(t *testing.T) {
 		t.Error("another address has the same digest")
 	}
 }
+
+func TestSendNamesTheTenantThatItsDigestStandsFor(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "tenant")
+	put(t, path, "north")
+	f := start(t, "headers: {X-Tenant: '${file:"+path+"}'},", post, answer(201, ""))
+	old := f.bind("")
+	put(t, path, "south")
+	old.Send(t.Context(), strategies.Known{}, windowOf(time.Minute))
+	f.send("")
+	if r := f.requests(); r[0].Header.Get("X-Tenant") != "north" || r[1].Header.Get("X-Tenant") != "south" {
+		t.Errorf("sent %v, and then %v", r[0].Header, r[1].Header)
+	}
+	if old.Plan().Guarantees == f.bind("").Plan().Guarantees {
+		t.Error("another tenant has the same digest")
+	}
+}

@@ -2,6 +2,8 @@ package target
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/task"
@@ -19,6 +21,11 @@ func (w *Write) Send(ctx context.Context, k strategies.Known, window strategies.
 	if err != nil {
 		return c.unsent(err)
 	}
+	a, failure := c.accessWithin(ctx, window)
+	if failure != nil {
+		return *failure
+	}
+	a.authorize(req)
 	// A used connection may die under the request. That is worth the risk only where an unclear
 	// send can be repeated without a person.
 	var cn *conn
@@ -30,6 +37,7 @@ func (w *Write) Send(ctx context.Context, k strategies.Known, window strategies.
 		return c.broken(&x)
 	}
 	r := c.interpret(&x, &w.op.Write.Request, w.varsFor(k))
+	c.tokens.postponeIfRevoked(a, forWrites, r)
 	c.trial.noteAnswer(r)
 	if r.Class == task.OK || r.Class == task.Stale {
 		r.ID = w.answeredID(r)
@@ -38,6 +46,24 @@ func (w *Write) Send(ctx context.Context, k strategies.Known, window strategies.
 		r.Flag = w.flag(r)
 	}
 	return r.Answer
+}
+
+// accessWithin gives a send its token. If fetching one took much of the window, it leaves the send
+// to the next claim, since a request with little time left would end unclear.
+func (c *Client) accessWithin(ctx context.Context, window strategies.Window) (*access, *task.Answer) {
+	if c.tokens == nil {
+		return nil, nil
+	} else if a := c.tokens.usable(); a != nil {
+		return a, nil
+	}
+	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), window.Deadline)
+	defer cancel()
+	latest := time.Now().Add(time.Until(window.Deadline) / 4)
+	a, failure := c.access(ctx)
+	if failure == nil && time.Now().After(latest) {
+		return nil, new(c.unsent(errors.New("fetching an access token left too little time")))
+	}
+	return a, failure
 }
 
 // answeredID is empty where the expression fails. The class stays as it is: a 2xx that became

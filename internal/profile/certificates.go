@@ -1,0 +1,74 @@
+package profile
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"time"
+)
+
+const maxCAFileBytes = 4 << 20
+
+// TLSConfig gives the settings for connections to the target and to its token endpoint.
+func (t *Target) TLSConfig() *tls.Config { return t.tls.Clone() }
+
+func (t *Target) readTLS(n node) {
+	if !n.given() {
+		return
+	}
+	f := n.fields("ca_file", "cert_file", "key_file")
+	t.tls = &tls.Config{}
+	if f["ca_file"].given() {
+		t.tls.RootCAs = readAuthorities(f["ca_file"])
+	}
+	if f["cert_file"].given() != f["key_file"].given() {
+		n.fail("a client certificate needs both cert_file and key_file. They may name the same PEM file.")
+	} else if f["cert_file"].given() {
+		t.readClientCertificate(n, TLS{CertFile: f["cert_file"].filePath(), KeyFile: f["key_file"].filePath()})
+	}
+}
+
+func (n node) filePath() string { return n.beside(n.expanded()) }
+
+// readAuthorities adds to the system's, since a private API may have a public token endpoint.
+func readAuthorities(n node) *x509.CertPool {
+	pool, err := x509.SystemCertPool()
+	pem, readErr := readFile(n.filePath(), maxCAFileBytes)
+	if err = errors.Join(err, readErr); err != nil {
+		n.fail("cannot read the certificate authorities: %v.", err)
+	} else if !pool.AppendCertsFromPEM(pem) {
+		n.fail("ca_file holds no certificate. Name a PEM file with a BEGIN CERTIFICATE block.")
+	}
+	return pool
+}
+
+// readClientCertificate has the files read for each connection, so that a renewal needs no restart.
+func (t *Target) readClientCertificate(n node, files TLS) {
+	loaded, err := files.Certificate()
+	if err != nil {
+		n.fail("%v.", err)
+		return
+	}
+	t.subject = subjectOf(loaded.Leaf)
+	t.tls.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		current, err := files.Certificate()
+		switch {
+		case err != nil:
+			return nil, err
+		case subjectOf(current.Leaf) != t.subject: // claims stand for the subject that was loaded
+			return nil, errors.New("the client certificate now has another subject: reload the configuration to use it")
+		case time.Now().After(current.Leaf.NotAfter): // under TLS 1.3 the target would say so only after the request had left
+			return nil, errors.New("the client certificate has expired: renew it")
+		}
+		return current, nil
+	}
+}
+
+// subjectOf says whose certificate it is. A workload's may have a URI and no other name.
+func subjectOf(c *x509.Certificate) string {
+	subject := "subject " + c.Subject.String()
+	for _, uri := range c.URIs {
+		subject += " " + uri.String()
+	}
+	return subject
+}

@@ -1,0 +1,95 @@
+package profile
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/clientcredentials"
+)
+
+// OAuth2 gets a target's access tokens by the client credentials grant.
+type OAuth2 struct {
+	config  clientcredentials.Config
+	secret  value
+	secrets *Secrets
+	// identity says whose tokens these are, for digests. It holds no credential.
+	identity []any
+}
+
+// Config gives the grant with the client secret as it is now.
+func (o *OAuth2) Config() (*clientcredentials.Config, error) {
+	config := o.config
+	var err error
+	if config.ClientSecret, err = o.secret.resolve(o.secrets); err != nil {
+		return nil, err
+	}
+	if config.ClientSecret != "" {
+		o.secrets.Add(config.ClientSecret)
+		basic(o.secrets, url.QueryEscape(config.ClientID), url.QueryEscape(config.ClientSecret))
+	}
+	return &config, nil
+}
+
+func (t *Target) readOAuth2(n node) {
+	if !n.given() {
+		return
+	}
+	f := n.fields("token_url", "client_id", "client_secret", "client_auth", "scopes", "params")
+	if !f["token_url"].given() || !f["client_id"].given() {
+		n.fail("oauth2 needs token_url and client_id. Add them.")
+		return
+	}
+	if t.basicAuth || t.base.user != nil || slices.ContainsFunc(t.headers, isAuthorization) {
+		n.fail("oauth2 sets the Authorization header, and so does basic_auth, a header or a user in base_url. Keep one of them.")
+	}
+	o := &OAuth2{secrets: t.Secrets, config: clientcredentials.Config{AuthStyle: oauth2.AuthStyleInHeader, EndpointParams: url.Values{}}}
+	// The library could try both styles, but would then report an outage of one as a refusal of the other.
+	if choice(f["client_auth"], "basic", "basic", "body") == "body" {
+		o.config.AuthStyle = oauth2.AuthStyleInParams
+	}
+	once := func(n node, credential bool) string {
+		v, _ := n.value(false)
+		text, err := v.resolve(t.Secrets)
+		if err != nil {
+			n.fail("%v.", err)
+		}
+		if credential {
+			t.Secrets.Add(text)
+		} else {
+			o.identity = append(o.identity, n.key, v.loaded().digested())
+		}
+		return text
+	}
+	o.config.TokenURL, o.config.ClientID = once(f["token_url"], false), once(f["client_id"], false)
+	if u, err := url.Parse(o.config.TokenURL); err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" || u.User != nil {
+		f["token_url"].fail("token_url is not an http or https URL with a host and no user. Write it like https://login.example.com/oauth/token.")
+	}
+	o.config.Scopes = readScopes(f["scopes"])
+	for _, param := range f["params"].entries() {
+		if slices.Contains([]string{"scope", "client_id", "client_secret"}, param.key) {
+			param.fail("oauth2 has a key of its own for %s. Use that.", param.key)
+		}
+		o.config.EndpointParams.Set(param.key, once(param, isCredential(param.key)))
+	}
+	o.secret, _ = f["client_secret"].value(false)
+	if _, err := o.Config(); err != nil {
+		f["client_secret"].fail("%v.", err)
+	}
+	t.OAuth2 = o
+}
+
+// readScopes takes a list, or one text with spaces as OAuth2 writes it.
+func readScopes(n node) (scopes []string) {
+	if !n.given() || n.Kind != yaml.SequenceNode {
+		return strings.Fields(n.expanded())
+	}
+	for _, item := range n.Content {
+		scopes = append(scopes, n.child(n.key, item.Line, item).expanded())
+	}
+	return scopes
+}
+
+func isAuthorization(h header) bool { return h.name == "Authorization" }
