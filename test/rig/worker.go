@@ -179,3 +179,6 @@ func FreeAddress(t testing.TB) string {
 	t.Fatal("found no free port")
 	return ""
 }
+
+// PID is the worker's process id.
+func (w *Worker) PID() int { return w.cmd.Process.Pid }

@@ -1,0 +1,146 @@
+//go:build linux
+
+package scale
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/sandbox"
+	"github.com/writeproof/writeproof/test/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+// site is a NATS server with default sync, and a target that forgets each post once it has been
+// read, so that its own cost stays flat.
+type site struct {
+	*rig.Rig
+	b      *testing.B
+	nats   *server.Server
+	data   string
+	config []string
+
+	posts              sync.Map
+	created, published atomic.Int64
+}
+
+func newSite(b *testing.B, concurrency int) *site {
+	s := &site{b: b, data: b.TempDir()}
+	var err error
+	s.nats, err = server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: s.data, NoLog: true, NoSigs: true})
+	s.check(err)
+	s.nats.Start()
+	b.Cleanup(s.stopNATS)
+	if !s.nats.ReadyForConnections(rig.Patience) {
+		b.Fatal("the NATS server did not start")
+	}
+	s.Rig = rig.Attach(b, s.nats.ClientURL())
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /posts", func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		id := strconv.FormatInt(s.created.Add(1), 10)
+		s.posts.Store(id, body)
+		w.WriteHeader(http.StatusCreated)
+		fmt.Fprintf(w, `{"id": %s}`, id)
+	})
+	mux.HandleFunc("GET /posts/{id}", func(w http.ResponseWriter, r *http.Request) {
+		if body, ok := s.posts.LoadAndDelete(r.PathValue("id")); ok {
+			_, _ = w.Write(body.([]byte))
+		}
+	})
+	api := httptest.NewServer(mux)
+	b.Cleanup(api.Close)
+	s.config = []string{sandbox.Profile{HonoredFor: time.Hour, Concurrency: concurrency}.YAML("blog", api.URL)}
+	return s
+}
+
+func (s *site) check(err error) {
+	s.b.Helper()
+	if err != nil {
+		s.b.Fatal(err)
+	}
+}
+
+func (s *site) stopNATS() {
+	s.nats.Shutdown()
+	s.nats.WaitForShutdown()
+}
+
+func (s *site) start(args ...string) *rig.Worker {
+	return s.Start(rig.Setup{Config: s.config, Args: append([]string{"--log-level", "warn"}, args...)})
+}
+
+// publish stores n intents, each with a new key and about size bytes.
+func (s *site) publish(n int, operation string, size int) {
+	markdown := strings.Repeat("Some words of a post. ", size/22)
+	var left atomic.Int64
+	left.Store(int64(n))
+	var agents sync.WaitGroup
+	for range 64 {
+		agents.Go(func() {
+			for left.Add(-1) >= 0 && !s.b.Failed() {
+				intent := fmt.Appendf(nil, `{"key":"p%d","operation":%q,"body":{"title":"A post","markdown":"%s"}}`, s.published.Add(1), operation, markdown)
+				if _, err := s.JS.Publish(s.b.Context(), wire.IntentSubject("writer", "blog"), intent); err != nil {
+					s.b.Error(err)
+				}
+			}
+		})
+	}
+	agents.Wait()
+}
+
+func (s *site) count(stream string) int64 {
+	info, err := s.JS.Stream(s.b.Context(), stream)
+	s.check(err)
+	return int64(info.CachedInfo().State.Msgs)
+}
+
+// drain waits until every intent has been answered, for as long as there is progress.
+func (s *site) drain() {
+	for left := s.count(wire.IntentStream); left > 0; left = s.count(wire.IntentStream) {
+		s.Until("the backlog to shrink", func() bool { return s.count(wire.IntentStream) <= max(left-5000, 0) })
+	}
+	if verdicts := s.count(wire.VerdictStream); verdicts != s.published.Load() {
+		s.b.Fatalf("%d intents have %d verdicts", s.published.Load(), verdicts)
+	}
+}
+
+// write makes n writes, checks that the target got each once and was read, and returns the seconds taken.
+func (s *site) write(n, size int) float64 {
+	before, began := s.created.Load(), time.Now()
+	s.publish(n, "create_post", size)
+	s.drain()
+	took := time.Since(began).Seconds()
+	if got := s.created.Load() - before; got != int64(n) {
+		s.b.Fatalf("%d intents made %d posts", n, got)
+	}
+	s.posts.Range(func(id, _ any) bool {
+		s.b.Fatalf("post %v was never read back", id)
+		return false
+	})
+	return took
+}
+
+// peakMB is the most memory that a worker has had resident.
+func (s *site) peakMB(w *rig.Worker) float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", w.PID()))
+	s.check(err)
+	kB, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
+	s.check(err)
+	return kB * 1024 / 1e6
+}
