@@ -46,7 +46,7 @@ const (
 )
 
 // Client acts as one agent. It is safe for concurrent use, and needs no more permission than to
-// publish to that agent's intent and status subjects and to receive replies.
+// publish to that agent's intent, status and operations subjects and to receive replies.
 type Client struct {
 	nc    *nats.Conn
 	agent string
@@ -68,10 +68,10 @@ func checkName(what, name string) error {
 }
 
 // request makes one attempt, of at most timeout.
-func (c *Client) request(ctx context.Context, subject string, data []byte, timeout time.Duration) (*nats.Msg, error) {
+func (c *Client) request(ctx context.Context, m *nats.Msg, timeout time.Duration) (*nats.Msg, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	reply, err := c.nc.RequestWithContext(ctx, subject, data)
+	reply, err := c.nc.RequestMsgWithContext(ctx, m)
 	if errors.Is(err, context.DeadlineExceeded) {
 		// NATS reports a missing permission on the connection, and leaves the request to time out.
 		if denied := c.nc.LastError(); errors.Is(denied, nats.ErrPermissionViolation) {

@@ -50,11 +50,23 @@ func (c *Client) WaitRaw(ctx context.Context, target string, intent []byte) (Ver
 	if err := checkIntent(target, intent); err != nil {
 		return Verdict{}, err
 	}
+	return c.wait(ctx, func(hold time.Duration) []byte { return statusRequest(target, intent, hold) })
+}
+
+// WaitKey is Wait for a caller that has only the key.
+func (c *Client) WaitKey(ctx context.Context, key string) (Verdict, error) {
+	return c.wait(ctx, func(hold time.Duration) []byte {
+		request, _ := json.Marshal(wire.StatusRequest{Key: key, Wait: hold.String()}) // strings always encode
+		return request
+	})
+}
+
+func (c *Client) wait(ctx context.Context, request func(hold time.Duration) []byte) (Verdict, error) {
 	var latest Verdict
 	var obstacle error
 	for {
 		hold, began := holdWithin(ctx), time.Now()
-		v, err := c.ask(ctx, statusRequest(target, intent, hold), hold)
+		v, err := c.ask(ctx, request(hold), hold)
 		switch {
 		case err == nil && !v.Status.Active():
 			return v, nil
@@ -99,7 +111,7 @@ func statusRequest(target string, intent []byte, hold time.Duration) []byte {
 }
 
 func (c *Client) ask(ctx context.Context, request []byte, hold time.Duration) (Verdict, error) {
-	reply, err := c.request(ctx, wire.StatusSubject(c.agent), request, hold+replyTimeout)
+	reply, err := c.request(ctx, &nats.Msg{Subject: wire.StatusSubject(c.agent), Data: request}, hold+replyTimeout)
 	switch {
 	case errors.Is(err, nats.ErrNoResponders):
 		return Verdict{}, ErrNoWorker

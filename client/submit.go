@@ -90,7 +90,8 @@ func (c *Client) SubmitAndWaitRaw(ctx context.Context, target string, intent []b
 // publish sets no Nats-Msg-Id: with one, the server would drop another intent under the same key
 // and acknowledge it, where a worker answers key_reused.
 func (c *Client) publish(ctx context.Context, target string, intent []byte) (Receipt, error) {
-	reply, err := c.request(ctx, wire.IntentSubject(c.agent, target), intent, replyTimeout)
+	header, _ := ctx.Value(traceKey{}).(nats.Header)
+	reply, err := c.request(ctx, &nats.Msg{Subject: wire.IntentSubject(c.agent, target), Header: header, Data: intent}, replyTimeout)
 	if errors.Is(err, nats.ErrNoResponders) {
 		return Receipt{}, ErrNoStream
 	} else if err != nil {

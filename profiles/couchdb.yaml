@@ -20,8 +20,9 @@ targets:
     timeout: 30s
 
     operations:
-      # Params: optionally id. Body: the document, with no field that begins with "_".
       create_document:
+        description: Creates a CouchDB document, under params.id or else under a fresh id. It never replaces one.
+        schema: &document {type: object, description: The whole document. No field may begin with "_".}
         # Names that begin with "_" are commands: the id _security, or the field _deleted.
         require: >-
           ($id | startswith("_") | not)
@@ -42,8 +43,11 @@ targets:
           # The whole body is one field. Numbers are compared by value: 1e3 comes back as 1000.0.
           document: {sent: ., remote: "del(._id, ._rev)"}
 
-      # Params: id. Body: the whole new document. With if_match: its _rev, which is resource.version in its last verdict.
       update_document:
+        description: >-
+          Replaces the whole CouchDB document params.id, attachments included. if_match is its _rev, which is
+          resource.version in its last verdict.
+        schema: *document
         kind: update
         require: >-
           $if_match != null and ($id | startswith("_") | not)
@@ -59,8 +63,11 @@ targets:
         read: *read
         compare: *whole
 
-      # Params: id. No body. With if_match, as for update_document.
       delete_document:
+        description: >-
+          Deletes the CouchDB document params.id. if_match is its _rev, which is resource.version in its last
+          verdict.
+        schema: {type: ["null", object], description: Leave it out.}
         kind: delete
         require: $id | startswith("_") | not
         write:

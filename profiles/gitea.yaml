@@ -25,8 +25,17 @@ targets:
     # There is no "idempotency" block, because Gitea ignores Idempotency-Key.
 
     operations:
-      # Body: title; optionally body, labels (ids), assignees (user names), milestone (an id).
       create_issue:
+        description: Opens an issue in the Gitea repository params.owner/params.repo.
+        schema:
+          type: object
+          required: [title]
+          properties:
+            title: {type: string}
+            body: &markdown {type: [string, "null"], description: Markdown.}
+            labels: {type: [array, "null"], items: {type: integer}, description: "Ids, not names."}
+            assignees: &users {type: [array, "null"], items: {type: string}, description: User names.}
+            milestone: &milestone {type: [integer, "null"], description: "An id, or 0 for none."}
         # An intent is invalid unless this is true. Gitea would cut a longer title without a word,
         # and counts most characters beyond Latin-1 twice.
         require: >-
@@ -74,8 +83,16 @@ targets:
           assignees: {remote: "[.assignees[]?.login]", normalize: map(ascii_downcase) | unique}
           milestone: .milestone.id // 0
 
-      # Params: id, the issue's number. Body: any of title, body, state (open, closed), assignees, milestone.
       update_issue:
+        description: Changes the given fields of the Gitea issue whose number is params.id.
+        schema:
+          type: object
+          properties:
+            title: {type: [string, "null"]}
+            body: *markdown
+            state: {type: [string, "null"], description: open or closed.}
+            assignees: *users
+            milestone: *milestone
         kind: update
         require: >-
           ($body.title // "" | length + (explode | map(select(. > 255)) | length) <= 255)
@@ -90,8 +107,11 @@ targets:
         read: *issue
         compare: *issue_fields
 
-      # Params: id, the issue's number. No body. It takes an admin of the repository.
       delete_issue:
+        description: >-
+          Deletes the Gitea issue whose number is params.id, with its comments, for good. It takes an admin of
+          the repository.
+        schema: &none {type: ["null", object], description: Leave it out.}
         kind: delete
         risk: high             # an issue and its comments cannot be brought back, so a person approves
         resource_key: *issue_key
@@ -100,8 +120,13 @@ targets:
           path: /repos/{owner}/{repo}/issues/{id}
         read: *issue
 
-      # Params: issue, the number of an issue or a pull request. Body: body, the comment's text.
       create_comment:
+        description: Comments on the Gitea issue or pull request whose number is params.issue.
+        schema: &comment_body
+          type: object
+          required: [body]
+          properties:
+            body: {type: string, description: "The comment's text, in Markdown."}
         require: &text $body | keys == ["body"] and (.body | type == "string" and length > 0)
         settles_in: 2m         # GUARANTEE, as for create_issue
         write:
@@ -122,8 +147,9 @@ targets:
           url: .html_url
         compare: {body: .body}
 
-      # Params: id, the comment's. Body: body, the new text.
       update_comment:
+        description: Replaces the text of the Gitea comment params.id.
+        schema: *comment_body
         kind: update
         require: *text
         resource_key: &comment_key '"comment:\($params.id)"'
@@ -135,8 +161,9 @@ targets:
         read: *comment
         compare: {body: .body}
 
-      # Params: id, the comment's. No body.
       delete_comment:
+        description: Deletes the Gitea comment params.id.
+        schema: *none
         kind: delete
         resource_key: *comment_key
         settles_in: 2m         # GUARANTEE, as for create_issue
@@ -144,8 +171,16 @@ targets:
           path: /repos/{owner}/{repo}/issues/comments/{id}
         read: *comment
 
-      # Params: path; optionally branch. Body: content (text), and message for the commit.
       create_file:
+        description: >-
+          Commits a new file at params.path, on params.branch or else the default branch. It never replaces
+          one.
+        schema: &file_body
+          type: object
+          required: [content, message]
+          properties:
+            content: {type: string, description: "The file's whole text, not base64."}
+            message: &message {type: string, description: The commit's message.}
         require: &commit $body | keys == ["content", "message"] and all(.[]; type == "string")
         # Commits that race for a branch fail with 500, so a repository takes one at a time.
         resource_key: &repository '"files:\($params.owner)/\($params.repo)" | ascii_downcase'
@@ -167,8 +202,11 @@ targets:
         compare: &file_fields
           content: {normalize: "@base64d"}                 # so that a diff shows text
 
-      # As create_file, with if_match: the file's blob SHA, which is resource.version in its last verdict.
       update_file:
+        description: >-
+          Commits new content for the file at params.path, on params.branch or else the default branch.
+          if_match is the file's blob SHA, which is resource.version in its last verdict.
+        schema: *file_body
         kind: update
         require: *commit
         resource_key: *repository
@@ -181,8 +219,14 @@ targets:
         read: *file
         compare: *file_fields
 
-      # Params: path; optionally branch. Body: message for the commit. With if_match, as for update_file.
       delete_file:
+        description: >-
+          Commits the removal of the file at params.path, on params.branch or else the default branch.
+          if_match is the file's blob SHA, which is resource.version in its last verdict.
+        schema:
+          type: object
+          required: [message]
+          properties: {message: *message}
         kind: delete
         require: $body | keys == ["message"]
         resource_key: *repository

@@ -36,8 +36,17 @@ targets:
       else 60 end
 
     operations:
-      # Body: title; optionally body, labels (names), assignees (user names), milestone (a number).
       create_issue:
+        description: Opens an issue in the GitHub repository params.owner/params.repo.
+        schema:
+          type: object
+          required: [title]
+          properties:
+            title: {type: string}
+            body: &markdown {type: [string, "null"], description: Markdown.}
+            labels: &labels {type: [array, "null"], description: Label names.}
+            assignees: &users {type: [array, "null"], items: {type: string}, description: User names.}
+            milestone: &milestone {type: [integer, string, "null"], description: The milestone's number.}
         require: >-
           ($body.title | type == "string")
           and ($body | keys - ["title", "body", "labels", "assignees", "milestone"] == [])
@@ -71,8 +80,17 @@ targets:
           assignees: {remote: "[.assignees[].login]", normalize: map(ascii_downcase) | unique}
           milestone: .milestone | if . then .number else . end
 
-      # Params: id, the issue's number. Body: any of title, body, state (open, closed), labels, assignees, milestone.
       update_issue:
+        description: Changes the given fields of the GitHub issue whose number is params.id.
+        schema:
+          type: object
+          properties:
+            title: {type: [string, integer, "null"]}
+            body: *markdown
+            state: {type: string, description: open or closed.}
+            labels: *labels
+            assignees: *users
+            milestone: *milestone
         kind: update
         require: $body | length > 0 and keys - ["title", "body", "state", "labels", "assignees", "milestone"] == []
         # Tasks with the same value run one at a time.
@@ -83,8 +101,13 @@ targets:
         read: *issue
         compare: *issue_fields
 
-      # Params: issue, the number of an issue or a pull request. Body: body, the comment's text.
       create_comment:
+        description: Comments on the GitHub issue or pull request whose number is params.issue.
+        schema:
+          type: object
+          required: [body]
+          properties:
+            body: {type: string, description: "The comment's text, in Markdown."}
         require: $body | keys == ["body"] and (.body | type == "string" and length > 0)
         write:
           path: /repos/{owner}/{repo}/issues/{issue}/comments
@@ -104,8 +127,16 @@ targets:
         compare:
           body: {normalize: trim}
 
-      # Params: path; optionally branch. Body: content (text), and message for the commit.
       create_file:
+        description: >-
+          Commits a new file at params.path, on params.branch or else the default branch. It never replaces
+          one.
+        schema: &file_body
+          type: object
+          required: [content, message]
+          properties:
+            content: {type: string, description: "The file's whole text, not base64."}
+            message: &message {type: string, description: The commit's message.}
         require: &commit $body | keys == ["content", "message"] and all(.[]; type == "string")
         # Commits that race conflict, so a repository takes one at a time.
         resource_key: &repository '"files:\($params.owner)/\($params.repo)" | ascii_downcase'
@@ -125,8 +156,11 @@ targets:
         compare: &file_fields
           content: {normalize: 'gsub("\n"; "") | @base64d'} # GitHub breaks its base64 into lines
 
-      # As create_file, with if_match: the file's blob SHA, which is resource.version in its last verdict.
       update_file:
+        description: >-
+          Commits new content for the file at params.path, on params.branch or else the default branch.
+          if_match is the file's blob SHA, which is resource.version in its last verdict.
+        schema: *file_body
         kind: update
         require: *commit
         resource_key: *repository
@@ -139,8 +173,14 @@ targets:
         read: *file
         compare: *file_fields
 
-      # Params: path; optionally branch. Body: message for the commit. With if_match, as for update_file.
       delete_file:
+        description: >-
+          Commits the removal of the file at params.path, on params.branch or else the default branch.
+          if_match is the file's blob SHA, which is resource.version in its last verdict.
+        schema:
+          type: object
+          required: [message]
+          properties: {message: *message}
         kind: delete
         require: $body | keys == ["message"]
         resource_key: *repository

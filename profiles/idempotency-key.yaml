@@ -25,8 +25,9 @@ targets:
       # honored_for: 24h
 
     operations:
-      # Body: the item, an object.
       create_item:
+        description: Creates an item.
+        schema: {type: object, description: The item.}
         require: $body | type == "object" and length > 0
         write:
           path: /items

@@ -30,8 +30,18 @@ targets:
       else null end
 
     operations:
-      # Body: status (the text); optionally spoiler_text, visibility, language, sensitive, in_reply_to_id.
       post_status:
+        description: Posts a status on Mastodon.
+        schema:
+          type: object
+          required: [status]
+          properties:
+            status: {type: string, description: The text.}
+            spoiler_text: {type: [string, "null"], description: A warning that is shown in place of the text.}
+            visibility: {type: [string, "null"], description: "public, unlisted, private or direct."}
+            language: {type: [string, "null"], description: An ISO 639 code.}
+            sensitive: {type: [boolean, string, "null"]}
+            in_reply_to_id: {type: [string, integer, "null"]}
         require: >-
           ($body.status | type == "string" and test("\\S"))
           and ($body | keys - ["status", "spoiler_text", "visibility", "language", "sensitive", "in_reply_to_id"] == [])

@@ -32,8 +32,14 @@ targets:
       else "unknown" end
 
     operations:
-      # Body: channel (its id, not its name), text.
       post_message:
+        description: Posts a message to a Slack channel.
+        schema:
+          type: object
+          required: [channel, text]
+          properties:
+            channel: {type: string, description: "The channel's id, such as C0123456789, not its name."}
+            text: {type: string}
         # Slack would cut a longer text. Replies in threads are left out, as the history does not list them.
         require: >-
           $body | keys == ["channel", "text"]

@@ -25,8 +25,16 @@ targets:
       honored_for: 24h
 
     operations:
-      # Body: payment_intent, amount (in the currency's smallest unit); optionally reason, metadata.
       create_refund:
+        description: Refunds a Stripe payment, in whole or in part. This cannot be undone.
+        schema:
+          type: object
+          required: [payment_intent, amount]
+          properties:
+            payment_intent: {type: string, description: The payment's id. It begins with pi_.}
+            amount: {type: integer, minimum: 1, description: "In the currency's smallest unit, such as cents."}
+            reason: {type: [string, "null"], description: "duplicate, fraudulent or requested_by_customer."}
+            metadata: {type: [object, "null"]}
         risk: high             # every intent waits for approval
         # Stripe would take a missing amount for "all of it". Whoever approves should see a figure.
         require: >-

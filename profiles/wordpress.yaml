@@ -21,8 +21,19 @@ targets:
     concurrency: 4             # each request takes one of the site's few PHP processes
 
     operations:
-      # Body: title, content (HTML); optionally status (publish unless given), excerpt, slug, categories and tags (ids).
       publish_post:
+        description: Creates a WordPress post, and publishes it unless status says otherwise.
+        schema:
+          type: object
+          required: [title, content]
+          properties: &post_properties
+            title: {type: [string, "null"]}
+            content: {type: [string, "null"], description: HTML.}
+            status: {type: [string, "null"], description: "publish, draft, pending or private."}
+            excerpt: {type: [string, "null"]}
+            slug: {type: [string, "null"]}
+            categories: &ids {type: [array, "null"], description: "Ids, not names."}
+            tags: *ids
         # Only fields that are compared below. Not meta: WordPress can refuse a value and publish all the same.
         require: >-
           ($body.title | type == "string") and ($body.content | type == "string")
@@ -72,8 +83,9 @@ targets:
           categories: {normalize: unique}
           tags: {normalize: unique}
 
-      # Params: id. Body: any of title, content, status, excerpt, slug, categories, tags.
       update_post:
+        description: Changes the given fields of the WordPress post params.id.
+        schema: {type: object, properties: *post_properties}
         kind: update
         require: $body | length > 0 and keys - ["title", "content", "status", "excerpt", "slug", "categories", "tags"] == []
         # Tasks with the same value run one at a time.
@@ -86,8 +98,9 @@ targets:
         read: *post
         compare: *fields
 
-      # Params: id. No body. The post goes to the trash, from where it can be restored.
       trash_post:
+        description: Moves the WordPress post params.id to the trash, from where it can be restored.
+        schema: {type: ["null", object], description: Leave it out.}
         kind: delete
         resource_key: *post_key
         settles_in: 5m         # GUARANTEE, as for publish_post

@@ -42,6 +42,9 @@ func (c *Client) Bind(agent string, in *intent.Intent, fingerprint string) (*Wri
 		names := strings.Join(slices.Sorted(maps.Keys(c.target.Operations)), ", ")
 		return nil, fmt.Errorf("%w %q: %s has %s", ErrUnknownOperation, in.Operation, c.target.Name, cmp.Or(names, "none"))
 	}
+	if err := op.CheckBody(in.Body); err != nil {
+		return nil, errors.New(c.clean(fmt.Sprintf("the body does not fit the schema of %s: %v", op.Name, err), maxProblem))
+	}
 	w := &Write{client: c, op: op, intent: in, token: intent.Token(agent, in.Key, fingerprint)}
 	w.base, _ = c.target.Base() // an unreadable file fails each request, not the intent
 	w.vars = expr.Vars{Body: in.Body, Params: in.Params, IfMatch: orNull(in.IfMatch), Agent: agent, Key: in.Key, Token: w.token}

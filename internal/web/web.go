@@ -4,6 +4,7 @@ package web
 import (
 	"context"
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"slices"
@@ -14,6 +15,9 @@ import (
 
 	"github.com/writeproof/writeproof/internal/worker"
 )
+
+// closeGrace is how long open requests get to say how things stand when the server closes.
+const closeGrace = time.Second
 
 // Options says what to serve, and where.
 type Options struct {
@@ -34,6 +38,10 @@ type Server struct {
 
 	mux  *http.ServeMux
 	http *http.Server
+	// secure is true if the server began with TLS.
+	secure bool
+	// interrupt ends the context of every request.
+	interrupt context.CancelFunc
 	// closers run when the server closes, the last first.
 	closers []func()
 }
@@ -41,23 +49,49 @@ type Server struct {
 // Start begins to serve. The context bounds only the start.
 func Start(ctx context.Context, options Options) (*Server, error) {
 	s := &Server{Options: options, Failed: make(chan error, 1), mux: http.NewServeMux()}
-	s.http = &http.Server{Handler: s.mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+	tlsConfig, err := s.tlsConfig()
+	if err != nil {
+		return nil, err
+	}
+	serving, interrupt := context.WithCancel(context.Background())
+	s.secure, s.interrupt = tlsConfig != nil, interrupt
+	s.http = &http.Server{
+		Handler: s.mux, TLSConfig: tlsConfig, BaseContext: func(net.Listener) context.Context { return serving },
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: log.New(s.Log.With().Stringer(zerolog.LevelFieldName, zerolog.WarnLevel).Logger(), "", 0),
+	}
 	for _, mount := range []func(context.Context) error{s.mountHealth, s.mountDoors, s.mountConsole} {
 		if err := mount(ctx); err != nil {
 			s.Close()
 			return nil, err
 		}
 	}
-	go func() { s.Failed <- s.http.Serve(s.Listener) }()
+	go func() {
+		if s.secure {
+			s.Failed <- s.http.ServeTLS(s.Listener, "", "")
+		} else {
+			s.Failed <- s.http.Serve(s.Listener)
+		}
+	}()
 	return s, nil
 }
 
 // URL is the listener's own address.
-func (s *Server) URL() string { return "http://" + s.Listener.Addr().String() }
+func (s *Server) URL() string {
+	if s.secure {
+		return "https://" + s.Listener.Addr().String()
+	}
+	return "http://" + s.Listener.Addr().String()
+}
 
 // Close stops serving.
 func (s *Server) Close() {
-	s.http.Close()
+	s.interrupt()
+	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
+	defer cancel()
+	if s.http.Shutdown(ctx) != nil {
+		s.http.Close()
+	}
 	for _, closer := range slices.Backward(s.closers) {
 		closer()
 	}

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+
+	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/broker"
+	"github.com/writeproof/writeproof/internal/door"
+	"github.com/writeproof/writeproof/internal/mcptools"
+)
+
+func init() { moreCommands = append(moreCommands, mcpCommand) }
+
+func mcpCommand(g *globals) *cobra.Command {
+	var agent string
+	var wait time.Duration
+	cmd := &cobra.Command{
+		Use:   "mcp --agent NAME",
+		Short: "Offer the workers' operations as MCP tools, over standard input and output",
+		Long: `Offer the workers' operations as MCP tools, over standard input and output. An MCP host starts
+this command. It needs neither the configuration nor any target's credentials: it asks the running
+workers for their operations, and hands them the agent's intents.
+
+A running worker serves the same tools at /mcp.`,
+		Example: `  worker mcp --agent writer
+  worker mcp --agent writer --nats nats://nats.internal:4222 --creds writer.creds`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if wait > wire.MaxStatusWait {
+				return usageError("--timeout is at most %s.", wire.MaxStatusWait)
+			}
+			options := g.connectOptions(cmd)
+			options.AgentOnly, options.Log = true, g.logger(cmd.ErrOrStderr(), zerolog.InfoLevel)
+			nc, err := broker.Connect(cmd.Context(), options)
+			if err != nil {
+				return err
+			}
+			defer nc.Close()
+			d, err := door.New(nc, agent)
+			if err != nil {
+				return err
+			}
+			server := mcptools.New(mcptools.Options{Door: d, Operations: d.Operations, Wait: wait, Version: version(), Log: options.Log})
+			ctx, stop := context.WithCancel(cmd.Context())
+			defer stop()
+			go server.Follow(ctx)
+			return unlessStopped(ctx, server.Run(ctx, &mcp.IOTransport{Reader: io.NopCloser(cmd.InOrStdin()), Writer: keptOpen{cmd.OutOrStdout()}}))
+		},
+	}
+	parsedFlag(cmd, &agent, "agent", "write as the agent `NAME`", parseName)
+	cobra.CheckErr(cmd.MarkFlagRequired("agent"))
+	timeoutFlag(cmd, &wait, mcptools.DefaultWait, "a call waits for its verdict for this `DURATION`")
+	return cmd
+}
+
+// keptOpen is a writer that closing leaves alone.
+type keptOpen struct{ io.Writer }
+
+func (keptOpen) Close() error { return nil }
