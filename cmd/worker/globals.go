@@ -52,7 +52,7 @@ func (g *globals) register(flags *pflag.FlagSet) {
 }
 
 func (g *globals) connectOptions(cmd *cobra.Command) broker.ConnectOptions {
-	return broker.ConnectOptions{URL: g.nats, Login: g.login, Name: "writeproof " + cmd.Name(), Log: zerolog.Nop()}
+	return broker.ConnectOptions{URL: g.nats, Login: g.login, Name: "writeproof " + cmd.Name(), Patient: cmd.Name() == "run", Log: zerolog.Nop()}
 }
 
 // withDesk connects, and runs work at the desk.

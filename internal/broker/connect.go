@@ -40,6 +40,8 @@ type ConnectOptions struct {
 	Name string
 	// AgentOnly skips the check for JetStream, whose API an agent's account need not reach.
 	AgentOnly bool
+	// Patient waits for as long as a cluster has no leader. Others give up after leaderPatience.
+	Patient bool
 	// Log hears of lost and regained connections.
 	Log zerolog.Logger
 }
@@ -64,7 +66,7 @@ func connect(ctx context.Context, o ConnectOptions, extra ...nats.Option) (*nats
 		return nil, explainConnect(Redact(o.URL), err)
 	}
 	if err = checkVersion(nc.ConnectedServerVersion()); err == nil && !o.AgentOnly {
-		err = checkJetStream(ctx, nc)
+		err = o.checkJetStream(ctx, nc)
 	}
 	if err != nil {
 		nc.Close()
@@ -80,7 +82,8 @@ func (o ConnectOptions) options() []nats.Option {
 		nats.MaxReconnects(-1),
 		nats.ReconnectWait(250 * time.Millisecond),
 		nats.IgnoreAuthErrorAbort(), // credentials may be renewed while we wait
-		nats.PingInterval(10 * time.Second),
+		nats.PingInterval(3 * time.Second), // a server that hangs is left after about ten seconds
+		nats.MaxPingsOutstanding(3),
 		nats.NoCallbacksAfterClientClose(),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
 			o.Log.Warn().Err(err).Msg("lost the connection to NATS; trying again")
@@ -180,14 +183,22 @@ func checkVersion(version string) error {
 		`Upgrade it, or let "worker run" embed a server by leaving out --nats`, version, minMajor, minMinor)
 }
 
-func checkJetStream(ctx context.Context, nc *nats.Conn) error {
+// leaderPatience outlasts an election.
+const leaderPatience = 15 * time.Second
+
+func (o ConnectOptions) checkJetStream(ctx context.Context, nc *nats.Conn) error {
 	js, err := jetstream.New(nc)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	switch _, err := js.AccountInfo(ctx); {
+	_, err = js.AccountInfo(ctx)
+	for since := time.Now(); leaderless(nc, err) && (o.Patient || time.Since(since) < leaderPatience) && Sleep(ctx, time.Second) == nil; {
+		o.Log.Warn().Err(err).Msg("the NATS cluster has no leader; waiting for one")
+		_, err = js.AccountInfo(ctx)
+	}
+	switch {
+	case leaderless(nc, err):
+		return fmt.Errorf("is in a cluster that has no leader (%w).\nMore than half of its servers must be up, and reach each other", err)
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
 		return errors.New("has no JetStream for this account.\n" + `Add "jetstream: enabled" to the account, or log in to another`)
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabled):
@@ -196,4 +207,10 @@ func checkJetStream(ctx context.Context, nc *nats.Conn) error {
 		return fmt.Errorf("does not answer for JetStream (%w).\nCheck that it is up, and that this user may publish to $JS.API.>", cmp.Or(nc.LastError(), err))
 	}
 	return nil
+}
+
+func leaderless(nc *nats.Conn, err error) bool {
+	enabled, _ := nc.ConnectedServerJetStream()
+	silent := Unavailable(err) || enabled && errors.Is(err, jetstream.ErrJetStreamNotEnabled)
+	return silent && !denied(nc) && (nc.IsReconnecting() || nc.ConnectedClusterName() != "")
 }

@@ -34,6 +34,8 @@ type EmbedOptions struct {
 	ConfigFile string
 	// Port, unless zero, takes the place of the configuration's.
 	Port int
+	// Private keeps the server off the network, for work on its store that no client may disturb.
+	Private bool
 	// Log gets the server's warnings and errors, and its notices at debug level.
 	Log zerolog.Logger
 }
@@ -88,7 +90,11 @@ func serverOptions(o EmbedOptions) (*server.Options, error) {
 	opts.Port = cmp.Or(o.Port, opts.Port)
 	if opts.SyncInterval == 0 {
 		opts.SyncAlways = true
+	} else if !opts.SyncAlways {
+		o.Log.Warn().Msgf(`the embedded NATS server syncs only every %s, so a power cut can make it forget a send, `+
+			`which would then be made again: set "sync_interval: always" in %s`, opts.SyncInterval, o.ConfigFile)
 	}
+	opts.DontListen = o.Private
 	// Every target has a consumer, and the server's default would stop them at 1,000. The setting
 	// is not in nats.conf because older servers refuse it.
 	opts.JetStreamLimits.DefaultMaxConsumers = cmp.Or(opts.JetStreamLimits.DefaultMaxConsumers, -1)
@@ -146,7 +152,7 @@ func (e *Embedded) Data() string { return e.data }
 
 // Connect opens a connection that does not leave the process. It ignores o.URL.
 func (e *Embedded) Connect(ctx context.Context, o ConnectOptions) (*nats.Conn, error) {
-	o.URL = e.server.Addr().String() // without a scheme, which could ask for TLS on a pipe
+	_, o.URL, _ = strings.Cut(e.URL(), "://") // without a scheme, which could ask for TLS on a pipe
 	return connect(ctx, o, nats.InProcessServer(e.server))
 }
 

@@ -3,10 +3,10 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"strings"
 	"time"
 
@@ -63,11 +63,12 @@ type Streams struct {
 type Settings struct {
 	Replicas  int
 	Retention time.Duration
+	Storage   profile.Storage
 }
 
 // SettingsOf picks the settings out of a configuration.
 func SettingsOf(config *profile.Config) Settings {
-	return Settings{Replicas: config.Replicas, Retention: config.Retention}
+	return Settings{Replicas: config.Replicas, Retention: config.Retention, Storage: config.Storage}
 }
 
 // shortestWindow is the least that a server accepts as a window for Nats-Msg-Id.
@@ -78,8 +79,9 @@ type definition struct {
 	config jetstream.StreamConfig
 }
 
+// definitions lists the streams, that of the tasks first and that of the intents last.
 func (s *Streams) definitions(settings Settings) []definition {
-	return []definition{
+	all := []definition{
 		{&s.Tasks, jetstream.StreamConfig{
 			// A KV bucket, made as a stream to set what the KV API will not. Direct reads stay off
 			// because a replica may be behind; history is 1 so that removing a value uncovers none.
@@ -109,6 +111,12 @@ func (s *Streams) definitions(settings Settings) []definition {
 			Retention: jetstream.WorkQueuePolicy, Duplicates: shortestWindow,
 		}},
 	}
+	for i := range all {
+		config := &all[i].config
+		config.Replicas, config.Storage, config.Duplicates = settings.Replicas, jetstream.FileStorage, cmp.Or(config.Duplicates, shortestWindow)
+		config.Discard = jetstream.DiscardNew // a full stream refuses, and never drops what it has acknowledged
+	}
+	return all
 }
 
 // OpenStreams opens the streams that a worker has set up. It fails with ErrNotSetUp if none has.
@@ -117,25 +125,8 @@ func OpenStreams(ctx context.Context, nc *nats.Conn) (*Streams, error) {
 		stream, err := js.Stream(ctx, want.Name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			return nil, ErrNotSetUp
-		}
-		return stream, err
-	})
-}
-
-// SetUpStreams creates the streams or brings them in line with the settings. Any number of workers
-// may call it at once. Limits that an operator has set on a stream's size are left as they are.
-func SetUpStreams(ctx context.Context, nc *nats.Conn, settings Settings) (*Streams, error) {
-	return eachStream(nc, settings, func(js jetstream.JetStream, want jetstream.StreamConfig) (stream jetstream.Stream, err error) {
-		want.Replicas, want.Storage = settings.Replicas, jetstream.FileStorage
-		want.Discard = jetstream.DiscardNew // a full stream refuses, and never drops what it has acknowledged
-		if want.Duplicates == 0 {
-			want.Duplicates = shortestWindow
-		}
-		// A worker that loses the race to create a stream can get one of several errors.
-		for try := range 5 {
-			if stream, err = setUp(ctx, js, want); err == nil || Sleep(ctx, time.Duration(try)*100*time.Millisecond) != nil {
-				break
-			}
+		} else if err == nil && restoring(stream) {
+			return nil, errRestoring
 		}
 		return stream, err
 	})
@@ -155,30 +146,6 @@ func eachStream(nc *nats.Conn, settings Settings, open func(jetstream.JetStream,
 		}
 	}
 	return s, nil
-}
-
-func setUp(ctx context.Context, js jetstream.JetStream, want jetstream.StreamConfig) (jetstream.Stream, error) {
-	stream, err := js.Stream(ctx, want.Name)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return js.CreateStream(ctx, want)
-	} else if err != nil {
-		return nil, err
-	}
-	have := stream.CachedInfo().Config
-	if have.Storage != want.Storage || have.Retention != want.Retention {
-		return nil, fmt.Errorf("it exists with %s storage and %s retention, and must have %s and %s: remove it, or use another account",
-			have.Storage, have.Retention, want.Storage, want.Retention)
-	}
-	next := have
-	next.Subjects, next.Replicas, next.MaxAge, next.Duplicates = want.Subjects, want.Replicas, want.MaxAge, want.Duplicates
-	next.Discard, next.AllowDirect, next.AllowRollup, next.AllowAtomicPublish = want.Discard, false, want.AllowRollup, want.AllowAtomicPublish
-	if want.MaxMsgsPerSubject > 0 {
-		next.MaxMsgsPerSubject = want.MaxMsgsPerSubject
-	}
-	if reflect.DeepEqual(next, have) {
-		return stream, nil
-	}
-	return js.UpdateStream(ctx, next)
 }
 
 // Sleep waits, and fails if the context ends first.

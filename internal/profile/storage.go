@@ -1,6 +1,49 @@
 package profile
 
-// Storage limits what NATS keeps.
-type Storage struct{}
+import (
+	"regexp"
+	"strconv"
+)
 
-func (l *loader) readStorage(n node) { n.fields() }
+// Storage limits what NATS keeps.
+type Storage struct {
+	// MaxSize is the most bytes that one copy of all streams may hold. Too little, and intents are
+	// refused until old tasks expire. Zero takes 16 GiB, or less where the server lacks the room.
+	MaxSize int64
+	// MaxBacklog is the most intents that may wait for their verdicts. Zero leaves it to MaxSize.
+	MaxBacklog int
+}
+
+// MinStorage is the least MaxSize: below it the largest intent would never fit.
+const MinStorage = 4 << 20
+
+const (
+	maxStorage = 1 << 50
+	maxBacklog = 1_000_000_000
+)
+
+var (
+	sizePattern = regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?) ?([MGT]i?B)$`)
+	sizeUnits   = map[string]float64{"MB": 1e6, "GB": 1e9, "TB": 1e12, "MiB": 1 << 20, "GiB": 1 << 30, "TiB": 1 << 40}
+)
+
+func (l *loader) readStorage(n node) {
+	f, s := n.fields("max_size", "max_backlog"), &l.config.Storage
+	setOnce(l, f["max_size"], &s.MaxSize, f["max_size"].storageSize())
+	setOnce(l, f["max_backlog"], &s.MaxBacklog, f["max_backlog"].count(0, maxBacklog))
+}
+
+func (n node) storageSize() int64 {
+	text, ok := n.text()
+	if !ok {
+		return 0
+	}
+	if parts := sizePattern.FindStringSubmatch(text); parts != nil {
+		number, _ := strconv.ParseFloat(parts[1], 64) // too many digits give infinity
+		if size := number * sizeUnits[parts[2]]; size >= MinStorage && size <= maxStorage {
+			return int64(size)
+		}
+	}
+	n.fail("%s is %.64q. Write a size from 4MiB to 1024TiB, such as 500MiB or 20GB.", n.key, text)
+	return 0
+}

@@ -1,4 +1,5 @@
-// Package retention removes finished tasks once they have been kept long enough.
+// Package retention keeps the store within bounds: it removes finished tasks once they have been kept
+// long enough, and has intents refused before the store is full.
 //
 // A time to live on the record would be simpler, and wrong: after a long outage it would forget a
 // task whose intent is still stored, and that intent would then be written a second time.
@@ -7,6 +8,7 @@ package retention
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -35,8 +37,11 @@ type Janitor struct {
 	cursor uint64
 }
 
-// Run makes passes until the context ends.
+// Run makes passes, and watches the store's size, until the context ends.
 func (j *Janitor) Run(ctx context.Context) {
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	watcher.Go(func() { j.watchSpace(ctx) })
 	for broker.Sleep(ctx, min(max(j.Retention/10, 100*time.Millisecond), time.Minute)) == nil {
 		if err := j.Pass(ctx); err != nil && ctx.Err() == nil && !errors.Is(err, task.ErrConflict) {
 			j.Log.Warn().Err(err).Msg("cannot remove finished tasks; trying again")
