@@ -20,6 +20,8 @@ type advice struct {
 	flag                        string
 	readLag, lateCommit, keyAge time.Duration
 	remedies                    map[string][]string
+	// cuts are the fields whose long text was cut.
+	cuts []FieldTrial
 	// writeLines are for the write block of an operation.
 	writeLines map[*form][]string
 }
@@ -157,10 +159,8 @@ func (p *Probe) compareLines() []string {
 		lines = append(lines, block(key(name), entry)...)
 	}
 	lines = block("compare", lines)
-	for _, t := range p.report.Fields {
-		if t.Text == lengthy && t.Outcome == Rewritten && !t.Absorbed {
-			lines = append(lines, report.Line(fmt.Sprintf("# Limit the length of %s with require: %s.", t.Field, t.Detail)))
-		}
+	for _, t := range p.advice.cuts {
+		lines = append(lines, report.Line(fmt.Sprintf("# Limit the length of %s with require: %s.", t.Field, t.Detail)))
 	}
 	return lines
 }

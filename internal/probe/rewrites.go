@@ -110,7 +110,7 @@ func (p *Probe) judge(q quirk, field string, x *send, v sight) FieldTrial {
 		}
 		return t
 	}
-	t.Outcome, t.Detail = Rewritten, p.shown(sent, x.mark)+" became "+p.shown(found, x.mark)
+	t.Outcome, t.Detail = Rewritten, p.change(sent, found, x.mark)
 	t.Absorbed = !slices.ContainsFunc(v.Comparison.Diff, func(d wire.Difference) bool { return d.Field == field })
 	stem := strings.TrimRight(foundText, ".…")
 	cut := stem != "" && strings.HasPrefix(sentText, stem) && len(stem) < len(strings.TrimSpace(sentText))
@@ -119,6 +119,9 @@ func (p *Probe) judge(q quirk, field string, x *send, v sight) FieldTrial {
 		t.Outcome, t.Detail, t.Absorbed = Unknown, "plain text is rewritten too", false
 	case cut && q.name == lengthy:
 		t.Detail = fmt.Sprintf("%d characters were cut to %d", utf8.RuneCountInString(sentText), utf8.RuneCountInString(foundText))
+		if !t.Absorbed {
+			p.advice.cuts = append(p.advice.cuts, t)
+		}
 	case !t.Absorbed && q.remedy != "" && equalizes(q.remedy, sent, found):
 		p.advice.normalize(field, q.remedy)
 	}
@@ -135,13 +138,27 @@ func equalizes(remedy string, sent, found any) bool {
 	return errA == nil && errB == nil && same(a, b)
 }
 
-// shown is the beginning of a value as JSON, without secrets, and with an ellipsis for the mark.
-func (p *Probe) shown(value any, mark string) string {
-	text := strings.Replace(p.create.target.Secrets.Redact(string(canon.Append(nil, value))), mark, "…", 1)
-	if runes := []rune(text); len(runes) > 60 {
-		return string(runes[:60]) + "…"
+// change shows both values as JSON, around the first place where they part. It leaves out secrets and the mark.
+func (p *Probe) change(sent, found any, mark string) string {
+	const before, size = 20, 40
+	spell := func(value any) []rune {
+		return []rune(strings.Replace(p.create.target.Secrets.Redact(string(canon.Append(nil, value))), mark, "…", 1))
 	}
-	return text
+	a, b := spell(sent), spell(found)
+	var shared int
+	for shared < min(len(a), len(b)) && a[shared] == b[shared] {
+		shared++
+	}
+	excerpt := func(text []rune) string {
+		if shared > before {
+			text = append([]rune("…"), text[shared-before:]...)
+		}
+		if len(text) > size {
+			return string(text[:size]) + "…"
+		}
+		return string(text)
+	}
+	return excerpt(a) + " became " + excerpt(b)
 }
 
 func (p *Probe) rewrites(ctx context.Context) Finding {

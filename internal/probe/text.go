@@ -75,7 +75,7 @@ func (r Report) Text() string {
 	for _, l := range r.Left {
 		if l.Why != why {
 			why = l.Why
-			out.WriteString(hanging("  Left, because ", why+":"))
+			out.WriteString(hanging("  Left: ", why+"."))
 		}
 		out.WriteString(hanging("    ", strings.TrimSpace(fmt.Sprintf("%s / %s, id %s, mark %s %s", l.Target, l.Operation, cmp.Or(l.ID, "unknown"), l.Mark, l.URL))))
 	}

@@ -13,7 +13,9 @@ import (
 	"github.com/writeproof/writeproof/test/rig"
 )
 
+// couchSettings avoids snappy, the default compression: conda-forge's build of it garbles some repetitive text.
 const couchSettings = `[couchdb]
+file_compression = deflate_6
 single_node = true
 database_dir = %[1]s/data
 view_index_dir = %[1]s/data

@@ -14,6 +14,7 @@ import (
 )
 
 func TestCouchDB(t *testing.T) {
+	t.Parallel()
 	c := startCouchDB(t)
 	underEachFault(t, "a document is written once", c.service, c.documentStory)
 	withoutFaults(t, "a document that has changed is left alone", c.service, c.staleStory)
@@ -21,6 +22,7 @@ func TestCouchDB(t *testing.T) {
 	withoutFaults(t, "of rivals one wins", rivals.service, rivals.rivalStory)
 	gone := c.newDatabase(t)
 	withoutFaults(t, "a missing database is named as the cause", gone.service, gone.noDatabaseStory)
+	t.Run("the probe on documents", c.probeStory)
 }
 
 type document struct {

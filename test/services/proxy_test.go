@@ -26,6 +26,8 @@ const (
 	lateRequest fault = "late request"
 	// badGateway delivers the request, and answers 502.
 	badGateway fault = "bad gateway"
+	// throttled answers 429 in place of delivering the request.
+	throttled fault = "throttled"
 )
 
 const lateBy = 700 * time.Millisecond
@@ -74,7 +76,7 @@ func (p *lossyProxy) writes() map[fault]int {
 	return maps.Clone(p.faults)
 }
 
-// holdReads loses every read, or stops doing so.
+// holdReads throttles every read, which uses up no attempt however long it lasts, or stops doing so.
 func (p *lossyProxy) holdReads(held bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -85,7 +87,10 @@ func (p *lossyProxy) choose(r *http.Request, body []byte) fault {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if r.Method == http.MethodGet {
-		if p.reads++; p.held || p.reads%5 == 0 {
+		if p.held {
+			return throttled
+		}
+		if p.reads++; p.reads%5 == 0 {
 			return lostRequest
 		}
 		return noFault
@@ -110,6 +115,10 @@ func (p *lossyProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	f := p.choose(r, body)
 	switch f {
+	case throttled:
+		w.Header().Set("Retry-After", "1")
+		w.WriteHeader(http.StatusTooManyRequests)
+		return
 	case lostRequest:
 		hangUp(w)
 		return

@@ -15,6 +15,7 @@ import (
 )
 
 func TestWordPress(t *testing.T) {
+	t.Parallel()
 	site := startWordPress(t)
 	underEachFault(t, "an admin's post is written once", site.admin, site.postStory)
 	underEachFault(t, "an author's post is written once", site.author, site.postStory)
