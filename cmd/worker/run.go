@@ -9,7 +9,9 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"os/signal"
 	"strconv"
+	"syscall"
 
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
@@ -42,8 +44,12 @@ func runCommand(g *globals) *cobra.Command {
 		Short: "Run a worker",
 		Long: `Run a worker. Without --nats it embeds a NATS server, on 127.0.0.1:4222.
 
-GET /readyz on --listen is 200 while intents are being taken. On SIGTERM or Ctrl-C the worker
-finishes and records the sends in flight, and exits 0; a second signal ends it at once.`,
+On --listen, GET /readyz is 200 while intents are being taken, /healthz while the process is
+alive, and /metrics is for Prometheus.
+
+SIGHUP reloads the configuration; a bad one leaves the old in force. A change to lease, retention,
+replicas, storage or tls needs a restart. On SIGTERM or Ctrl-C the worker finishes and records the
+sends in flight, and exits 0; a second signal ends it at once.`,
 		Example: `  worker run
   worker run --config targets/ --nats nats://nats.internal:4222 --creds worker.creds`,
 		Args: cobra.NoArgs,
@@ -89,6 +95,9 @@ func loadConfig(paths []string) (*profile.Config, error) {
 }
 
 func (r *runner) run(ctx context.Context, options broker.ConnectOptions, terminal io.Writer) error {
+	hangUp := make(chan os.Signal, 1)
+	signal.Notify(hangUp, syscall.SIGHUP)
+	defer signal.Stop(hangUp)
 	cfg, err := loadConfig(r.configs)
 	if err != nil {
 		return err
@@ -122,12 +131,18 @@ func (r *runner) run(ctx context.Context, options broker.ConnectOptions, termina
 	defer server.Close()
 	log.Info().Str("version", version()).Stringer("listen", listener.Addr()).Int("targets", len(cfg.Targets)).Msg("ready")
 
-	select {
-	case <-ctx.Done():
-		log.Info().Msg("finishing the sends in flight; a second signal stops at once")
-	case <-closed:
-		err = fmt.Errorf("NATS closed the connection for good: %w", cmp.Or(nc.LastError(), nats.ErrConnectionClosed))
-	case err = <-server.Failed:
+	for running := true; running; {
+		running = false
+		select {
+		case <-hangUp:
+			w.Reload(ctx, func() (*profile.Config, error) { return loadConfig(r.configs) })
+			running = true
+		case <-ctx.Done():
+			log.Info().Msg("finishing the sends in flight; a second signal stops at once")
+		case <-closed:
+			err = fmt.Errorf("NATS closed the connection for good: %w", cmp.Or(nc.LastError(), nats.ErrConnectionClosed))
+		case err = <-server.Failed:
+		}
 	}
 	w.Stop()
 	log.Info().Msg("stopped")

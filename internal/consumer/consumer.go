@@ -9,21 +9,20 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/broker"
 	"github.com/writeproof/writeproof/internal/driver"
+	"github.com/writeproof/writeproof/internal/telemetry"
 )
 
 // Config says what to consume.
 type Config struct {
 	Streams *broker.Streams
-	Driver  *driver.Driver
-	// Concurrency holds, for each target that has a profile, how many of its tasks may run at once.
-	Concurrency map[string]int
+	// Driver handles the messages of targets that no worker serves.
+	Driver *driver.Driver
 	// Repair sets the streams up again, after one has gone.
 	Repair func(context.Context) error
 	Log    zerolog.Logger
@@ -32,15 +31,16 @@ type Config struct {
 // Consumer is all of one worker's consuming.
 type Consumer struct {
 	Config
-	lanes   []*lane
-	serving []*nats.Subscription
 	// trouble logs what may come a thousand times a second, such as a full store.
 	trouble zerolog.Logger
+
+	mu    sync.Mutex
+	feeds map[string]*Feed
 
 	// pulling ends when no more messages should be taken, and working when those held must be dropped.
 	pulling, working         context.Context
 	stopPulling, stopWorking context.CancelFunc
-	loops, handlers, leases  sync.WaitGroup
+	loops                    sync.WaitGroup
 }
 
 // source is one of the two streams of work.
@@ -51,58 +51,37 @@ type source struct {
 	handle  func(context.Context, driver.Delivery) (driver.Result, error)
 }
 
-func (c *Consumer) sources() (intents, decisions source) {
-	return source{"intents", c.Streams.Intents, func(target string) string { return wire.IntentSubject("*", target) }, c.Driver.Intent},
-		source{"decisions", c.Streams.Decisions, broker.DecisionSubject, c.Driver.Decision}
+func (c *Consumer) sources(d *driver.Driver) (intents, decisions source) {
+	return source{"intents", c.Streams.Intents, func(target string) string { return wire.IntentSubject("*", target) }, d.Intent},
+		source{"decisions", c.Streams.Decisions, broker.DecisionSubject, d.Decision}
 }
 
 // consumerName is that of the durable consumer which all workers with the target's profile share.
 func (s source) consumerName(target string) string { return s.name + "-" + target }
 
-// Start sets up the targets' consumers and begins to take messages. The context bounds only the start.
-func Start(ctx context.Context, config Config) (*Consumer, error) {
-	c := &Consumer{Config: config, trouble: config.Log.Sample(&zerolog.BurstSampler{Burst: 5, Period: 5 * time.Second})}
+// New returns a consumer that takes no message before Start.
+func New(config Config) *Consumer {
+	c := &Consumer{Config: config, feeds: map[string]*Feed{}, trouble: config.Log.Sample(&zerolog.BurstSampler{Burst: 5, Period: 5 * time.Second})}
 	c.pulling, c.stopPulling = context.WithCancel(context.Background())
 	c.working, c.stopWorking = context.WithCancel(context.Background())
-	for target, concurrency := range c.Concurrency {
-		if err := c.addTarget(ctx, target, concurrency); err != nil {
-			c.Stop(0)
-			return nil, fmt.Errorf("target %s: %w", target, err)
-		}
-	}
-	for _, l := range c.lanes {
-		c.loops.Go(l.pull)
-	}
-	c.loops.Go(newSweeper(c).run)
-	c.leases.Go(c.keepLeases)
-	return c, nil
+	return c
 }
 
-func (c *Consumer) addTarget(ctx context.Context, target string, concurrency int) error {
-	serving, err := c.Streams.Conn.Subscribe(broker.ServesSubject(target), func(m *nats.Msg) { _ = m.Respond(nil) })
-	if err != nil {
-		return err
-	}
-	c.serving = append(c.serving, serving)
+// Start begins to answer for targets that nobody serves. The feeds come first, or their messages would be among those.
+func (c *Consumer) Start() { c.loops.Go(newSweeper(c).run) }
 
-	intents, decisions := c.sources()
-	running := newPlaces(concurrency)
-	for _, l := range []*lane{
-		newLane(c, intents, target, concurrency, running.wait),
-		newLane(c, decisions, target, 2*concurrency+spareDecisions, running.waitIfFew),
-	} {
-		if err := l.attach(ctx); err != nil {
-			return err
-		}
-		c.lanes = append(c.lanes, l)
-	}
-	return nil
+func (c *Consumer) serves(target string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.feeds[target] != nil
 }
 
-// Ready reports whether every target's intents are being taken.
+// Ready reports whether every target's intents are being taken, as far as flow control allows.
 func (c *Consumer) Ready() bool {
-	for _, l := range c.lanes {
-		if !l.attached.Load() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, f := range c.feeds {
+		if !f.intents.attached.Load() || !f.decisions.attached.Load() {
 			return false
 		}
 	}
@@ -115,22 +94,8 @@ func (c *Consumer) Stop(grace time.Duration) {
 	cutOff := time.AfterFunc(grace, c.stopWorking)
 	defer cutOff.Stop()
 	c.loops.Wait()
-	c.handlers.Wait()
 	c.stopWorking()
-	c.leases.Wait()
-	for _, serving := range c.serving {
-		_ = serving.Unsubscribe()
-	}
 	_ = c.Streams.Conn.FlushTimeout(time.Second) // the last naks hand their messages on at once
-}
-
-// keepLeases tells the server, three times a lease, that the messages in hand are being worked on.
-func (c *Consumer) keepLeases() {
-	for broker.Sleep(c.working, c.Driver.Lease/3) == nil {
-		for _, l := range c.lanes {
-			l.renew()
-		}
-	}
 }
 
 // errorPause is how long a message keeps its place after an error, so that a broken store is not
@@ -153,6 +118,6 @@ func (c *Consumer) deliver(s source, d driver.Delivery) (result driver.Result) {
 			result = driver.Result{Fate: driver.Defer, At: time.Now().Add(errorDelay)}
 		}
 	}()
-	result, err = s.handle(c.working, d)
+	result, err = s.handle(telemetry.Continue(c.working, d.Trace), d)
 	return result
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/writeproof/writeproof/internal/broker"
 	"github.com/writeproof/writeproof/internal/driver"
+	"github.com/writeproof/writeproof/internal/telemetry"
 )
 
 const (
@@ -19,17 +20,20 @@ const (
 	pullLife = 500 * time.Millisecond
 	// checkEvery is how often an idle lane makes sure that its consumer is still there.
 	checkEvery = 10 * time.Second
+	// rampPoll is how often a lane that is resuming asks whether it may take more.
+	rampPoll = 5 * time.Millisecond
 )
 
 // lane takes one target's messages from one stream. It pulls only as many as it has room for, so
 // that none waits in a buffer while its lease runs.
 type lane struct {
-	*Consumer
+	*Feed
 	source source
-	target string
 	enter  entrance
 	// room has a token for each message that the lane could take now.
 	room chan struct{}
+	// paced is true for intents. A decision is taken at once, whatever holds its target.
+	paced bool
 
 	attached   atomic.Bool
 	attachedAt time.Time
@@ -42,8 +46,8 @@ type lane struct {
 	held map[uint64]jetstream.Msg
 }
 
-func newLane(c *Consumer, s source, target string, room int, enter entrance) *lane {
-	l := &lane{Consumer: c, source: s, target: target, enter: enter, room: make(chan struct{}, room), held: map[uint64]jetstream.Msg{}}
+func newLane(f *Feed, s source, room int, enter entrance) *lane {
+	l := &lane{Feed: f, source: s, enter: enter, room: make(chan struct{}, room), held: map[uint64]jetstream.Msg{}}
 	l.giveRoom(room)
 	return l
 }
@@ -57,7 +61,7 @@ func (l *lane) attach(ctx context.Context) error {
 	}
 	want := jetstream.ConsumerConfig{
 		Durable: l.source.consumerName(l.target), FilterSubject: l.source.subject(l.target),
-		AckPolicy: jetstream.AckExplicitPolicy, AckWait: l.Driver.Lease,
+		AckPolicy: jetstream.AckExplicitPolicy, AckWait: l.driver.Lease,
 		// A task that waits keeps its message pending, and attempts are counted in its record.
 		MaxAckPending: -1, MaxDeliver: -1,
 	}
@@ -75,6 +79,9 @@ func (l *lane) attach(ctx context.Context) error {
 func (l *lane) pull() {
 	for {
 		n := l.takeRoom()
+		if n > 0 && l.paced {
+			n = l.pace(n)
+		}
 		if n == 0 {
 			return
 		}
@@ -82,6 +89,23 @@ func (l *lane) pull() {
 		l.giveRoom(n - taken)
 		if err != nil || l.Streams.Conn.Stats().Reconnects != l.reconnects || taken == 0 && time.Since(l.attachedAt) > checkEvery {
 			l.mend()
+		}
+	}
+}
+
+// pace keeps as much of the room as flow control allows. It returns 0 once pulling has stopped.
+func (l *lane) pace(room int) int {
+	for {
+		in := l.gate.Intake()
+		n := min(room, in.Batch, in.InHand-(cap(l.room)-len(l.room)-room))
+		if n < 1 {
+			in.Wait = rampPoll
+		}
+		if in.Wait > 0 && broker.Sleep(l.pulling, in.Wait) != nil {
+			return 0
+		} else if n > 0 {
+			l.giveRoom(room - n)
+			return n
 		}
 	}
 }
@@ -136,9 +160,9 @@ func (l *lane) fetch(n int) (taken int, err error) {
 		if err != nil || !l.hold(meta.Sequence.Stream, m) {
 			continue
 		}
-		d := driver.Delivery{Seq: meta.Sequence.Stream, StoredAt: meta.Timestamp, Data: m.Data()}
+		d := driver.Delivery{Seq: meta.Sequence.Stream, StoredAt: meta.Timestamp, Data: m.Data(), Trace: telemetry.TraceOf(m.Headers())}
 		d.Agent, d.Target = broker.Address(m.Subject())
-		d.Fresh = meta.NumDelivered == 1 && d.Seq > l.lastSeq && l.Streams.Conn.Stats().Reconnects == l.reconnects
+		d.Fresh = meta.NumDelivered == 1 && d.Seq > l.lastSeq && l.Streams.Conn.Stats().Reconnects == l.reconnects && !l.gate.HeldSince(d.StoredAt)
 		taken++
 		l.handlers.Go(func() { l.handle(m, d, meta.NumDelivered) })
 	}
@@ -191,6 +215,9 @@ func (l *lane) handle(m jetstream.Msg, d driver.Delivery, deliveries uint64) {
 		}
 	case driver.Defer:
 		delay := time.Until(result.At)
+		if !l.paced && l.gate.Limiting() {
+			delay = max(delay, later(deliveries)) // nothing else slows this lane
+		}
 		if l.pulling.Err() != nil {
 			delay = max(delay, pullLife) // or our own last pull would take it again
 		}

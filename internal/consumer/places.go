@@ -45,7 +45,12 @@ func (p *places) waitIfFew(ctx context.Context, deliveries uint64) (leave func()
 		defer func() { <-p.queued }()
 		return p.wait(ctx, deliveries)
 	default:
-		delay = time.Duration(min(max(deliveries, 1), 40)) * 250 * time.Millisecond
-		return nil, delay/2 + rand.N(delay)
+		return nil, later(deliveries)
 	}
+}
+
+// later spreads out the decisions that cannot go on yet.
+func later(deliveries uint64) time.Duration {
+	delay := time.Duration(min(max(deliveries, 1), 40)) * 250 * time.Millisecond
+	return delay/2 + rand.N(delay)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/broker"
 	"github.com/writeproof/writeproof/internal/driver"
+	"github.com/writeproof/writeproof/internal/telemetry"
 )
 
 const (
@@ -55,7 +56,7 @@ func (s *sweeper) pass(ctx context.Context) (removed bool, err error) {
 	cursors, unserved := map[string]uint64{}, map[string]time.Time{}
 	defer func() { s.cursors, s.unserved = cursors, unserved }()
 	orphaned := map[string]bool{}
-	intents, decisions := s.sources()
+	intents, decisions := s.sources(s.Driver)
 	for _, src := range []source{decisions, intents} {
 		// A handle of its own, because Info changes the handle that it is called on.
 		stream, err := s.Streams.JS.Stream(ctx, src.stream.CachedInfo().Config.Name)
@@ -88,7 +89,7 @@ func (s *sweeper) pass(ctx context.Context) (removed bool, err error) {
 // orphaned reports whether a target's messages are the sweeper's to answer. A target that has been
 // served before gets a lease of grace, in which its worker can restart.
 func (s *sweeper) orphaned(ctx context.Context, target string, unserved map[string]time.Time) bool {
-	if _, ours := s.Concurrency[target]; ours {
+	if s.serves(target) {
 		return false
 	} else if !wire.ValidName(target) {
 		return true
@@ -103,7 +104,7 @@ func (s *sweeper) orphaned(ctx context.Context, target string, unserved map[stri
 		since = time.Now()
 	}
 	unserved[target] = since
-	intents, _ := s.sources()
+	intents, _ := s.sources(s.Driver)
 	_, err := intents.stream.Consumer(ctx, intents.consumerName(target))
 	return errors.Is(err, jetstream.ErrConsumerNotFound) || err == nil && time.Since(since) > s.Driver.Lease
 }
@@ -124,17 +125,26 @@ func (s *sweeper) sweep(ctx context.Context, src source, subject string) (next u
 		if next = m.Sequence + 1; m.Subject != subject {
 			continue
 		}
-		d := driver.Delivery{Seq: m.Sequence, StoredAt: m.Time, Data: m.Data, Enter: func() (time.Time, bool) { return time.Time{}, true }}
-		d.Agent, d.Target = broker.Address(subject)
 		group.Go(func() error {
-			if s.deliver(src, d).Fate != driver.Ack {
-				return nil
-			}
-			err := broker.Remove(s.working, src.stream, d.Seq)
-			some.CompareAndSwap(false, err == nil)
+			result, err := s.answerInPlace(src, m)
+			some.CompareAndSwap(false, result.Fate == driver.Ack && err == nil)
 			return err
 		})
 	}
 	err = errors.Join(err, group.Wait())
 	return next, some.Load(), err
+}
+
+// answerInPlace handles a message that was read where it lies, and removes it in place of an ack.
+func (c *Consumer) answerInPlace(src source, m *broker.Message) (driver.Result, error) {
+	d := driver.Delivery{
+		Seq: m.Sequence, StoredAt: m.Time, Data: m.Data, Trace: telemetry.TraceOf(m.Header),
+		Enter: func() (time.Time, bool) { return time.Time{}, true },
+	}
+	d.Agent, d.Target = broker.Address(m.Subject)
+	result := c.deliver(src, d)
+	if result.Fate != driver.Ack {
+		return result, nil
+	}
+	return result, broker.Remove(c.working, src.stream, d.Seq)
 }

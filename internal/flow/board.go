@@ -174,7 +174,7 @@ func (b *Board) Resume(ctx context.Context, target string) error {
 // hurry starts the trials afresh, and reports whether the breaker is open.
 func (s *state) hurry() bool {
 	if s.Outage != nil {
-		s.Outage.Trials, s.Outage.NextTrial = 0, time.Now().UTC()
+		s.Outage.Trials, s.Outage.Costly, s.Outage.NextTrial = 0, 0, time.Now().UTC()
 	}
 	return s.Outage != nil
 }

@@ -40,8 +40,9 @@ type outage struct {
 	Cause string     `json:"cause"`
 	// Writes is true once a write has failed. A look that works then proves too little to close the breaker.
 	Writes bool `json:"writes,omitempty"`
-	// Trials counts the trials that have failed.
+	// Trials counts the trials that have failed, and Costly those that may have left a task for a person.
 	Trials    int       `json:"trials,omitempty"`
+	Costly    int       `json:"costly,omitempty"`
 	NextTrial time.Time `json:"next_trial"`
 	// TrialEnds is set while a trial runs, and is when its worker is given up on.
 	TrialEnds time.Time `json:"trial_ends,omitzero"`

@@ -1,9 +1,33 @@
 package profile
 
+import "time"
+
 // Breaker says when a target's work is held.
-type Breaker struct{}
+type Breaker struct {
+	// After is how many different tasks must fail in a row to open the breaker, or zero if it never
+	// opens. Too few, and bad tasks hold up good ones; too many, and an outage leaves that many dead
+	// letters. Default 8.
+	After int
+	// MaxWait is the longest time between trials. Too short pesters a target that is down; too long
+	// delays recovery. Zero stands for the default, which TrialWait gives.
+	MaxWait time.Duration
+}
+
+// TrialWait is the time to the next trial after that many have failed. It doubles from retry.backoff
+// up to breaker.max_wait, whose default is retry.max_backoff or 30s, whichever is less.
+func (t *Target) TrialWait(failed int) time.Duration {
+	retry := t.Retry
+	if retry.MaxBackoff = min(retry.MaxBackoff, 30*time.Second); t.Breaker.MaxWait > 0 {
+		retry.MaxBackoff = t.Breaker.MaxWait
+	}
+	return retry.Delay(failed + 1)
+}
 
 func readBreaker(n node) Breaker {
-	n.fields()
-	return Breaker{}
+	f := n.fields("enabled", "after", "max_wait")
+	b := Breaker{After: f["after"].count(8, 1000), MaxWait: f["max_wait"].duration(0, time.Millisecond)}
+	if !f["enabled"].flag(true) {
+		b.After = 0
+	}
+	return b
 }

@@ -32,9 +32,10 @@ type Chain struct {
 	Sleep func(context.Context, time.Duration) error
 	// Stopping reports that the worker is shutting down, and should claim no more sends.
 	Stopping func() bool
-	// Pace is asked before each claim, and may hold the caller until it is the write's turn. If it
-	// returns a time, nothing is sent and the task goes on then, with no attempt used.
-	Pace func(ctx context.Context, target string) (comeBack time.Time, err error)
+	// Flow begins a turn at a task.
+	Flow func(t *task.Task) Turn
+	// Standby makes a chain for the backlog of a target that is held. It makes no request.
+	Standby bool
 }
 
 // run is one worker's turn at one task.
@@ -44,6 +45,7 @@ type run struct {
 	t    *task.Task
 	op   Operation
 	plan Plan
+	turn Turn
 	lock task.Lock
 	// resume, once set, ends the turn: the task goes on at that time.
 	resume time.Time
@@ -53,6 +55,11 @@ type run struct {
 // which a task that waits should be run again. After an error the task must be loaded anew.
 func (c *Chain) Run(ctx context.Context, t *task.Task, op Operation) (resume time.Time, err error) {
 	r := &run{Chain: c, ctx: ctx, t: t, op: op, plan: op.Plan()}
+	if c.Standby {
+		return r.standBy()
+	}
+	r.turn = c.Flow(t)
+	defer r.turn.End(ctx)
 	for t.Status.Active() && r.resume.IsZero() {
 		if err := r.step(); err != nil {
 			return time.Time{}, err
@@ -65,6 +72,9 @@ func (c *Chain) Run(ctx context.Context, t *task.Task, op Operation) (resume tim
 // its profile now finds it invalid.
 func (c *Chain) Strand(ctx context.Context, t *task.Task, reason wire.Reason, cause string) (resume time.Time, err error) {
 	r := &run{Chain: c, ctx: ctx, t: t}
+	if c.Standby {
+		return r.standBy() // the profile may be mended before the hold ends
+	}
 	if reason == wire.InvalidIntent && t.Vouch == nil && !t.MayHaveWritten() {
 		r.invalid(cause)
 	} else {
@@ -74,12 +84,10 @@ func (c *Chain) Strand(ctx context.Context, t *task.Task, reason wire.Reason, ca
 }
 
 func (r *run) step() error {
+	r.excuseUnauthorized()
+	r.spare()
 	phase := r.t.Phase()
-	if phase == task.Unwritten && r.t.Intent.ExpiredAt(r.Now()) {
-		r.t.Rest(wire.Rejected, wire.Expired, "The intent expired before it could be written. Nothing was changed.")
-		return nil
-	}
-	if r.waitUntil(r.t.NotBefore) {
+	if phase == task.Unwritten && r.expire() || r.waitUntil(r.t.NotBefore) {
 		return nil
 	}
 	switch phase {
@@ -96,17 +104,28 @@ func (r *run) step() error {
 	}
 }
 
+// expire ends a task that has changed nothing if its time has passed, and reports whether it did.
+func (r *run) expire() bool {
+	expired := r.t.Intent.ExpiredAt(r.Now())
+	if expired {
+		r.t.Rest(wire.Rejected, wire.Expired, "The intent expired before it could be written. Nothing was changed.")
+	}
+	return expired
+}
+
 // write takes a task that has changed nothing up to its send. Each check either lets it pass, or
 // puts it to rest or to wait.
 func (r *run) write() error {
 	for _, check := range []func() error{
 		r.checkAttempts,
 		r.checkApproval, // strategy 6: may this happen?
+		func() error { return r.ask(Preparing) },
 		r.takeLock,
 		r.checkSuperseded,
 		r.checkAbsent,  // strategy 2: is it there already?
 		r.checkVersion, // strategy 4: has someone changed it meanwhile?
 		r.readBaseline,
+		r.scout,
 	} {
 		if err := check(); err != nil || !r.goesOn() {
 			return err

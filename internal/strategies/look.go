@@ -64,10 +64,10 @@ func (r *run) trace() (sight, error) {
 
 func (r *run) read(id string) (sight, error) {
 	s := sight{looked: true, began: r.Now()}
-	if err := r.admit(); err != nil {
+	f, err := r.fetch(r.op.Read, id)
+	if err != nil || !r.goesOn() {
 		return s, err
 	}
-	f := r.op.Read(r.ctx, r.known(id))
 	if f.Failure != nil {
 		return s, r.lookFailed("read", *f.Failure)
 	}
@@ -80,10 +80,10 @@ func (r *run) read(id string) (sight, error) {
 // lookup runs the lookup alone, and passes over what a person has said is not this write.
 func (r *run) lookup() (sight, error) {
 	s := sight{looked: true, searched: true, began: r.Now()}
-	if err := r.admit(); err != nil {
+	f, err := r.fetch(r.op.Lookup, r.plan.ID)
+	if err != nil || !r.goesOn() {
 		return s, err
 	}
-	f := r.op.Lookup(r.ctx, r.known(r.plan.ID))
 	if f.Failure != nil {
 		return s, r.lookFailed("lookup", *f.Failure)
 	}
@@ -142,15 +142,21 @@ func (r *run) lookFailed(step string, failure task.Answer) error {
 	}
 	now := r.Now()
 	r.t.Note(wire.Evidence{At: now, Step: step, Outcome: "failed", HTTPStatus: failure.HTTPStatus, Detail: failure.Detail})
+	failures := r.t.LookFailures
 	r.t.LookFailed(failure)
 	attempts := r.plan.Retry.Attempts
 	if r.t.Vouch != nil {
 		attempts = min(attempts, vouchedLooks)
 	}
+	last := failure.Class == task.Unauthorized || r.t.LookFailures >= attempts
 	switch {
+	case r.t.Vouch == nil && (r.turn.Holding() || last && r.turn.Excuses(r.ctx)):
+		r.t.LookFailures = failures
+		r.t.Postpone(now.Add(cmp.Or(failure.RetryAfter, r.plan.Retry.Backoff)))
+		r.resumeAt(r.t.NotBefore)
 	case failure.Class == task.Unauthorized:
 		r.giveUp(wire.Unauthorized, fmt.Sprintf("the target refused our credentials for the %s with HTTP %d", step, failure.HTTPStatus))
-	case r.t.LookFailures >= attempts:
+	case last:
 		r.giveUp(wire.AttemptsExhausted, fmt.Sprintf("the %s keeps failing (%s)", step, failure.Detail))
 	default:
 		r.t.Postpone(now.Add(cmp.Or(failure.RetryAfter, r.plan.Retry.Delay(r.t.LookFailures))))

@@ -94,10 +94,11 @@ func (r *run) readBaseline() error {
 	if r.plan.Kind != task.Update || !r.plan.Guarantees.Settles || r.t.Intent.IfMatch != "" || !r.canRead(r.plan.ID) {
 		return nil
 	}
-	if err := r.admit(); err != nil {
+	f, err := r.fetch(r.op.Read, r.plan.ID)
+	if err != nil || !r.goesOn() {
 		return err
 	}
-	if f := r.op.Read(r.ctx, r.known(r.plan.ID)); f.Failure == nil {
+	if f.Failure == nil {
 		r.t.Baseline = baseline(sight{looked: true, items: f.Items})
 	}
 	return r.ctx.Err()

@@ -32,7 +32,7 @@ func (r *run) admit() error {
 }
 
 func (r *run) send() error {
-	if err := r.awaitTurn(); err != nil || !r.goesOn() {
+	if err := r.ask(Sending); err != nil || !r.goesOn() {
 		return err
 	}
 	if now := r.Now(); !r.t.Intent.ExpiredAt(now) {
@@ -46,7 +46,7 @@ func (r *run) resend() error {
 	if r.waitUntil(r.t.LastSend().AnsweredAt.Add(r.plan.Retry.Delay(r.t.Attempts))) {
 		return nil
 	}
-	if err := r.awaitTurn(); err != nil || !r.goesOn() {
+	if err := r.ask(Sending); err != nil || !r.goesOn() {
 		return err
 	}
 	now := r.Now()
@@ -73,6 +73,7 @@ func (r *run) sendAt(now time.Time) error {
 	if answer.Class == task.Refused {
 		answer = r.checkRefusal(answer)
 	}
+	r.turn.Heard(r.ctx, Sending, answer)
 	return r.record(claim.N, answer)
 }
 
@@ -81,7 +82,16 @@ func (r *run) sendAt(now time.Time) error {
 // record and this turn ends with task.ErrConflict.
 func (r *run) record(n int, answer task.Answer) error {
 	at := r.Now()
-	r.t.Record(n, answer, r.plan.Retry, at)
+	// Record itself gives back the attempt of a send that was told to wait.
+	free := r.turn.Holding() && (answer.Class == task.Unknown ||
+		answer.RetryAfter == 0 && (answer.Class == task.Unsent || answer.Class == task.Throttled))
+	enter := func(t *task.Task) bool {
+		if free {
+			t.Attempts = max(0, t.Attempts-1)
+		}
+		return t.Record(n, answer, r.plan.Retry, at)
+	}
+	enter(r.t)
 	stored := r.t.Stored
 	err := r.save()
 	if err == nil {
@@ -99,7 +109,7 @@ func (r *run) record(n int, answer task.Answer) error {
 		} else if err != nil {
 			continue
 		}
-		if newer.ID != r.t.ID || !newer.Record(n, answer, r.plan.Retry, at) {
+		if newer.ID != r.t.ID || !enter(newer) {
 			return task.ErrConflict
 		}
 		moved := newer.Stored != stored

@@ -55,18 +55,6 @@ func (r *run) mayBeLag(s sight) bool {
 	return r.lookAgain(s, since, since.Add(r.plan.ReadWait))
 }
 
-// awaitTurn ends the turn if the target's pace, or a shutdown, allows no send now.
-func (r *run) awaitTurn() error {
-	comeBack, err := r.Pace(r.ctx, r.t.Target)
-	switch {
-	case !comeBack.IsZero():
-		r.resumeAt(comeBack)
-	case r.Stopping():
-		r.resumeAt(r.Now())
-	}
-	return err
-}
-
 func latest(a, b time.Time) time.Time {
 	if a.After(b) {
 		return a

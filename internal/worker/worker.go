@@ -3,26 +3,27 @@ package worker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/broker"
 	"github.com/writeproof/writeproof/internal/consumer"
 	"github.com/writeproof/writeproof/internal/driver"
+	"github.com/writeproof/writeproof/internal/flow"
 	"github.com/writeproof/writeproof/internal/intent"
 	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/profile"
 	"github.com/writeproof/writeproof/internal/retention"
 	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/target"
-	"github.com/writeproof/writeproof/internal/task"
+	"github.com/writeproof/writeproof/internal/telemetry"
 	"github.com/writeproof/writeproof/internal/verdicts"
 )
 
@@ -34,11 +35,18 @@ const minPayload = 1 << 20
 
 // Worker is one running worker.
 type Worker struct {
-	config    *profile.Config
-	targets   map[string]*target.Client
+	inForce atomic.Pointer[setup]
+	// driver is what each target's own is made from.
+	driver    driver.Driver
+	flow      *flow.Control
+	telemetry *telemetry.Telemetry
 	consumer  *consumer.Consumer
 	responder *verdicts.Responder
-	grace     time.Duration
+	log       zerolog.Logger
+
+	// changing is held during a reload and the stop, and guards grace.
+	changing sync.Mutex
+	grace    time.Duration
 
 	stopping    atomic.Bool
 	stopJanitor context.CancelFunc
@@ -55,36 +63,35 @@ func Start(ctx context.Context, nc *nats.Conn, config *profile.Config, log zerol
 	if err != nil {
 		return nil, err
 	}
-	w := &Worker{config: config, targets: map[string]*target.Client{}, grace: recordingTime}
-	concurrency := map[string]int{}
-	for name, t := range config.Targets {
-		w.targets[name], concurrency[name] = target.New(t), t.Concurrency
-		w.grace = max(w.grace, t.Timeout+recordingTime)
-	}
-	store, outbox := kv.New(streams), verdicts.NewOutbox(streams)
-
-	if w.responder, err = verdicts.Respond(nc, store, w.bind); err != nil {
-		w.closeTargets()
+	w := &Worker{log: log, grace: recordingTime}
+	w.inForce.Store(&setup{config: config})
+	if w.flow, err = flow.Start(ctx, streams, config.Replicas, log); err != nil {
 		return nil, err
 	}
-	w.consumer, err = consumer.Start(ctx, consumer.Config{
-		Streams: streams, Concurrency: concurrency, Log: log,
-		Driver: &driver.Driver{
-			Chain: strategies.Chain{Store: store, Now: now, Sleep: broker.Sleep, Stopping: w.stopping.Load,
-				Pace: func(context.Context, string) (time.Time, error) { return time.Time{}, nil }},
-			Follow: func(ctx context.Context, _ *task.Task) (context.Context, func(error)) { return ctx, func(error) {} },
-			Outbox: outbox, Bind: w.bind, Lease: config.Lease, Retention: config.Retention, Log: log,
-		},
+	w.telemetry = telemetry.Start(ctx, log)
+	w.telemetry.Registry.MustRegister(telemetry.Gauges{Streams: streams, Board: w.flow.Board(), Ready: w.Ready})
+
+	store, outbox := kv.New(streams), verdicts.NewOutbox(streams)
+	w.driver = driver.Driver{
+		Chain:  strategies.Chain{Store: store, Now: now, Sleep: broker.Sleep, Stopping: w.stopping.Load},
+		Outbox: w.telemetry.Outbox(outbox), Bind: unknownTarget, Follow: w.telemetry.Follow,
+		Lease: config.Lease, Retention: config.Retention, Log: log,
+	}
+	w.consumer = consumer.New(consumer.Config{
+		Streams: streams, Driver: &w.driver, Log: log,
 		Repair: func(ctx context.Context) error {
 			_, err := broker.SetUpStreams(ctx, nc, settings)
 			return err
 		},
 	})
+	if err = w.apply(ctx, config); err == nil {
+		w.responder, err = verdicts.Respond(nc, store, w.bind)
+	}
 	if err != nil {
-		w.responder.Stop()
-		w.closeTargets()
+		w.stopWork()
 		return nil, err
 	}
+	w.consumer.Start()
 
 	janitor := &retention.Janitor{Streams: streams, Store: store, Outbox: outbox, Retention: config.Retention, Log: log}
 	cleaning, stop := context.WithCancel(context.Background())
@@ -98,13 +105,21 @@ func Start(ctx context.Context, nc *nats.Conn, config *profile.Config, log zerol
 func now() time.Time { return time.Now().UTC() }
 
 // Config is the configuration in force.
-func (w *Worker) Config() *profile.Config { return w.config }
+func (w *Worker) Config() *profile.Config { return w.inForce.Load().config }
 
 // Target is the client for a target of the configuration in force, or nil.
-func (w *Worker) Target(name string) *target.Client { return w.targets[name] }
+func (w *Worker) Target(name string) *target.Client {
+	if s := w.inForce.Load().targets[name]; s != nil {
+		return s.client.Load()
+	}
+	return nil
+}
 
 // Ready reports whether intents are being taken.
 func (w *Worker) Ready() bool { return w.consumer.Ready() }
+
+// Metrics gives the worker's metrics.
+func (w *Worker) Metrics() prometheus.Gatherer { return w.telemetry.Registry }
 
 // Stop claims no more sends, finishes and records those in flight, and returns.
 func (w *Worker) Stop() {
@@ -112,29 +127,29 @@ func (w *Worker) Stop() {
 		return
 	}
 	w.stopJanitor()
-	w.consumer.Stop(w.grace)
+	w.stopWork()
 	w.responder.Stop()
 	w.janitor.Wait()
-	w.closeTargets()
 }
 
-func (w *Worker) closeTargets() {
-	for _, client := range w.targets {
-		client.Close()
+func (w *Worker) stopWork() {
+	w.changing.Lock()
+	defer w.changing.Unlock()
+	w.flow.Stop()
+	w.consumer.Stop(w.grace)
+	for _, s := range w.inForce.Load().targets {
+		s.client.Load().Close()
 	}
+	w.telemetry.Stop()
 }
 
 func (w *Worker) bind(agent, name string, in *intent.Intent, fingerprint string) (strategies.Operation, *driver.Unbound) {
-	client, ok := w.targets[name]
-	if !ok {
-		return nil, &driver.Unbound{Reason: wire.UnknownTarget, Cause: "no worker has a profile for the target " + name}
+	if s := w.inForce.Load().targets[name]; s != nil {
+		return s.bind(agent, name, in, fingerprint)
 	}
-	write, err := client.Bind(agent, in, fingerprint)
-	switch {
-	case errors.Is(err, target.ErrUnknownOperation):
-		return nil, &driver.Unbound{Reason: wire.UnknownOperation, Cause: fmt.Sprintf("%.1000v", err)}
-	case err != nil:
-		return nil, &driver.Unbound{Reason: wire.InvalidIntent, Cause: fmt.Sprintf("%.1000v", err)}
-	}
-	return write, nil
+	return unknownTarget(agent, name, in, fingerprint)
+}
+
+func unknownTarget(_, name string, _ *intent.Intent, _ string) (strategies.Operation, *driver.Unbound) {
+	return nil, &driver.Unbound{Reason: wire.UnknownTarget, Cause: "no worker has a profile for the target " + name}
 }

@@ -1,0 +1,89 @@
+package consumer
+
+import (
+	"context"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/writeproof/writeproof/internal/broker"
+	"github.com/writeproof/writeproof/internal/driver"
+	"github.com/writeproof/writeproof/internal/flow"
+)
+
+// Feed takes one target's intents and decisions.
+type Feed struct {
+	*Consumer
+	target      string
+	concurrency int
+	gate        *flow.Gate
+	driver      *driver.Driver
+
+	intents, decisions *lane
+	serving            *nats.Subscription
+	// pulling ends with the consumer's, or when this feed alone is stopped.
+	pulling     context.Context
+	stopPulling context.CancelFunc
+	handlers    sync.WaitGroup
+}
+
+// Feed sets up a target's consumers. The result must be started or stopped. The context bounds only the setting up.
+func (c *Consumer) Feed(ctx context.Context, target string, concurrency int, gate *flow.Gate, d *driver.Driver) (_ *Feed, err error) {
+	f := &Feed{Consumer: c, target: target, concurrency: concurrency, gate: gate, driver: d}
+	intents, decisions := c.sources(d)
+	running := newPlaces(concurrency)
+	f.intents = newLane(f, intents, concurrency, running.wait)
+	f.decisions = newLane(f, decisions, 2*concurrency+spareDecisions, running.waitIfFew)
+	f.intents.paced = true
+
+	if f.serving, err = c.Streams.Conn.Subscribe(broker.ServesSubject(target), func(m *nats.Msg) { _ = m.Respond(nil) }); err != nil {
+		return nil, err
+	}
+	f.pulling, f.stopPulling = context.WithCancel(c.pulling)
+	for _, l := range []*lane{f.intents, f.decisions} {
+		if err := l.attach(ctx); err != nil {
+			f.Stop()
+			return nil, err
+		}
+	}
+	return f, nil
+}
+
+// Start begins to take messages.
+func (f *Feed) Start() {
+	f.mu.Lock()
+	f.feeds[f.target] = f
+	f.mu.Unlock()
+
+	leasing, stopLeasing := context.WithCancel(f.working)
+	f.loops.Go(func() { f.keepLeases(leasing) })
+	f.loops.Go(func() {
+		defer stopLeasing()
+		var pulls sync.WaitGroup
+		pulls.Go(f.intents.pull)
+		pulls.Go(f.decisions.pull)
+		pulls.Go(newStandby(f).run)
+		pulls.Wait()
+		f.handlers.Wait()
+		f.Stop()
+	})
+}
+
+// Stop takes no more messages. It does not wait for those in hand, which go on to their end.
+func (f *Feed) Stop() {
+	f.stopPulling()
+	_ = f.serving.Unsubscribe()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.feeds[f.target] == f {
+		delete(f.feeds, f.target)
+	}
+}
+
+// keepLeases tells the server, three times a lease, that the messages in hand are being worked on.
+func (f *Feed) keepLeases(ctx context.Context) {
+	for broker.Sleep(ctx, f.driver.Lease/3) == nil {
+		f.intents.renew()
+		f.decisions.renew()
+	}
+}

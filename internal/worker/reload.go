@@ -1,0 +1,128 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/writeproof/writeproof/internal/consumer"
+	"github.com/writeproof/writeproof/internal/profile"
+	"github.com/writeproof/writeproof/internal/target"
+)
+
+// setup is a configuration in force. A reload replaces it whole.
+type setup struct {
+	config  *profile.Config
+	targets map[string]*served
+}
+
+// Reload puts in force what load gives, or else nothing. A task at work finishes its turn under the
+// profile that it began with. The outcome goes to the log and the metrics.
+func (w *Worker) Reload(ctx context.Context, load func() (*profile.Config, error)) {
+	w.changing.Lock()
+	defer w.changing.Unlock()
+	config, err := load()
+	var kept []string
+	switch {
+	case err != nil:
+	case w.stopping.Load():
+		err = errors.New("the worker is stopping")
+	case len(config.Targets) == 0 && len(w.Config().Targets) > 0:
+		// An editor or a deploy may have the file empty for a moment.
+		err = errors.New("it has no targets, so every intent would become a dead letter; if that is meant, restart the worker")
+	default:
+		kept = keepFixed(config, w.Config())
+		err = w.apply(ctx, config)
+	}
+	if err != nil {
+		w.telemetry.Reloaded.Set(0)
+		w.log.Error().Err(err).Msg("the configuration was not reloaded, and the old one stays in force")
+		return
+	}
+	if len(kept) > 0 {
+		w.log.Warn().Strs("settings", kept).Msg("these settings keep their old values until the worker is restarted")
+	}
+	w.telemetry.Reloaded.Set(1)
+	w.log.Info().Int("targets", len(config.Targets)).Msg("configuration reloaded")
+}
+
+// keepFixed gives the settings that streams, consumers and the listener were made with their old
+// values back, and names those that differed.
+func keepFixed(next, old *profile.Config) (kept []string) {
+	keep(&kept, "lease", &next.Lease, old.Lease)
+	keep(&kept, "retention", &next.Retention, old.Retention)
+	keep(&kept, "replicas", &next.Replicas, old.Replicas)
+	keep(&kept, "storage", &next.Storage, old.Storage)
+	keep(&kept, "tls", &next.Doors.TLS, old.Doors.TLS)
+	return kept
+}
+
+func keep[T any](kept *[]string, name string, next *T, old T) {
+	if !reflect.DeepEqual(*next, old) {
+		*kept, *next = append(*kept, name), old
+	}
+}
+
+// apply first does all that can fail, and only then changes anything.
+func (w *Worker) apply(ctx context.Context, config *profile.Config) error {
+	old, next := w.inForce.Load(), &setup{config, map[string]*served{}}
+	feeds := map[string]*consumer.Feed{}
+	for name, t := range config.Targets {
+		if err := w.prepare(ctx, t, old, next, feeds); err != nil {
+			for _, feed := range feeds {
+				feed.Stop()
+			}
+			for name := range config.Targets {
+				if old.targets[name] == nil {
+					w.flow.Forget(name)
+				}
+			}
+			return fmt.Errorf("target %s: %w", name, err)
+		}
+	}
+
+	for name, s := range next.targets {
+		t := config.Targets[name]
+		w.grace = max(w.grace, t.Timeout+recordingTime)
+		if before := s.client.Swap(target.New(t)); before != nil {
+			before.Close()
+		}
+		s.gate.Configure(ctx, t)
+	}
+	w.inForce.Store(next)
+	for name, feed := range feeds {
+		s := next.targets[name]
+		if feed.Start(); s.feed != nil {
+			s.feed.Stop()
+		}
+		s.feed = feed
+	}
+	for name, s := range old.targets {
+		if next.targets[name] == nil {
+			s.feed.Stop()
+			s.client.Load().Close()
+			w.flow.Forget(name)
+		}
+	}
+	return nil
+}
+
+// prepare enters a target in the next setup, and makes a feed for it unless its old one will do.
+func (w *Worker) prepare(ctx context.Context, t *profile.Target, old, next *setup, feeds map[string]*consumer.Feed) (err error) {
+	s, known := old.targets[t.Name]
+	if !known {
+		if s, err = w.serve(ctx, t); err != nil {
+			return err
+		}
+	}
+	next.targets[t.Name] = s
+	if known && old.config.Targets[t.Name].Concurrency == t.Concurrency {
+		return nil
+	}
+	feed, err := w.consumer.Feed(ctx, t.Name, t.Concurrency, s.gate, &s.driver)
+	if err == nil {
+		feeds[t.Name] = feed
+	}
+	return err
+}

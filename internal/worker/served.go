@@ -1,0 +1,56 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/consumer"
+	"github.com/writeproof/writeproof/internal/driver"
+	"github.com/writeproof/writeproof/internal/flow"
+	"github.com/writeproof/writeproof/internal/intent"
+	"github.com/writeproof/writeproof/internal/profile"
+	"github.com/writeproof/writeproof/internal/strategies"
+	"github.com/writeproof/writeproof/internal/target"
+	"github.com/writeproof/writeproof/internal/task"
+	"github.com/writeproof/writeproof/internal/telemetry"
+)
+
+// served is a target that this worker has a profile for. It lasts across reloads, and keeps its last
+// client when it is removed, so that the messages in hand end as they began.
+type served struct {
+	client   atomic.Pointer[target.Client]
+	gate     *flow.Gate
+	measures *telemetry.Target
+	driver   driver.Driver
+	feed     *consumer.Feed
+}
+
+func (w *Worker) serve(ctx context.Context, t *profile.Target) (*served, error) {
+	gate, err := w.flow.Gate(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+	s := &served{gate: gate, measures: w.telemetry.Target(t.Name), driver: w.driver}
+	s.driver.Bind, s.driver.Flow = s.bind, gate.Turn
+	s.driver.Follow = func(ctx context.Context, t *task.Task) (context.Context, func(error)) {
+		if gate.HeldAt(now()) { // a held task has many turns in which nothing happens
+			return telemetry.Continue(ctx, t.Trace), func(error) {}
+		}
+		return w.telemetry.Follow(ctx, t)
+	}
+	return s, nil
+}
+
+func (s *served) bind(agent, _ string, in *intent.Intent, fingerprint string) (strategies.Operation, *driver.Unbound) {
+	write, err := s.client.Load().Bind(agent, in, fingerprint)
+	switch {
+	case errors.Is(err, target.ErrUnknownOperation):
+		return nil, &driver.Unbound{Reason: wire.UnknownOperation, Cause: fmt.Sprintf("%.1000v", err)}
+	case err != nil:
+		return nil, &driver.Unbound{Reason: wire.InvalidIntent, Cause: fmt.Sprintf("%.1000v", err)}
+	}
+	return s.measures.Measure(write, in.Operation), nil
+}
