@@ -127,15 +127,18 @@ func (c *Catalog) ownEdition() edition {
 
 // beat tells the others of this worker, and forgets those that have gone silent.
 func (c *Catalog) beat() {
-	if !c.nc.IsConnected() {
-		return // the silence is ours, not theirs
+	connected := c.nc.IsConnected()
+	if connected {
+		data, _ := json.Marshal(beat{Worker: c.id, Since: c.ownEdition().since}) // it always encodes
+		_ = c.nc.Publish(beatSubject, data)                                      // the next one makes up for it
 	}
-	data, _ := json.Marshal(beat{Worker: c.id, Since: c.ownEdition().since}) // it always encodes
-	_ = c.nc.Publish(beatSubject, data)                                      // the next one makes up for it
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for id, e := range c.others {
-		if time.Since(e.heard) > forgetAfter {
+		if !connected { // the silence is ours, not theirs
+			e.heard = time.Now()
+			c.others[id] = e
+		} else if time.Since(e.heard) > forgetAfter {
 			delete(c.others, id)
 		}
 	}

@@ -1,0 +1,118 @@
+package doors_test
+
+import (
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/writeproof/writeproof/client"
+	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/sandbox"
+	"github.com/writeproof/writeproof/test/rig"
+)
+
+// accounts keeps the agent in an account of its own, where a request gets one reply.
+const accounts = `accounts {
+  WORKERS {
+    jetstream: enabled
+    users: [{user: worker, password: worker}]
+    exports: [{service: "writeproof.intents.writer.*"}, {service: writeproof.status.writer}, {service: writeproof.operations.writer}]
+  }
+  AGENTS {
+    users: [{user: writer, password: writer, permissions: {
+      publish: ["writeproof.intents.writer.*", writeproof.status.writer, writeproof.operations.writer]
+      subscribe: "_INBOX.>"
+    }}]
+    imports: [
+      {service: {account: WORKERS, subject: "writeproof.intents.writer.*"}}
+      {service: {account: WORKERS, subject: writeproof.status.writer}}
+      {service: {account: WORKERS, subject: writeproof.operations.writer}}
+    ]
+  }
+}`
+
+func TestAgentsOwnPermissionsReachTheToolsOfEveryWorker(t *testing.T) {
+	t.Parallel()
+	var options server.Options
+	check(t, options.ProcessConfigString(accounts))
+	options.Port, options.StoreDir = server.RANDOM_PORT, t.TempDir()
+	address := startNATS(t, options).Addr().String()
+	s := sceneOn(t, rig.Attach(t, "nats://worker:worker@"+address))
+	h := s.mcpOverStdio("--nats", "nats://writer:writer@"+address)
+	want(t, h.call("blog_create_post", hello).verdict(), wire.Confirmed, wire.Written)
+
+	wiki := startBlog(t)
+	s.Start(rig.Setup{Config: []string{sandbox.Profile{}.YAML("wiki", wiki.URL)}})
+	s.Until("both workers to know all", func() bool {
+		for range 10 { // either may answer
+			if tools := h.tools(); tools["wiki_create_post"] == nil || tools["blog_note"] == nil {
+				return false
+			}
+		}
+		return true
+	})
+	want(t, h.call("wiki_create_post", `{"key": "w", "body": {"title": "Hello"}}`).verdict(), wire.Confirmed, wire.Written)
+	if listed := s.get("vera", "/v1/operations"); len(wiki.Writes()) != 1 || !strings.Contains(string(listed.body), `"wiki"`) || strings.Contains(string(listed.body), "127.0.0.1") {
+		t.Errorf("the wiki got %d writes, and the list is %s", len(wiki.Writes()), listed.body)
+	}
+}
+
+func TestCatalogLargerThanAMessageComesWhole(t *testing.T) {
+	s := newScene(t)
+	config := "x-schema: &large {description: " + strings.Repeat("x", 60_000) + "}\ntargets:\n  big:\n    base_url: " + s.blog.URL + "\n    operations:\n"
+	for i := range 20 {
+		config += fmt.Sprintf("      op%d: {risk: low, schema: *large, write: {path: /posts}}\n", i)
+	}
+	s.Start(rig.Setup{Config: []string{config}})
+	s.Until("the first worker to copy it", func() bool {
+		return len(decode[wire.OperationsReply](t, s.get("writer", "/v1/operations").body).Operations) == 27
+	})
+	agent, err := client.New(s.Conn, "writer")
+	check(t, err)
+	s.Until("an agent to get it", func() bool {
+		operations, err := agent.Operations(t.Context())
+		return err == nil && len(operations) == 27
+	})
+}
+
+func TestNoToolNameMeansTwoWrites(t *testing.T) {
+	t.Parallel()
+	r, blog := rig.New(t), startBlog(t)
+	config := access + "x-op: &op {risk: low, write: {path: /posts}}\ntargets:\n"
+	for target, operation := range map[string]string{"a": "b_c", "a_b": "c", "write": "status", "odd": "é/ ?", "long": strings.Repeat("n", 200)} {
+		config += fmt.Sprintf("  %s: {base_url: %q, operations: {%q: *op}}\n", target, blog.URL, operation)
+	}
+	s := &scene{Rig: r, t: t, blog: blog, worker: r.Start(rig.Setup{Config: []string{config}})}
+	h := s.mcpOverHTTP("writer")
+	for name, tool := range h.tools() {
+		if name == "write_status" {
+			continue
+		}
+		v := h.call(name, fmt.Sprintf(`{"key": %q, "body": {}}`, name)).verdict()
+		if !regexp.MustCompile(`^[\w-]{1,55}_[0-9a-f]{8}$`).MatchString(name) || tool.Title != v.Target+": "+v.Operation {
+			t.Errorf("the tool %s, titled %q, wrote %s on %s", name, tool.Title, v.Operation, v.Target)
+		}
+	}
+	s.wantWrites(5)
+}
+
+func TestCatalogDoesNotReplyIntoAStore(t *testing.T) {
+	s := newScene(t)
+	subject := wire.OperationsSubject("writer")
+	check(t, s.Conn.PublishRequest(subject, "$KV."+rig.TaskBucket+".planted", nil))
+	check(t, s.Conn.PublishRequest(subject, wire.VerdictSubject("other", "blog", "confirmed", "planted"), nil))
+	// Requests are answered in order, so the two above are done with after this one.
+	reply, err := s.Conn.Request(subject, []byte(`{"afer": "x"}`), rig.Patience)
+	check(t, err)
+	if p := decode[wire.OperationsReply](t, reply.Data).Problem; p == nil || p.Status != http.StatusBadRequest {
+		t.Errorf("a malformed request gets %s", reply.Data)
+	}
+	s.Agent("writer", "blog").Submit(post("k", "Hello"))
+	if n := len(s.Stored(rig.TaskStream, "$KV.*.planted")) + len(s.Stored(wire.VerdictStream, wire.VerdictSubject("other", "*", "*", "*"))); n > 0 {
+		t.Errorf("%d replies were stored", n)
+	}
+}

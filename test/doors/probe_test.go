@@ -1,0 +1,41 @@
+package doors_test
+
+import (
+	"testing"
+
+	"github.com/writeproof/writeproof/internal/probe"
+	"github.com/writeproof/writeproof/internal/sandbox"
+)
+
+// ownProfile takes a task for the resource. A verdict does not repeat the body, but it does the params.
+const ownProfile = `
+    headers: {Authorization: Bearer writer-token, Prefer: wait=20}
+    idempotency: {header: Idempotency-Key, quoted: true, honored_for: 30d}
+    operations:
+      submit:
+        write:
+          path: /v1/targets/blog/intents
+          body: '{operation: "create_comment", body: $body, params: $body}'
+          id: .task
+        read: {path: "/v1/tasks/{id}"}
+        compare: {markdown: .params.markdown}
+`
+
+func TestProbeFindsThatOurOwnAPIHonorsKeys(t *testing.T) {
+	s := newScene(t)
+	config := s.WriteFile("own.yaml", "targets:\n  own:\n    base_url: "+s.worker.URL+ownProfile)
+	intent := s.WriteFile("intent.json", `{"key": "k", "operation": "submit", "body": {"markdown": "Hello {probe}"}}`)
+	output := s.Must("probe", "--config", config, "--target", "own", "--intent", intent, "--wait", "1s", "--yes", "--json")
+	report := decode[probe.Report](t, []byte(output))
+	for experiment, outcome := range map[probe.Experiment]probe.Outcome{
+		probe.SameKey: probe.Once, probe.ConcurrentKey: probe.Once, probe.ChangedBody: probe.Refused, probe.OtherKey: probe.Duplicated,
+	} {
+		if found := report.Finding(experiment); found.Outcome != outcome {
+			t.Errorf("found %+v, want %s", found, outcome)
+		}
+	}
+	// The probe cannot see the task that it hung up on.
+	if made := len(s.blog.Resources(sandbox.Comments)); made < report.Created || made > report.Created+1 {
+		t.Errorf("the probe counts %d tasks, and the target has %d comments", report.Created, made)
+	}
+}
