@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/desk"
 	"github.com/writeproof/writeproof/internal/duration"
 	"github.com/writeproof/writeproof/internal/report"
@@ -38,25 +37,21 @@ func userName() string {
 	return cmp.Or(os.Getenv("USER"), fmt.Sprintf("uid %d", os.Getuid()))
 }
 
-// decide waits until the decision is applied. A revision of zero leaves it to --revision.
-func (c *decider) decide(ctx context.Context, d *desk.Desk, ref desk.Ref, revision int) (wire.Verdict, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
-	defer cancel()
-	decision := c.decision
-	decision.Revision = cmp.Or(revision, decision.Revision)
-	v, err := d.Decide(ctx, ref, decision)
+func (c *decider) explainTimeout(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
-		return v, fmt.Errorf("gave up after %s: %w", duration.Format(c.timeout), err)
+		return fmt.Errorf("gave up after %s: %w", duration.Format(c.timeout), err)
 	}
-	return v, explainRef(ref, err)
+	return err
 }
 
 // decideOne makes the decision about one task and prints where that leaves it.
 func (c *decider) decideOne(g *globals, cmd *cobra.Command, ref desk.Ref, done string) error {
 	return g.withDesk(cmd, func(d *desk.Desk) error {
-		v, err := c.decide(cmd.Context(), d, ref, 0)
+		ctx, cancel := context.WithTimeout(cmd.Context(), c.timeout)
+		defer cancel()
+		v, err := d.Decide(ctx, ref, c.decision)
 		if err != nil {
-			return err
+			return explainRef(ref, c.explainTimeout(err))
 		}
 		if g.json {
 			return report.JSON(cmd.OutOrStdout(), v)

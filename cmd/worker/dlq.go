@@ -6,19 +6,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/desk"
 	"github.com/writeproof/writeproof/internal/report"
 	"github.com/writeproof/writeproof/internal/task"
 )
-
-// decisionsAtOnce is how many decisions of a bulk command wait for a worker at a time.
-const decisionsAtOnce = 32
 
 const picking = `
 
@@ -172,43 +167,25 @@ func (b *bulk) named(ctx context.Context, d *desk.Desk, args []string) verdicts 
 	return each(letters)
 }
 
-// apply returns the verdicts of the decisions that were applied. One refusal stops no other
-// decision, but once no worker answers, no more are made.
+// apply returns the verdicts of the decisions that were applied.
 func (b *bulk) apply(ctx context.Context, d *desk.Desk, letters []wire.Verdict, progress *report.Progress) ([]wire.Verdict, error) {
 	defer progress.Close()
-	var mu sync.Mutex
+	var applied []wire.Verdict
 	var faults []string
-	results := make([]wire.Verdict, len(letters))
-	group, halt := errgroup.WithContext(ctx)
-	group.SetLimit(decisionsAtOnce)
-	for i, letter := range letters {
-		group.Go(func() error {
-			if err := halt.Err(); err != nil {
-				return err
-			}
-			v, err := b.decide(ctx, d, desk.Ref{Task: letter.Task}, letter.Revision)
-			mu.Lock()
-			defer mu.Unlock()
-			progress.Step()
-			switch {
-			case err == nil:
-				results[i] = v
-			case errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil:
-				return err
-			default:
-				faults = append(faults, fmt.Sprintf("%s: %v", letter.Task, err))
-			}
-			return nil
-		})
+	err := d.DecideAll(ctx, letters, b.decision, b.timeout, func(v wire.Verdict, refusal error) {
+		if progress.Step(); refusal == nil {
+			applied = append(applied, v)
+		} else {
+			faults = append(faults, fmt.Sprintf("%s: %v", v.Task, refusal))
+		}
+	})
+	if err != nil {
+		faults = slices.Insert(faults, 0, b.explainTimeout(err).Error())
 	}
-	if err := group.Wait(); err != nil {
-		faults = slices.Insert(faults, 0, err.Error())
-	}
-	results = slices.DeleteFunc(results, func(v wire.Verdict) bool { return v.Task == "" })
 	if len(faults) > 0 {
-		return results, fmt.Errorf("%d of %d not %s:\n%s", len(letters)-len(results), len(letters), b.done, someOf(faults))
+		return applied, fmt.Errorf("%d of %d not %s:\n%s", len(letters)-len(applied), len(letters), b.done, someOf(faults))
 	}
-	return results, nil
+	return applied, nil
 }
 
 // someOf keeps a list of faults short enough to read.

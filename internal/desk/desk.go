@@ -24,8 +24,9 @@ var ErrNoTask = errors.New("no such task")
 
 // Desk is safe for concurrent use.
 type Desk struct {
-	store  *kv.Store
-	outbox *verdicts.Outbox
+	streams *broker.Streams
+	store   *kv.Store
+	outbox  *verdicts.Outbox
 }
 
 // Open fails with broker.ErrNotSetUp if no worker has ever run on the server.
@@ -34,7 +35,7 @@ func Open(ctx context.Context, nc *nats.Conn) (*Desk, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Desk{kv.New(streams), verdicts.NewOutbox(streams)}, nil
+	return &Desk{streams, kv.New(streams), verdicts.NewOutbox(streams)}, nil
 }
 
 // Ref names a task: by its id, or by its agent and key.
@@ -53,11 +54,33 @@ type Case struct {
 	task *task.Task
 	// damaged is true if task only stands in for a record that cannot be read.
 	damaged bool
-	// entry is set if the case was found through a queue.
-	entry *verdicts.Entry
+	// letter is an invalid intent's dead letter, until that is discarded.
+	letter *broker.Message
 }
 
 func caseOf(t *task.Task) Case { return Case{Verdict: t.Verdict(), Intent: t.Intent.Raw, task: t} }
+
+// SentAt is the time of the first send's claim, or zero if there was none.
+func (c Case) SentAt() time.Time {
+	if c.task == nil {
+		return time.Time{}
+	}
+	return c.task.SentAt
+}
+
+// Candidates holds the ids of the resources that a review is about.
+func (c Case) Candidates() []string {
+	if c.task == nil {
+		return nil
+	}
+	return c.task.Shown
+}
+
+// Discardable reports whether the case is among the dead letters.
+func (c Case) Discardable() bool { return c.letter != nil || c.Verdict.Status == wire.DeadLetter }
+
+// Damaged reports whether the record cannot be read, so that the task can only be abandoned.
+func (c Case) Damaged() bool { return c.damaged }
 
 // Show returns one case.
 func (d *Desk) Show(ctx context.Context, ref Ref) (Case, error) {
@@ -95,7 +118,10 @@ func (d *Desk) showMessage(ctx context.Context, id string) (Case, error) {
 	}
 	var c Case
 	if entry != nil && entry.Verdict.Reason == wire.InvalidIntent {
-		c = Case{Verdict: entry.Verdict, Intent: entry.Intent, entry: entry}
+		c = Case{Verdict: entry.Verdict, Intent: entry.Intent}
+		if c.letter, err = broker.Last(ctx, d.streams.DeadLetters, wire.DeadLetterSubject(c.Verdict.Agent, c.Verdict.Target, id)); err != nil {
+			return Case{}, err
+		}
 	}
 	if v != nil && (v.Reason == wire.InvalidIntent || v.Reason == wire.KeyReused) {
 		c.Verdict = *v
@@ -135,6 +161,6 @@ func damagedCase(entry verdicts.Entry, damage *task.DamagedError) Case {
 		salvage.Fingerprint = in.Fingerprint(salvage.Target)
 	}
 	c := caseOf(salvage.Task(damage, entry.Verdict.At.In(time.UTC)))
-	c.Intent, c.damaged, c.entry = entry.Intent, true, &entry
+	c.Intent, c.damaged = entry.Intent, true
 	return c
 }

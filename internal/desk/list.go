@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/verdicts"
 )
@@ -18,47 +21,81 @@ type Filter struct {
 	Status        wire.Status
 	Reason        wire.Reason
 	Agent, Target string
-	// Since is the earliest time of a task's last change.
-	Since time.Time
+	// Key is a part of the key, in any case.
+	Key string
+	// Since and Until bound the time of a task's last change.
+	Since, Until time.Time
 }
 
 func (f Filter) admits(v wire.Verdict) bool {
 	return cmp.Or(f.Status, v.Status) == v.Status && cmp.Or(f.Reason, v.Reason) == v.Reason &&
-		cmp.Or(f.Agent, v.Agent) == v.Agent && cmp.Or(f.Target, v.Target) == v.Target && !v.At.Before(f.Since)
+		cmp.Or(f.Agent, v.Agent) == v.Agent && cmp.Or(f.Target, v.Target) == v.Target &&
+		!v.At.Before(f.Since) && (f.Until.IsZero() || !v.At.After(f.Until)) &&
+		(f.Key == "" || strings.Contains(strings.ToLower(v.Key), strings.ToLower(f.Key)))
 }
 
-// Tasks yields every task, the one that changed longest ago first. It reads the whole bucket.
+// Check fails if the agent or the target is no name, and so could not go into a subject.
+func (f Filter) Check() error {
+	for _, name := range []string{f.Agent, f.Target} {
+		if name != "" && !wire.ValidName(name) {
+			return fmt.Errorf("%.80q is no agent's or target's name: those match [A-Za-z0-9_-]{1,64}", name)
+		}
+	}
+	return nil
+}
+
+// queue names the queue that holds every task which the filter admits, if one does.
+func (f Filter) queue() (verdicts.Queue, bool) {
+	switch {
+	case f.Status == wire.AwaitingApproval || f.Status == wire.NeedsReview:
+		return verdicts.Reviews, true
+	case f.Status == wire.DeadLetter:
+		return verdicts.DeadLetters, true
+	case slices.Contains([]wire.Reason{wire.ApprovalRequired, wire.OutcomeUnknown, wire.ContentMismatch, wire.SeveralMatches, wire.Unverifiable}, f.Reason):
+		return verdicts.Reviews, true
+	}
+	return verdicts.DeadLetters, slices.Contains([]wire.Reason{wire.AttemptsExhausted, wire.Unauthorized, wire.UnknownTarget, wire.UnknownOperation}, f.Reason)
+}
+
+// Tasks yields every task, the one that changed longest ago first. It reads the whole bucket,
+// unless the filter admits only tasks that wait for a person.
 func (d *Desk) Tasks(ctx context.Context, f Filter) iter.Seq2[wire.Verdict, error] {
+	if q, ok := f.queue(); ok {
+		return d.queue(ctx, q, f)
+	}
 	return func(yield func(wire.Verdict, error) bool) {
+		// Only a record that can still change may come a second time.
 		listed := map[string]bool{}
 		for e, err := range d.store.All(ctx) {
 			if err != nil {
 				yield(wire.Verdict{}, err)
 				return
 			}
-			v := unreadable(e.Slot, e.StoredAt, e.Err)
-			if e.Task != nil {
-				v = e.Task.Verdict()
-			}
+			v := recorded(e)
 			if !f.admits(v) || listed[e.Slot] {
 				continue
 			}
-			if listed[e.Slot] = true; !yield(v, nil) {
+			if !v.Final || slices.ContainsFunc(e.Task.Sends, unanswered) {
+				listed[e.Slot] = true
+			}
+			if !yield(v, nil) {
 				return
 			}
 		}
 	}
 }
 
-// unreadable stands in a list for a record of which only the place is known.
-func unreadable(slot string, at time.Time, cause error) wire.Verdict {
-	if cause == nil {
-		return wire.Verdict{}
+func unanswered(s task.Send) bool { return s.Answer.Class == "" }
+
+// recorded is a record's verdict, or what stands in a list for a record of which only the place is known.
+func recorded(e kv.Entry) wire.Verdict {
+	if e.Task != nil {
+		return e.Task.Verdict()
 	}
 	return wire.Verdict{
-		Task: task.NewID(slot, 0), Status: wire.NeedsReview, Reason: wire.OutcomeUnknown, Content: wire.Unverified, Next: wire.Review,
-		Summary:  fmt.Sprintf("Key t.%s of the task bucket cannot be read: %v.", slot, cause),
-		Compared: []string{}, Skipped: []string{}, Evidence: []wire.Evidence{}, At: at.UTC(),
+		Task: task.NewID(e.Slot, 0), Status: wire.NeedsReview, Reason: wire.OutcomeUnknown, Content: wire.Unverified, Next: wire.Review,
+		Summary:  fmt.Sprintf("Key t.%s of the task bucket cannot be read: %v.", e.Slot, e.Err),
+		Compared: []string{}, Skipped: []string{}, Evidence: []wire.Evidence{}, At: e.StoredAt.UTC(),
 	}
 }
 
@@ -73,24 +110,26 @@ func (d *Desk) DeadLetters(ctx context.Context, f Filter) iter.Seq2[wire.Verdict
 }
 
 func (d *Desk) queue(ctx context.Context, q verdicts.Queue, f Filter) iter.Seq2[wire.Verdict, error] {
+	return d.checked(ctx, q, f, d.entries(ctx, q, f))
+}
+
+func (d *Desk) entries(ctx context.Context, q verdicts.Queue, f Filter) iter.Seq2[verdicts.Entry, error] {
+	if err := f.Check(); err != nil {
+		return func(yield func(verdicts.Entry, error) bool) { yield(verdicts.Entry{}, err) }
+	}
+	return d.outbox.Entries(ctx, q, cmp.Or(f.Agent, "*"), cmp.Or(f.Target, "*"))
+}
+
+// checked yields what the records of a queue's entries say now.
+func (d *Desk) checked(ctx context.Context, q verdicts.Queue, f Filter, entries iter.Seq2[verdicts.Entry, error]) iter.Seq2[wire.Verdict, error] {
 	return func(yield func(wire.Verdict, error) bool) {
-		for _, name := range []string{f.Agent, f.Target} {
-			if name != "" && !wire.ValidName(name) {
-				yield(wire.Verdict{}, fmt.Errorf("%.80q is no agent's or target's name: those match [A-Za-z0-9_-]{1,64}", name))
-				return
-			}
-		}
 		listed := map[string]bool{}
-		for entry, err := range d.outbox.Entries(ctx, q, cmp.Or(f.Agent, "*"), cmp.Or(f.Target, "*")) {
-			var v *wire.Verdict
-			if err == nil && !listed[entry.Verdict.Task] {
-				v, err = d.current(ctx, q, entry)
-			}
+		for v, err := range together(entries, func(e verdicts.Entry) (*wire.Verdict, error) { return d.current(ctx, q, e) }) {
 			if err != nil {
 				yield(wire.Verdict{}, err)
 				return
 			}
-			if v == nil || !f.admits(*v) {
+			if v == nil || listed[v.Task] || !f.admits(*v) {
 				continue
 			}
 			if listed[v.Task] = true; !yield(*v, nil) {
