@@ -37,7 +37,7 @@ that it removes. It never uses --nats or your configuration.`,
 			return err
 		},
 	}
-	cmd.Flags().BoolVar(&serve, "serve", false, "keep running, with a task in each queue, and print commands to try")
+	cmd.Flags().BoolVar(&serve, "serve", false, "keep running, with a task in each queue, and print a link to the console and commands to try")
 	return cmd
 }
 
@@ -90,7 +90,7 @@ func (g *globals) printDemo(w io.Writer, shown demoOutput) error {
 		return report.JSON(w, shown)
 	}
 	style := demo.Style(report.IsTerminal(w) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb")
-	next := "\nNext: \"worker demo --serve\" keeps this running for you to try. \"worker init\" starts your own.\n"
+	next := "\nNext: \"worker demo --serve\" opens the console on this. \"worker init\" starts your own.\n"
 	if shown.Serve != nil {
 		next = shown.Serve.Text(style)
 	}

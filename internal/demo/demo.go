@@ -35,6 +35,8 @@ type Demo struct {
 	dir    string
 	server *broker.Embedded
 	conn   *nats.Conn
+	worker *worker.Worker
+	log    zerolog.Logger
 	stages []stage
 	blog   *sandbox.Server
 	undo   []func()
@@ -48,7 +50,7 @@ type stage struct {
 
 // Start sets everything up in a temporary folder. The context bounds only the start.
 func Start(ctx context.Context, log zerolog.Logger) (*Demo, error) {
-	d := new(Demo)
+	d := &Demo{log: log}
 	if err := d.start(ctx, log); err != nil {
 		d.Close()
 		return nil, fmt.Errorf("cannot start the demo: %w", err)
@@ -73,11 +75,10 @@ func (d *Demo) start(ctx context.Context, log zerolog.Logger) (err error) {
 		return err
 	}
 	d.undo = append(d.undo, d.conn.Close)
-	w, err := worker.Start(ctx, d.conn, config, log)
-	if err != nil {
+	if d.worker, err = worker.Start(ctx, d.conn, config, log); err != nil {
 		return err
 	}
-	d.undo = append(d.undo, w.Stop)
+	d.undo = append(d.undo, d.worker.Stop)
 	return nil
 }
 
@@ -96,7 +97,9 @@ func (d *Demo) startAPIs() (*profile.Config, error) {
 	}
 	declared := sandbox.Profile{Timeout: timeout, Lookup: true, ResourceKey: true, SettlesIn: lag}
 	d.blog = start(sandbox.Behavior{})
-	text := []string{"margin: 100ms", declared.YAML(blogTarget, d.blog.URL)}
+	blog := declared
+	blog.ReadWait = 200 * time.Millisecond // its reads do not lag
+	text := []string{"margin: 100ms", blog.YAML(blogTarget, d.blog.URL)}
 	for _, s := range scenarios() {
 		st := stage{s, start(s.behavior), start(s.behavior)}
 		d.stages = append(d.stages, st)
@@ -107,9 +110,6 @@ func (d *Demo) startAPIs() (*profile.Config, error) {
 	}
 	return profile.Parse("demo.yaml", []byte(strings.Join(text, "\n")))
 }
-
-// Conn is a connection to the demo's NATS server, on which a front end can open a desk. Close ends it.
-func (d *Demo) Conn() *nats.Conn { return d.conn }
 
 // Close stops everything and removes the folder.
 func (d *Demo) Close() {

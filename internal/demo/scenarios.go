@@ -23,6 +23,7 @@ type write struct {
 	key, operation string
 	slug, text     string
 	id, ifMatch    string
+	approval       bool
 }
 
 func (w write) collection() sandbox.Collection {
@@ -40,7 +41,7 @@ func (w write) body() map[string]string {
 }
 
 func (w write) intent() wire.Intent {
-	in := wire.Intent{Key: w.key, Operation: w.operation, Body: w.body(), IfMatch: w.ifMatch}
+	in := wire.Intent{Key: w.key, Operation: w.operation, Body: w.body(), IfMatch: w.ifMatch, Approval: w.approval}
 	if w.id != "" {
 		in.Params = map[string]any{"id": w.id}
 	}

@@ -103,5 +103,6 @@ func (t Tour) Text(s Style) string {
 	for _, step := range t.Steps {
 		fmt.Fprintf(&out, "\n  %s\n%s", s.paint(faint, "# "+step.About), report.Indent("  ", report.Lines(strings.Join(step.Commands, "\n"))))
 	}
+	fmt.Fprintf(&out, "\n%s Something waits in each of its queues:\n\n  %s\n", s.paint(bold, "Or open the console."), t.Console)
 	return out.String()
 }

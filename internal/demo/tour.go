@@ -1,9 +1,12 @@
 package demo
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -12,6 +15,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/sandbox"
+	"github.com/writeproof/writeproof/internal/web"
 )
 
 // The target and the agent of the tour.
@@ -22,9 +26,11 @@ const (
 
 // Tour says where the running demo is, and what to try on it.
 type Tour struct {
-	NATS  string `json:"nats"`
-	API   string `json:"api"`
-	Steps []Step `json:"steps"`
+	// Console is a link that signs in.
+	Console string `json:"console"`
+	NATS    string `json:"nats"`
+	API     string `json:"api"`
+	Steps   []Step `json:"steps"`
 }
 
 // Step is a few commands for a POSIX shell. The steps work in their order, in one shell.
@@ -37,6 +43,10 @@ type Step struct {
 // Program is the path of the worker binary, or a name that the shell finds.
 func (d *Demo) Tour(ctx context.Context, program string) (Tour, error) {
 	if err := d.fillQueues(ctx); err != nil {
+		return Tour{}, err
+	}
+	console, err := d.serveConsole(ctx)
+	if err != nil {
 		return Tour{}, err
 	}
 	comments := d.blog.Resources(sandbox.Comments)
@@ -57,7 +67,7 @@ func (d *Demo) Tour(ctx context.Context, program string) (Tour, error) {
 		setUp = append(setUp, "worker() { "+quote(program)+` "$@"; }`)
 	}
 	const as = " --agent " + blogAgent
-	return Tour{NATS: d.server.URL(), API: d.blog.URL, Steps: []Step{
+	return Tour{Console: console, NATS: d.server.URL(), API: d.blog.URL, Steps: []Step{
 		{"Point the shell at this demo.", setUp},
 		{"See every task, and the evidence for one.", []string{
 			"worker tasks", "worker status launch-1 --agent " + d.stages[0].name,
@@ -78,10 +88,49 @@ func (d *Demo) Tour(ctx context.Context, program string) (Tour, error) {
 	}}, nil
 }
 
+// serveConsole returns the link that signs in.
+func (d *Demo) serveConsole(ctx context.Context) (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	var printed bytes.Buffer
+	server, err := web.Start(ctx, web.Options{Listener: listener, Conn: d.conn, Worker: d.worker, Version: "demo", Log: d.log, Terminal: &printed})
+	if err != nil {
+		return "", errors.Join(err, listener.Close())
+	}
+	d.undo = append(d.undo, server.Close)
+	var link struct{ URL string }
+	err = json.Unmarshal(printed.Bytes(), &link)
+	return link.URL, err
+}
+
+const (
+	changelog = `# Version 2.4
+
+Exports now run in the background & resume after a restart.
+Search is about twice as fast on large projects.
+
+Upgrade with: app upgrade --to <version>`
+	terms = `# Terms of service
+
+You can cancel at any time.
+We refund unused months in full, within 30 days.
+Your data stays yours, and we delete it when you leave.`
+)
+
 func (d *Demo) fillQueues(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	d.blog.Script(sandbox.Create, sandbox.Status(http.StatusUnauthorized), sandbox.LoseAnswer())
+	published := d.blog.Seed(sandbox.Posts, sandbox.Texts(write{slug: "terms", text: terms}.body()))
+	newTerms := strings.NewReplacer("in full", "as credit", "30 days", "14 days").Replace(terms)
+	sanitize := func(x *sandbox.Exchange) {
+		answer := x.Commit()
+		stored := strings.NewReplacer("&", "&amp;", " <version>", "").Replace(changelog)
+		d.blog.Edit(sandbox.Posts, d.blog.BySlug(sandbox.Posts, "changelog")[0].ID, sandbox.Texts(map[string]string{"markdown": stored}))
+		x.Reply(answer)
+	}
+	d.blog.Script(sandbox.Create, sandbox.Status(http.StatusUnauthorized), sandbox.LoseAnswer(), sanitize)
 	for _, queued := range []struct {
 		write
 		want wire.Status
@@ -89,6 +138,8 @@ func (d *Demo) fillQueues(ctx context.Context) error {
 		{write{key: "pricing", operation: "announce", slug: "pricing", text: "Prices go up on Monday."}, wire.AwaitingApproval},
 		{write{key: "roadmap", operation: "create_post", slug: "roadmap", text: "What comes next."}, wire.DeadLetter},
 		{write{key: "thanks", operation: "create_comment", text: "Thank you all."}, wire.NeedsReview},
+		{write{key: "changelog-2.4", operation: "create_post", slug: "changelog", text: changelog}, wire.NeedsReview},
+		{write{key: "new-terms", operation: "update_post", slug: "terms", text: newTerms, id: published.ID, ifMatch: published.ETag(), approval: true}, wire.AwaitingApproval},
 	} {
 		r := d.through(blogAgent, blogTarget)(ctx, queued.write)
 		if r.failure != nil {

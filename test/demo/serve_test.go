@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"net/http/cookiejar"
 	"os"
 	"os/exec"
 	"strings"
@@ -25,9 +26,9 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func get(t *testing.T, url string) string {
+func get(t *testing.T, client *http.Client, url string) string {
 	t.Helper()
-	res, err := http.Get(url)
+	res, err := client.Get(url)
 	must(t, err)
 	defer res.Body.Close()
 	body, err := io.ReadAll(res.Body)
@@ -55,11 +56,20 @@ func TestServedCommandsWorkAsPrintedAndNothingIsLeft(t *testing.T) {
 		t.Errorf("%d cases, want 10", len(shown.Cases))
 	}
 
+	browser := http.Client{}
+	browser.Jar, err = cookiejar.New(nil)
+	must(t, err)
+	inbox := get(t, &browser, shown.Serve.Console)
+	address, _, _ := strings.Cut(shown.Serve.Console, "/sign-in")
+	if !strings.Contains(inbox, "pricing") || !strings.Contains(inbox, "thanks") || !strings.Contains(get(t, &browser, address+"/dead-letters"), "unauthorized") {
+		t.Errorf("the console lacks a task in one of its queues:\n%s", inbox)
+	}
+
 	var script []string
 	for _, step := range shown.Serve.Steps {
 		for _, command := range step.Commands {
 			if url, ok := strings.CutPrefix(command, "curl "); ok {
-				get(t, url) // the tests need only Go and a shell
+				get(t, &browser, url) // the tests need only Go and a shell
 			} else {
 				script = append(script, command)
 			}
@@ -71,13 +81,13 @@ func TestServedCommandsWorkAsPrintedAndNothingIsLeft(t *testing.T) {
 		t.Fatalf("%v:\n%s", err, output)
 	}
 	for _, slug := range []string{"hello", "pricing", "roadmap"} {
-		for deadline := time.Now().Add(rig.Patience); strings.Count(get(t, shown.Serve.API+"/posts"), `"slug":"`+slug+`"`) != 1; {
+		for deadline := time.Now().Add(rig.Patience); strings.Count(get(t, &browser, shown.Serve.API+"/posts"), `"slug":"`+slug+`"`) != 1; {
 			if time.Sleep(20 * time.Millisecond); time.Now().After(deadline) {
 				t.Fatalf("the API does not hold exactly one post %q", slug)
 			}
 		}
 	}
-	if comments := get(t, shown.Serve.API+"/comments"); strings.Count(comments, "Thank you") != 1 {
+	if comments := get(t, &browser, shown.Serve.API+"/comments"); strings.Count(comments, "Thank you") != 1 {
 		t.Errorf("the API does not hold exactly one comment: %s", comments)
 	}
 
