@@ -173,8 +173,8 @@ func (b *Board) Resume(ctx context.Context, target string) error {
 
 // hurry starts the trials afresh, and reports whether the breaker is open.
 func (s *state) hurry() bool {
-	if s.Outage != nil {
-		s.Outage.Trials, s.Outage.Costly, s.Outage.NextTrial = 0, 0, time.Now().UTC()
+	if o := s.Outage; o != nil {
+		o.Trials, o.Costly, o.NextTrial, o.TrialEnds = 0, 0, time.Now().UTC(), time.Time{}
 	}
 	return s.Outage != nil
 }

@@ -74,7 +74,7 @@ func (t *turn) held(ctx context.Context, step strategies.Step) time.Time {
 	switch {
 	case step == strategies.Checking && (!s.holds(now) || !t.tally().looks):
 		return time.Time{} // what has been sent is followed up, for as long as looks work
-	case s.Pause != nil && step != strategies.Checking:
+	case s.Pause != nil:
 		return t.away(time.Time{})
 	case now.Before(s.Until):
 		return t.away(s.Until)

@@ -112,7 +112,7 @@ func (r *run) excuseUnauthorized() {
 	}
 	r.t.Sends[len(r.t.Sends)-1].Account = task.Replayed
 	r.t.Attempts = max(0, r.t.Attempts-1)
-	r.t.Postpone(last.AnsweredAt.Add(r.plan.Retry.Backoff))
+	r.t.Postpone(r.afterExcuse(last.AnsweredAt))
 }
 
 // standBy does what needs no request: it stores a new task, and puts to rest one that has expired or
@@ -122,4 +122,9 @@ func (r *run) standBy() (expires time.Time, err error) {
 		err = r.checkApproval()
 	}
 	return r.t.Intent.ExpiresAt, errors.Join(err, r.save())
+}
+
+// afterExcuse is soon, whatever the backoff: it is for flow control to say when the target is worth asking.
+func (r *run) afterExcuse(failedAt time.Time) time.Time {
+	return failedAt.Add(min(r.plan.Retry.Backoff, time.Second))
 }

@@ -152,7 +152,7 @@ func (r *run) lookFailed(step string, failure task.Answer) error {
 	switch {
 	case r.t.Vouch == nil && (r.turn.Holding() || last && r.turn.Excuses(r.ctx)):
 		r.t.LookFailures = failures
-		r.t.Postpone(now.Add(cmp.Or(failure.RetryAfter, r.plan.Retry.Backoff)))
+		r.t.Postpone(latest(now.Add(failure.RetryAfter), r.afterExcuse(now)))
 		r.resumeAt(r.t.NotBefore)
 	case failure.Class == task.Unauthorized:
 		r.giveUp(wire.Unauthorized, fmt.Sprintf("the target refused our credentials for the %s with HTTP %d", step, failure.HTTPStatus))
