@@ -200,7 +200,7 @@ func (o ConnectOptions) checkJetStream(ctx context.Context, nc *nats.Conn) error
 	case leaderless(nc, err):
 		return fmt.Errorf("is in a cluster that has no leader (%w).\nMore than half of its servers must be up, and reach each other", err)
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
-		return errors.New("has no JetStream for this account.\n" + `Add "jetstream: enabled" to the account, or log in to another`)
+		return errors.New("has no JetStream for this account.\n" + `Log in as a worker or an operator, not as an agent; or add "jetstream: enabled" to the workers' account`)
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabled):
 		return errors.New("has no JetStream.\n" + `Start it with Writeproof's nats.conf, or add "jetstream { sync_interval: always }" to its configuration`)
 	case err != nil:

@@ -139,11 +139,8 @@ func (s *Streams) Risks() (risks []string) {
 		risks = append(risks, `NATS is a cluster, but keeps one copy of each task, so losing one server can make a write happen twice: set "replicas: 3"`)
 	}
 	for _, d := range s.definitions(Settings{}) {
-		switch config := (*d.handle).CachedInfo().Config; {
-		case config.PersistMode == jetstream.AsyncPersistMode:
-			risks = append(risks, "stream "+config.Name+" acknowledges writes before it stores them: create it anew without persist_mode")
-		case config.MaxAge > 0 && d.handle != &s.Verdicts:
-			risks = append(risks, "stream "+config.Name+" has a max_age, and will forget unfinished work: remove that limit")
+		if (*d.handle).CachedInfo().Config.PersistMode == jetstream.AsyncPersistMode {
+			risks = append(risks, "stream "+d.config.Name+" acknowledges writes before it stores them: back up, and restore to a server that has no such stream")
 		}
 	}
 	return risks

@@ -106,6 +106,9 @@ func (s *Streams) Regulate(ctx context.Context) (Space, error) {
 	if backlog, _ := strconv.ParseInt(config.Metadata[backlogKey], 10, 64); backlog > 0 {
 		config.MaxMsgs = min(config.MaxMsgs, backlog)
 	}
+	if space.Room == 0 {
+		config.MaxMsgs = -1 // so that the refusal speaks of bytes
+	}
 	setMetadata(&config, map[string]string{roomKey: room})
 	_, err := s.JS.UpdateStream(ctx, config)
 	return space, err
