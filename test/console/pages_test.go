@@ -1,0 +1,149 @@
+package console_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/broker"
+	"github.com/writeproof/writeproof/internal/sandbox"
+)
+
+const markup = `"><img src=x id=planted><script>document.title='planted'</script>`
+
+// plantMarkup puts markup and hidden characters wherever an agent or a target can, and returns the pages that show them.
+func (s *scene) plantMarkup() []string {
+	const text = markup + "\u202Egnp.exe\u200B"
+	approval := post("announce", text, text)
+	approval.Metadata = map[string]any{text: text}
+	s.api.Script(sandbox.Create, sandbox.Respond(sandbox.JSON(http.StatusUnprocessableEntity, fmt.Sprintf(`{"detail": %q}`, markup+" "+targetSecret))))
+	pages := []string{"/", "/tasks", "/tasks?q=" + url.QueryEscape(text), "/dead-letters", "/dead-letters/list"}
+	for _, v := range []wire.Verdict{
+		s.submit(approval, wire.AwaitingApproval),
+		s.submit(post("create_post", "refused", "Hello."), wire.Rejected),
+		s.submit(post(text, "unknown", "Hello."), wire.DeadLetter),
+		s.mismatch("differs", "Hello.", text),
+	} {
+		pages = append(pages, "/tasks/"+v.Task)
+	}
+	return pages
+}
+
+// mismatch makes a task whose post reads back with other text.
+func (s *scene) mismatch(key, sent, found string) wire.Verdict {
+	s.t.Helper()
+	s.api.Script(sandbox.Create, func(x *sandbox.Exchange) {
+		answer := x.Commit()
+		s.api.Edit(sandbox.Posts, s.api.BySlug(sandbox.Posts, key)[0].ID, sandbox.Texts(map[string]string{"markdown": found}))
+		x.Reply(answer)
+	})
+	return s.submit(post("create_post", key, sent), wire.NeedsReview)
+}
+
+// update makes a task that awaits approval to change a post's text.
+func (s *scene) update(key, now, after string) wire.Verdict {
+	s.t.Helper()
+	held := s.api.Seed(sandbox.Posts, sandbox.Texts(map[string]string{"slug": key, "title": "A title", "markdown": now}))
+	in := post("update_post", key, after)
+	in.Params, in.IfMatch, in.Approval = map[string]any{"id": held.ID}, held.ETag(), true
+	return s.submit(in, wire.AwaitingApproval)
+}
+
+func TestMarkupStaysTextAndSecretsStayOut(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	pages := s.plantMarkup()
+	for _, page := range pages {
+		a := s.as(viewer, page, nil)
+		s.want(a, http.StatusOK, "&lt;img src=x")
+		_, content, _ := strings.Cut(a.body, "<main")
+		if strings.Contains(a.body, "<img") || strings.Count(a.body, "<script") != 1 || strings.Contains(a.body, "own-secret") {
+			t.Errorf("%s has markup or a secret:\n%s", page, content)
+		}
+		if strings.ContainsAny(a.body, "\u202E\u200B") && !strings.Contains(page, "?q=") { // a search box holds what was typed
+			t.Errorf("%s has a hidden character", page)
+		}
+		if policy := a.Header.Get("Content-Security-Policy"); !strings.Contains(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
+			t.Errorf("%s has the policy %q", page, policy)
+		}
+	}
+	s.want(s.as(viewer, pages[5], nil), http.StatusOK, `<span class="unseen">U+202E</span>`, "POST "+s.api.URL+"/posts", "[redacted]")
+}
+
+// longText is 100 KB, with changes far beyond what a record keeps of a value.
+func longText() (before, after string) {
+	var lines []string
+	for i := range 900 {
+		lines = append(lines, fmt.Sprintf("第%d条　用户可以随时取消订阅。Clause %d: we refund unused months in full, within thirty days.", i+1, i+1))
+	}
+	before = strings.Join(lines, "\n")
+	for i := 4; i < len(lines); i += 7 {
+		lines[i] = strings.NewReplacer("随时", "每年一次", "in full", "as credit").Replace(lines[i])
+	}
+	return before, strings.Join(lines, "\n") + "\nThe last line is new."
+}
+
+func TestDiffsAreWholeAndSayWhenTheyAreNot(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	before, after := longText()
+	whole := []string{"<del>in full</del>", "<ins>as credit</ins>", "<ins>每年一次</ins>", "<ins>The last line is new.</ins>"}
+	approval, review := s.update("terms", before, after), s.mismatch("long", before, after)
+	s.want(s.as(viewer, "/tasks/"+approval.Task, nil), http.StatusOK, whole...)
+	s.want(s.as(viewer, "/tasks/"+review.Task, nil), http.StatusOK, whole...)
+
+	for _, resource := range s.api.Resources(sandbox.Posts) {
+		s.api.Edit(sandbox.Posts, resource.ID, sandbox.Texts(map[string]string{"markdown": "Edited since."}))
+	}
+	s.want(s.as(viewer, "/tasks/"+approval.Task, nil), http.StatusOK, "Expect a conflict", "Edited")
+	s.want(s.as(viewer, "/tasks/"+review.Task, nil), http.StatusOK, "has changed since the worker saw this")
+	s.api.Always(sandbox.Read, sandbox.Status(http.StatusBadGateway))
+	s.want(s.as(viewer, "/tasks/"+approval.Task, nil), http.StatusOK, "could not be read")
+	if writes := len(s.api.Writes()); writes != 1 {
+		t.Errorf("the target has had %d writes, want 1: looking must send nothing", writes)
+	}
+}
+
+func TestReviewShowsWhatWaitsBehindIt(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.api.Script(sandbox.Create, sandbox.LoseAnswer())
+	holder := s.submit(post("create_post", "launch", "Hello."), wire.NeedsReview)
+	second := post("create_post", "launch", "Hello again.")
+	second.Key = "the-second-try"
+	s.writer.Publish(s.encode(second))
+	s.Until("the second task to wait", func() bool { return s.writer.Status(second.Key).WaitingFor == holder.Task })
+	s.want(s.as(viewer, "/tasks/"+holder.Task, nil), http.StatusOK, "Waiting behind it", second.Key, "If you are wrong there will be two.")
+
+	path, written := decision(holder, "written")
+	written.Set("id", "no-such-post")
+	s.want(s.as(reviewer, path, written), http.StatusConflict, "The write was not confirmed.")
+}
+
+func TestBadAddressesAreRefusedWithTheirCause(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	for _, page := range []string{
+		"/?from=x", "/tasks?status=done", "/tasks?reason=x", "/tasks?agent=a.b", "/?target=%3E", "/tasks?since=today", "/overview?period=9y",
+		"/dead-letters/confirm", "/dead-letters/confirm?action=replay&target=blog&reason=invalid_intent",
+	} {
+		s.want(s.as(reviewer, page, nil), http.StatusBadRequest)
+	}
+	for _, page := range []string{"/nowhere", "/tasks/x", "/tasks/" + strings.Repeat("a", 32) + "-1", "/dead-letters/jobs/x"} {
+		s.want(s.as(reviewer, page, nil), http.StatusNotFound)
+	}
+	s.want(s.as(reviewer, "/targets/nobody/pause", url.Values{}), http.StatusNotFound)
+}
+
+func BenchmarkInboxOf10000(b *testing.B) {
+	const waiting = 10_000
+	s := newScene(b)
+	s.flood("blog", waiting, func(i int) wire.Intent { return post("announce", fmt.Sprint("post-", i), "Hello.") })
+	s.reach("the inbox to fill", waiting, func() int { return s.stored(broker.ReviewStream) })
+	for b.Loop() {
+		s.want(s.as(reviewer, "/", nil), http.StatusOK, "10,000", "post-")
+	}
+}
