@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"io"
 	"time"
 
@@ -47,10 +46,8 @@ A running worker serves the same tools at /mcp.`,
 				return err
 			}
 			server := mcptools.New(mcptools.Options{Door: d, Operations: d.Operations, Wait: wait, Version: version(), Log: options.Log})
-			ctx, stop := context.WithCancel(cmd.Context())
-			defer stop()
-			go server.Follow(ctx)
-			return unlessStopped(ctx, server.Run(ctx, &mcp.IOTransport{Reader: io.NopCloser(cmd.InOrStdin()), Writer: keptOpen{cmd.OutOrStdout()}}))
+			stdio := &mcp.IOTransport{Reader: io.NopCloser(cmd.InOrStdin()), Writer: keptOpen{cmd.OutOrStdout()}}
+			return unlessStopped(cmd.Context(), server.Serve(cmd.Context(), stdio))
 		},
 	}
 	parsedFlag(cmd, &agent, "agent", "write as the agent `NAME`", parseName)

@@ -22,6 +22,7 @@ import (
 
 	"github.com/writeproof/writeproof/client"
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/broker"
 	"github.com/writeproof/writeproof/internal/door"
 	"github.com/writeproof/writeproof/internal/intent"
 )
@@ -66,23 +67,36 @@ func New(options Options) *Server {
 	s := &Server{options: options}
 	s.Server = mcp.NewServer(
 		&mcp.Implementation{Name: "writeproof", Title: "Writeproof", Version: options.Version},
-		&mcp.ServerOptions{Instructions: instructions, Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: true}}},
+		&mcp.ServerOptions{
+			Instructions: instructions, Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: true}},
+			SetCacheable: func(_ context.Context, _ mcp.Request, c *mcp.Cacheable) { c.CacheScope = "private" },
+		},
 	)
 	s.AddTool(statusTool(), s.status)
 	s.AddReceivingMiddleware(s.keepingUp)
 	return s
 }
 
-// Follow keeps the tools current until the context ends, so that a connected client hears of changes.
-func (s *Server) Follow(ctx context.Context) {
-	for {
-		s.refresh(ctx)
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(refreshEvery):
+// Serve serves one client until it leaves or the context ends, and tells it when the tools change.
+func (s *Server) Serve(ctx context.Context, transport mcp.Transport) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	// The SDK would let the open calls wait on, and a task needs no call to finish.
+	s.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(call context.Context, method string, request mcp.Request) (mcp.Result, error) {
+			call, cancel := context.WithCancel(call)
+			defer cancel()
+			defer context.AfterFunc(ctx, cancel)()
+			return next(call, method, request)
 		}
-	}
+	})
+	s.refresh(ctx)
+	go func() {
+		for broker.Sleep(ctx, refreshEvery) == nil {
+			s.refresh(ctx)
+		}
+	}()
+	return s.Run(ctx, transport)
 }
 
 func (s *Server) keepingUp(next mcp.MethodHandler) mcp.MethodHandler {

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -59,6 +60,10 @@ func TestAgentMakesNoDecisionAndOnlyAgentsWrite(t *testing.T) {
 		if a := s.do("writer", http.MethodPost, "/v1/tasks/"+v.Task+action, `{"action": "approve"}`); a.status != http.StatusNotFound && a.status != http.StatusMethodNotAllowed {
 			t.Errorf("POST %s gives %d", action, a.status)
 		}
+	}
+	approval := fmt.Sprintf("action=approve&revision=%d", v.Revision)
+	if a := s.do("writer", http.MethodPost, "/tasks/"+v.Task+"/decision", approval, "Content-Type: application/x-www-form-urlencoded"); a.status != http.StatusForbidden {
+		t.Errorf("the console answers an agent's approval with %d", a.status)
 	}
 	for _, member := range []string{"vera", "rita"} {
 		s.do(member, http.MethodPost, blogIntents, post("k", "Hello")).problem(http.StatusForbidden, "forbidden", "agent")

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/sandbox"
 	"github.com/writeproof/writeproof/test/rig"
 )
 
@@ -21,15 +23,16 @@ import (
 type host struct {
 	*mcp.ClientSession
 	t *testing.T
-	// progress gets a signal for a progress notification.
-	progress chan struct{}
+	// progress and changed get a signal for each notification of progress, and of changed tools.
+	progress, changed chan struct{}
 }
 
 func (s *scene) connect(transport mcp.Transport) *host {
 	s.t.Helper()
-	h := &host{t: s.t, progress: make(chan struct{}, 100)}
+	h := &host{t: s.t, progress: make(chan struct{}, 100), changed: make(chan struct{}, 100)}
 	client := mcp.NewClient(&mcp.Implementation{Name: "test"}, &mcp.ClientOptions{
 		ProgressNotificationHandler: func(context.Context, *mcp.ProgressNotificationClientRequest) { h.progress <- struct{}{} },
+		ToolListChangedHandler:      func(context.Context, *mcp.ToolListChangedRequest) { h.changed <- struct{}{} },
 	})
 	var err error
 	h.ClientSession, err = client.Connect(s.t.Context(), transport, nil)
@@ -196,4 +199,26 @@ func TestToolCannotBeTurnedToAnotherOperation(t *testing.T) {
 	}
 	s.do("writer", http.MethodPost, "/mcp", "{}", "Origin: https://elsewhere.invalid").problem(http.StatusForbidden, "forbidden", "cross-origin")
 	s.wantWrites(0)
+}
+
+func TestServerTellsOfNewToolsAndStopsMidCall(t *testing.T) {
+	s := newScene(t)
+	cmd := s.mcpCommand("--timeout", "5m")
+	h := s.connect(&mcp.CommandTransport{Command: cmd})
+	s.Start(rig.Setup{Config: []string{sandbox.Profile{}.YAML("wiki", s.blog.URL)}})
+	s.Until("news of the tools", func() bool { return len(h.changed) > 0 })
+
+	arrived, release := s.holdWrite()
+	ended := make(chan struct{}, 1)
+	go func() {
+		_, _ = h.try(t.Context(), "blog_create_post", hello)
+		_ = h.Wait()
+		ended <- struct{}{}
+	}()
+	<-arrived
+	check(t, cmd.Process.Signal(syscall.SIGTERM))
+	s.Until("the server to stop", func() bool { return len(ended) > 0 })
+	release()
+	// Had the server waited for the write, that would have timed out.
+	want(t, s.get("writer", "/v1/tasks?key=k", waitLong).verdict(http.StatusOK), wire.Confirmed, wire.Written)
 }

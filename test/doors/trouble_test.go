@@ -54,6 +54,7 @@ func TestDoorsSayThatNATSIsAwayAndWorkOnceItIsBack(t *testing.T) {
 	s := sceneOn(t, rig.Attach(t, nats.ClientURL()))
 	hosts := []*host{s.mcpOverStdio(), s.mcpOverHTTP("writer")}
 	tools := len(hosts[0].tools())
+	stream := s.follow("writer", "")
 	nats.Shutdown()
 	nats.WaitForShutdown()
 
@@ -73,6 +74,13 @@ func TestDoorsSayThatNATSIsAwayAndWorkOnceItIsBack(t *testing.T) {
 	s.Until("the door to open", func() bool { return s.submit(post("k", "Hello"), waitLong).status == http.StatusOK })
 	s.Until("MCP to work", func() bool { return !hosts[0].call("blog_create_post", hello).IsError })
 	s.wantWrites(1)
+	// A stream goes on after the outage, or else ends so that it can be resumed.
+	if data, got := stream.field("data"); !got {
+		check(t, stream.lines.Err())
+		s.follow("writer", "", "Last-Event-ID: "+stream.lastID).want("k")
+	} else if decode[wire.Verdict](t, []byte(data)).Key != "k" {
+		t.Errorf("the stream goes on with %s", data)
+	}
 }
 
 func TestMCPStoresAnIntentWhileNoWorkerRuns(t *testing.T) {
