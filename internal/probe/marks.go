@@ -10,7 +10,7 @@ import (
 	"github.com/writeproof/writeproof/internal/canon"
 )
 
-// Placeholder, in an intent's strings, says where marks go. Without one the probe chooses.
+// Placeholder says where in an intent's strings marks go. Without one the probe chooses.
 const Placeholder = "{probe}"
 
 // A slot is a string of the intent that gets a mark.

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"strings"
 	"time"
 )
 
@@ -66,9 +67,9 @@ func (t *Target) readClientCertificate(n node, files TLS) {
 
 // subjectOf says whose certificate it is. A workload's may have a URI and no other name.
 func subjectOf(c *x509.Certificate) string {
-	subject := "subject " + c.Subject.String()
+	names := []string{"subject", c.Subject.String()}
 	for _, uri := range c.URIs {
-		subject += " " + uri.String()
+		names = append(names, uri.String())
 	}
-	return subject
+	return strings.Join(names, " ")
 }

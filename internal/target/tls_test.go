@@ -45,7 +45,7 @@ func TestPrivateAuthorityAndClientCertificate(t *testing.T) {
 	var issued, writes atomic.Int32
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/token" {
-			issuing(&issued, 3600)(w, r)
+			issuing(&issued)(w, r)
 			return
 		}
 		writes.Add(1)

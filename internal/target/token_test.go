@@ -25,9 +25,9 @@ func endpoint(t *testing.T, more string, handle http.HandlerFunc) string {
 }
 
 // issuing gives access-1, access-2 and so on.
-func issuing(issued *atomic.Int32, seconds int) http.HandlerFunc {
+func issuing(issued *atomic.Int32) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		answer(200, fmt.Sprintf(`{"access_token": "access-%d", "expires_in": %d}`, issued.Add(1), seconds), "Content-Type", "application/json")(w, r)
+		answer(200, fmt.Sprintf(`{"access_token": "access-%d", "expires_in": 3600}`, issued.Add(1)), "Content-Type", "application/json")(w, r)
 	}
 }
 
@@ -43,7 +43,7 @@ func TestOneTokenServesAllRequestsAndIsASecret(t *testing.T) {
 			if err := r.ParseForm(); err != nil || user+":"+password+" "+r.PostForm.Encode() != want {
 				t.Errorf("%s: the endpoint got %s:%s %s", style, user, password, r.PostForm.Encode())
 			}
-			issuing(&issued, 3600)(w, r)
+			issuing(&issued)(w, r)
 		}), postAndRead, answer(400, "access-1 open/sesame"))
 		if shown, _ := f.bind("").Preview(); shown.Header["Authorization"] != "[redacted]" || issued.Load() != 0 {
 			t.Errorf("the preview fetched %d tokens, and shows %v", issued.Load(), shown.Header)
@@ -75,7 +75,7 @@ func (f *fixture) bearers() (numbers string) {
 func TestTokenIsReplacedBeforeItExpires(t *testing.T) {
 	t.Parallel()
 	var issued atomic.Int32
-	f := start(t, endpoint(t, "", issuing(&issued, 3600)), post, answer(201, ""))
+	f := start(t, endpoint(t, "", issuing(&issued)), post, answer(201, ""))
 	f.send("")
 	if left := time.Until(f.client.tokens.current.renewAt); left > time.Hour-renewEarly || left < 50*time.Minute {
 		t.Errorf("a token for an hour is renewed in %s", left)
@@ -131,7 +131,7 @@ func TestRefusedTokenIsDroppedAndNoSendIsRepeated(t *testing.T) {
 		"unclear":        {[]int{500, 201}, "[unknown ok]", "11"},
 	} {
 		var issued, served atomic.Int32
-		f := start(t, endpoint(t, "", issuing(&issued, 3600)), post, func(w http.ResponseWriter, _ *http.Request) {
+		f := start(t, endpoint(t, "", issuing(&issued)), post, func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(c.statuses[served.Add(1)-1])
 		})
 		var classes []task.Class
@@ -150,7 +150,7 @@ func TestSlowTokenLeavesTheSendToTheNextClaim(t *testing.T) {
 	var issued atomic.Int32
 	f := start(t, endpoint(t, "", func(w http.ResponseWriter, r *http.Request) {
 		time.Sleep(window / 3)
-		issuing(&issued, 3600)(w, r)
+		issuing(&issued)(w, r)
 	}), post, answer(201, ""))
 	if a := f.bind("").Send(t.Context(), strategies.Known{}, windowOf(window)); a.Class != task.Unsent || len(f.requests()) > 0 {
 		t.Errorf("after %d requests: %+v", len(f.requests()), a)
