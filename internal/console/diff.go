@@ -25,6 +25,16 @@ type fieldDiff struct {
 	CutShort    bool
 }
 
+// Changes counts the rows that differ, since most may be out of view.
+func (d fieldDiff) Changes() (n int) {
+	for _, row := range d.Rows {
+		if row.Changed {
+			n++
+		}
+	}
+	return n
+}
+
 // diffRow is a line of each side, or stands for Skipped lines that are the same.
 type diffRow struct {
 	Left, Right diffLine

@@ -17,7 +17,7 @@ import (
 )
 
 // periods are the times that the charts can cover.
-var periods = []string{"1h", "24h", "5d"}
+var periods = []string{"1h", "24h", "30d"}
 
 type overviewPage struct {
 	frame
@@ -48,7 +48,7 @@ func (c *Console) overview(v *visit) error {
 	}
 	span, err := duration.Parse(page.Period)
 	if err != nil || !slices.Contains(periods, page.Period) {
-		return badRequest("%.80q is not a period. Choose 1h, 24h or 5d.", page.Period)
+		return badRequest("%.80q is not a period. Choose 1h, 24h or 30d.", page.Period)
 	}
 	statuses, err := c.board.Targets(v.Context())
 	if err != nil {

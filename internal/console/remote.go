@@ -27,6 +27,9 @@ const (
 	maxLooks = 8
 )
 
+// mostDifferences is how many fields a verdict's diff holds.
+const mostDifferences = 16
+
 // bound is an unfinished task joined to this worker's profile, to be previewed and read, never sent.
 type bound struct {
 	*target.Write
@@ -115,7 +118,7 @@ func (c *Console) change(ctx context.Context, b *bound) (*comparison, wire.Resou
 		sent, found := sides(d)
 		shown.Fields = append(shown.Fields, diffField(d.Field, d.Note, found, sent))
 	}
-	shown.Same = sameFields(now.Comparison.Compared, now.Comparison.Diff)
+	shown.nameSame(now.Comparison.Compared, now.Comparison.Diff)
 	if body, ok := b.intent.Body.(map[string]any); ok {
 		unseen := slices.DeleteFunc(slices.Sorted(maps.Keys(body)), func(name string) bool { return slices.Contains(now.Comparison.Compared, name) })
 		shown.Unseen = strings.Join(unseen, ", ")
@@ -127,7 +130,8 @@ func (c *Console) change(ctx context.Context, b *bound) (*comparison, wire.Resou
 // again, and shown whole if the target still holds what the worker saw. B may be nil.
 func (c *Console) mismatch(ctx context.Context, k desk.Case, b *bound) *comparison {
 	v := k.Verdict
-	shown, diff := &comparison{Left: "Sent", Right: "Found", Same: sameFields(v.Compared, v.Diff)}, v.Diff
+	shown, diff := &comparison{Left: "Sent", Right: "Found"}, v.Diff
+	shown.nameSame(v.Compared, v.Diff)
 	if slices.ContainsFunc(diff, isCut) {
 		var now *sight
 		if b != nil {
@@ -172,14 +176,12 @@ func sides(d wire.Difference) (sent, found string) {
 	return pretty(d.Sent), pretty(d.Found)
 }
 
-func sameFields(compared []string, diff []wire.Difference) string {
+func (c *comparison) nameSame(compared []string, diff []wire.Difference) {
 	if len(diff) >= mostDifferences {
-		return ""
+		c.note("A diff holds %d fields at most, so more may differ.", mostDifferences)
+		return
 	}
-	return strings.Join(slices.DeleteFunc(slices.Clone(compared), func(name string) bool {
+	c.Same = strings.Join(slices.DeleteFunc(slices.Clone(compared), func(name string) bool {
 		return slices.ContainsFunc(diff, func(d wire.Difference) bool { return d.Field == name })
 	}), ", ")
 }
-
-// mostDifferences is how many fields a diff holds. One that is full says nothing of the others.
-const mostDifferences = 16

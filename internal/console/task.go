@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/desk"
@@ -23,11 +24,14 @@ type taskPage struct {
 	// Note is what the person had typed when their decision was refused.
 	Note string
 
+	// Doubt is the one sentence on why we are unsure, where the summary is longer.
+	Doubt      string
 	Choices    []choice
 	Candidates []string
 	// Request is what goes out. If it cannot be made, NoRequest says why and Intent stands in.
 	Request           *target.Request
 	NoRequest, Intent string
+	Expires           time.Time
 	Comparison        *comparison
 
 	Behind         []wire.Verdict
@@ -47,6 +51,11 @@ func (p *taskPage) Creates() string {
 		return "yes"
 	}
 	return "no"
+}
+
+// LongBody reports whether the body's box may hide its end.
+func (p *taskPage) LongBody() bool {
+	return len(p.Request.Body) > 2000 || strings.Count(p.Request.Body, "\n") > 20
 }
 
 func (v *visit) ref() desk.Ref { return desk.Ref{Task: v.PathValue("task")} }
@@ -98,6 +107,9 @@ func (c *Console) describe(v *visit) (*taskPage, error) {
 		page.Comparison = c.mismatch(ctx, k, b)
 	}
 	page.Choices = choices(k.Verdict, kind, k.Damaged(), k.Discardable())
+	if page.Reason == wire.OutcomeUnknown && !k.Damaged() {
+		page.Doubt = "We sent the write and got no clear answer, so it may or may not be there."
+	}
 	if page.Status == wire.NeedsReview {
 		page.Behind, page.BehindCutShort, err = c.Desk.Behind(ctx, k)
 		return page, err
@@ -115,9 +127,9 @@ func (c *Console) preview(k desk.Case, page *taskPage) (*bound, error) {
 		return nil, err
 	}
 	if strings.Contains(request.Header["Content-Type"], "json") {
-		request.Body = pretty([]byte(request.Body))
+		request.Body = b.secrets.Redact(pretty([]byte(request.Body)))
 	}
-	page.Request = &request
+	page.Request, page.Expires = &request, b.intent.ExpiresAt
 	return b, nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 )
@@ -66,12 +67,17 @@ func visible(text, kept string) template.HTML {
 // lineBreaks lets a long JSON string be read: the text goes on below each \n, which stays.
 var lineBreaks = strings.NewReplacer(`\\`, `\\`, `\n`, "\\n\n    ")
 
-// pretty lays JSON out with every digit kept. Other text stays as it is.
+// pretty lays JSON out with every digit kept, and with its letters as letters: nobody can approve
+// what is spelled in \u escapes. Other text stays as it is.
 func pretty(data []byte) string {
+	compact := jsontext.Value(bytes.Clone(data))
+	if compact.Format(jsontext.PreserveRawStrings(false)) != nil {
+		return string(data)
+	}
 	var out bytes.Buffer
 	// Deep nesting would make a small body into a page of spaces.
-	if json.Indent(&out, bytes.TrimSpace(data), "", "  ") != nil || out.Len() > 4*len(data)+4096 {
-		return string(data)
+	if json.Indent(&out, compact, "", "  ") != nil || out.Len() > 4*len(data)+4096 {
+		return string(compact)
 	}
 	return lineBreaks.Replace(out.String())
 }
