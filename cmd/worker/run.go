@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
@@ -48,8 +49,10 @@ On --listen, GET /readyz is 200 while intents are being taken, /healthz while th
 alive, and /metrics is for Prometheus.
 
 SIGHUP reloads the configuration; a bad one leaves the old in force. A change to lease, retention,
-replicas, storage or tls needs a restart. On SIGTERM or Ctrl-C the worker finishes and records the
-sends in flight, and exits 0; a second signal ends it at once.`,
+replicas or storage, and switching tls on or off, need a restart.
+
+On SIGTERM or Ctrl-C the worker finishes and records the sends in flight, and exits 0; a second
+signal ends it at once.`,
 		Example: `  worker run
   worker run --config targets/ --nats nats://nats.internal:4222 --creds worker.creds`,
 		Args: cobra.NoArgs,
@@ -119,11 +122,13 @@ func (r *runner) run(ctx context.Context, options broker.ConnectOptions, termina
 	defer listener.Close()
 
 	log := options.Log
-	w, err := worker.Start(ctx, nc, cfg, log)
+	w, err := onceLed(ctx, log, func() (*worker.Worker, error) { return worker.Start(ctx, nc, cfg, log) })
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
-	server, err := web.Start(ctx, web.Options{Listener: listener, Conn: nc, Worker: w, Version: version(), Log: log, Terminal: terminal})
+	server, err := onceLed(ctx, log, func() (*web.Server, error) {
+		return web.Start(ctx, web.Options{Listener: listener, Conn: nc, Worker: w, Version: version(), Log: log, Terminal: terminal})
+	})
 	if err != nil {
 		w.Stop()
 		return unlessStopped(ctx, err)
@@ -147,6 +152,17 @@ func (r *runner) run(ctx context.Context, options broker.ConnectOptions, termina
 	w.Stop()
 	log.Info().Msg("stopped")
 	return err
+}
+
+// onceLed tries a start again for as long as it fails for want of a leader in NATS.
+func onceLed[T *worker.Worker | *web.Server](ctx context.Context, log zerolog.Logger, start func() (T, error)) (T, error) {
+	for {
+		started, err := start()
+		if !broker.Unavailable(err) || errors.Is(err, nats.ErrPermissionViolation) || broker.Sleep(ctx, time.Second) != nil {
+			return started, err
+		}
+		log.Warn().Err(err).Msg("NATS cannot answer yet; trying again")
+	}
 }
 
 // unlessStopped drops the error of a start that a signal cut short: nothing was in flight yet.

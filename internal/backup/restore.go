@@ -211,7 +211,7 @@ func (r *restorer) plan(t *task.Task) (plan strategies.Plan, invalid bool) {
 
 // resume stores an unfinished task with its presumed send, and a decision to drive it.
 func (r *restorer) resume(ctx context.Context, t *task.Task, plan strategies.Plan) error {
-	if t.Restore(r.gap, plan.Kind, plan.LookupRequest, plan.Guarantees, plan.Retry) {
+	if t.Restore(r.gap, plan.Kind, plan.LookupRequest, plan.Guarantees) {
 		r.inDoubt++
 	}
 	t.Seal(r.gap.To)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/writeproof/writeproof/internal/task"
 )
@@ -27,7 +28,10 @@ func (d *Driver) Decision(ctx context.Context, m Delivery) (Result, error) {
 		if damage, ok := errors.AsType[*task.DamagedError](err); ok && decision.Action == task.Abandon && decision.Salvage != nil {
 			t, err = decision.Salvage.Task(damage, d.Now()), nil
 		}
+		behind := errors.Is(err, task.ErrMissing) || err == nil && t.ID == decision.Task && t.Revision < decision.Revision
 		switch {
+		case behind && d.StaleFor > 0 && d.Now().Sub(m.StoredAt) < d.StaleFor:
+			return Result{Fate: Defer, At: d.Now().Add(time.Second)}, nil
 		case errors.Is(err, task.ErrMissing):
 			return d.refuse(decision, err)
 		case task.Unreadable(err):

@@ -93,6 +93,9 @@ func (h *holder) handle() {
 		Follow: func(ctx context.Context, _ *task.Task) (context.Context, func(error)) { return ctx, func(error) {} },
 		Outbox: h, Bind: h.bind, Lease: lease, Retention: time.Hour, Log: zerolog.Nop(),
 	}
+	if h.deposed {
+		d.StaleFor = staleFor
+	}
 	handle := d.Intent
 	if m.Decision {
 		handle = d.Decision

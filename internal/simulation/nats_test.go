@@ -18,8 +18,26 @@ type natsModel struct {
 	tasks    map[string]*task.Task
 	locks    map[string]task.Lock
 	verdicts []wire.Verdict
+	// replaced holds, oldest first, what each save of a task has replaced.
+	replaced []replacement
 	// queued holds the revision of each entry in the queues for people.
 	queued map[string]int
+}
+
+type replacement struct {
+	at   time.Duration
+	slot string
+	old  *task.Task
+}
+
+// asOf is what a server that lost its lead at that time would answer.
+func (n *natsModel) asOf(slot string, at time.Duration) *task.Task {
+	for _, r := range n.replaced {
+		if r.slot == slot && r.at > at {
+			return r.old
+		}
+	}
+	return n.tasks[slot]
 }
 
 func (n *natsModel) init() {
@@ -77,6 +95,12 @@ func (h *holder) Load(_ context.Context, slot string) (t *task.Task, err error) 
 	h.lookedAt, h.listed = -1, false
 	failed := h.call(func() {
 		stored := h.nats.tasks[slot]
+		if h.deposed && h.mishap(0.3) {
+			if old := h.nats.asOf(slot, h.now-h.upTo(staleFor-margin)); old != stored {
+				stored = old
+				h.reached["stale read"]++
+			}
+		}
 		if missing = stored == nil; missing {
 			return
 		}
@@ -105,6 +129,9 @@ func (h *holder) Save(_ context.Context, t *task.Task) error {
 		h.nats.seq++
 		t.Stored = h.nats.seq
 		h.nats.tasks[t.Slot()] = clone(t)
+		if h.deposed {
+			h.nats.replaced = append(h.nats.replaced, replacement{h.now, t.Slot(), old})
+		}
 		h.checkRecord(old, t)
 		h.checkProof(old, t)
 		return true

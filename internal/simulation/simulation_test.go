@@ -53,7 +53,7 @@ func TestPromisesHoldInEveryHistory(t *testing.T) {
 	t.Logf("%d histories reached %v", *histories, reached)
 
 	// Promises that hold because nothing happens would prove little.
-	want := []string{"crash", "two holders", "late commit", "late answer", "racing decision", "waiter", "key_honored", "conditional", "proved_absent"}
+	want := []string{"crash", "two holders", "late commit", "late answer", "stale read", "racing decision", "waiter", "key_honored", "conditional", "proved_absent"}
 	for _, reason := range wire.Reasons() {
 		if reason != wire.UnknownTarget { // it takes the same path as an unknown operation
 			want = append(want, fmt.Sprint(reason))

@@ -18,6 +18,7 @@ const (
 	margin    = 30 * ms
 	readWait  = 60 * ms
 	settlesIn = 150 * ms
+	staleFor  = 120 * ms
 
 	// Faults stop at calm, and a history that has not ended by theEnd is stuck.
 	calm   = 3 * time.Second
@@ -40,6 +41,8 @@ type world struct {
 	faults, upsets float64
 	// encoded sends records through their stored form, which is too slow to do in every history.
 	encoded bool
+	// deposed has some reads answered by a server that has lost its lead.
+	deposed bool
 
 	scenario scenario
 	nats     natsModel
@@ -58,7 +61,7 @@ type event struct {
 func newWorld(seed uint64, c *crew) *world {
 	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), crew: c, reached: map[string]int{}, writes: map[string]*write{}}
 	w.faults, w.upsets = pick(w, 0.2, 0.5, 0.8), pick(w, 0, 0.03, 0.08, 0.15)
-	w.encoded = seed%64 == 0
+	w.encoded, w.deposed = seed%64 == 0, seed%5 == 0
 	w.nats.init()
 	w.setUp()
 	return w

@@ -34,6 +34,8 @@ type Chain struct {
 	Stopping func() bool
 	// Flow begins a turn at a task.
 	Flow func(t *task.Task) Turn
+	// StaleFor is how long a server that has lost its lead may still answer reads. Zero without replicas.
+	StaleFor time.Duration
 	// Standby makes a chain for the backlog of a target that is held. It makes no request.
 	Standby bool
 }
@@ -157,6 +159,12 @@ func (r *run) reconcile() error {
 	r.t.LookWorked()
 
 	now := r.Now()
+	if r.t.MayRestAgain(r.plan.Guarantees) && r.couldShow(s) {
+		if _, settled := r.t.DoubtEnds(); !r.lookAgain(s, r.t.UpdatedAt, settled) {
+			r.t.RestAgain(now)
+		}
+		return nil
+	}
 	if barred := r.barred(s, now); barred != "" {
 		r.reviewOnceOver(s, time.Time{}, barred)
 		return nil

@@ -43,7 +43,7 @@ func (r *run) takeLock() error {
 			if free, err := r.vacate(&lock); err != nil || !free {
 				return err
 			}
-			lock.Task, lock.Wakes = r.t.ID, r.t.Wakes
+			lock.Task, lock.Wakes, lock.Record = r.t.ID, r.t.Wakes, r.t.Stored
 			if err := r.Store.SaveLock(r.ctx, r.t.Lock, &lock); errors.Is(err, task.ErrConflict) {
 				continue
 			} else if err != nil {
@@ -65,7 +65,11 @@ func (r *run) vacate(lock *task.Lock) (bool, error) {
 	}
 	holder, err := r.Store.Load(r.ctx, slot)
 	now := r.Now()
+	behind := errors.Is(err, task.ErrMissing) || err == nil && holder.Stored < lock.Record
 	switch {
+	case behind && r.StaleFor > 0 && (r.t.WaitingFor != lock.Task || now.Sub(r.t.UpdatedAt) < r.StaleFor):
+		r.waitFor(lock.Task, longestLockPoll, now)
+		return false, nil
 	case errors.Is(err, task.ErrMissing):
 		return true, nil
 	case task.Unreadable(err):

@@ -69,11 +69,15 @@ func (r *run) sendAt(now time.Time) error {
 	if r.t.Intent.ExpiredAt(claim.Deadline) {
 		window.StartBy = r.t.Intent.ExpiresAt
 	}
+	tooLate := !r.Now().Before(window.StartBy)
 	answer := r.op.Send(r.ctx, r.known(r.plan.ID), window)
 	if answer.Class == task.Refused {
 		answer = r.checkRefusal(answer)
 	}
-	r.turn.Heard(r.ctx, Sending, answer)
+	// A claim that took the send's whole time to store says nothing about the target.
+	if !tooLate {
+		r.turn.Heard(r.ctx, Sending, answer)
+	}
 	return r.record(claim.N, answer)
 }
 

@@ -45,8 +45,12 @@ func (t *Task) MayResend(g Guarantees, lookBegan, now time.Time) (Ground, bool) 
 // that time is worth waiting for.
 func (t *Task) WillSettle(g Guarantees) bool { return g.Settles && t.sentUnder(g) }
 
+// sentUnder reports whether the guarantees hold for every unaccounted send. None holds for a task that
+// was restored while it waited for a person, who may have declined, discarded or abandoned it since.
 func (t *Task) sentUnder(g Guarantees) bool {
-	return !slices.ContainsFunc(t.Sends, func(s Send) bool { return s.Unaccounted() && s.Profile != g.Profile })
+	return !slices.ContainsFunc(t.Sends, func(s Send) bool {
+		return s.Unaccounted() && (s.Profile != g.Profile || s.RestedAs != Resting{})
+	})
 }
 
 // Resending records the ground for the next send. ProvedAbsent also accounts for the earlier ones.

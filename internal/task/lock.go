@@ -14,6 +14,8 @@ type Lock struct {
 	// Wakes is the task's count when it took the lock. A task that has rested takes it anew, so
 	// that a waiter who saw it at rest loses its compare-and-set.
 	Wakes int `json:"wakes,omitempty"`
+	// Record is the store's sequence of the task's record then. A read that gives an older one is stale.
+	Record uint64 `json:"record,omitempty"`
 	// Made is the latest create under this lock, which a lookup may not show yet.
 	Made Made `json:"made,omitzero"`
 	// Applied is the highest intent sequence among the updates applied under this lock.

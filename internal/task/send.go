@@ -23,6 +23,9 @@ type Send struct {
 	Answer     Answer    `json:"answer,omitzero"`
 	AnsweredAt time.Time `json:"answered_at,omitzero"`
 	Account    Account   `json:"account,omitempty"`
+
+	// RestedAs is set on a send that a restore presumed for a task that waited for a person.
+	RestedAs Resting `json:"rested_as,omitzero"`
 }
 
 // Account says what, other than its own answer, has settled a send.
@@ -152,7 +155,7 @@ const maxSends = 32
 // foldSends lets one unaccounted send stand for two in every wait. The first stays, since honored_for counts from it.
 func (t *Task) foldSends() {
 	for i := slices.IndexFunc(t.Sends, Send.Unaccounted) + 1; i+1 < len(t.Sends) && len(t.Sends) >= maxSends; i++ {
-		if a, b := t.Sends[i], &t.Sends[i+1]; a.Unaccounted() && b.Unaccounted() && a.Profile == b.Profile {
+		if a, b := t.Sends[i], &t.Sends[i+1]; a.Unaccounted() && b.Unaccounted() && a.Profile == b.Profile && a.RestedAs == b.RestedAs {
 			b.Over, b.Settled = latest(a.Over, b.Over), latest(a.Settled, b.Settled)
 			t.Sends = slices.Delete(t.Sends, i, i+1)
 		}

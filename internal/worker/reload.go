@@ -54,7 +54,9 @@ func keepFixed(next, old *profile.Config) (kept []string) {
 	keep(&kept, "retention", &next.Retention, old.Retention)
 	keep(&kept, "replicas", &next.Replicas, old.Replicas)
 	keep(&kept, "storage", &next.Storage, old.Storage)
-	keep(&kept, "tls", &next.Doors.TLS, old.Doors.TLS)
+	if next.Doors.TLS == nil || old.Doors.TLS == nil { // other files will do, but not switching it on or off
+		keep(&kept, "tls", &next.Doors.TLS, old.Doors.TLS)
+	}
 	return kept
 }
 

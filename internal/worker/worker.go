@@ -30,6 +30,9 @@ import (
 // recordingTime is what a shutdown allows, after the longest send, for recording it and reading it back.
 const recordingTime = 10 * time.Second
 
+// deposedFor is longer than a stream's leader takes to notice that it has lost its quorum.
+const deposedFor = 15 * time.Second
+
 // minPayload holds the largest intent together with the rest of its task's record.
 const minPayload = 1 << 20
 
@@ -42,7 +45,9 @@ type Worker struct {
 	telemetry *telemetry.Telemetry
 	consumer  *consumer.Consumer
 	responder *verdicts.Responder
-	log       zerolog.Logger
+	// subscribers creates the consumers of services in other accounts.
+	subscribers *nats.Subscription
+	log         zerolog.Logger
 
 	// changing is held during a reload and the stop, and guards grace.
 	changing sync.Mutex
@@ -77,6 +82,9 @@ func Start(ctx context.Context, nc *nats.Conn, config *profile.Config, log zerol
 		Outbox: w.telemetry.Outbox(outbox), Bind: unknownTarget, Follow: w.telemetry.Follow,
 		Lease: config.Lease, Retention: config.Retention, Log: log,
 	}
+	if config.Replicas > 1 {
+		w.driver.StaleFor = deposedFor
+	}
 	w.consumer = consumer.New(consumer.Config{
 		Streams: streams, Driver: &w.driver, Log: log,
 		Repair: func(ctx context.Context) error {
@@ -85,6 +93,9 @@ func Start(ctx context.Context, nc *nats.Conn, config *profile.Config, log zerol
 		},
 	})
 	if err = w.apply(ctx, config); err == nil {
+		w.subscribers, err = streams.ServeSubscribers()
+	}
+	if err == nil {
 		w.responder, err = verdicts.Respond(nc, store, w.bind)
 	}
 	if err != nil {
@@ -135,6 +146,7 @@ func (w *Worker) Stop() {
 func (w *Worker) stopWork() {
 	w.changing.Lock()
 	defer w.changing.Unlock()
+	_ = w.subscribers.Unsubscribe() // it may be nil, or its connection closed
 	w.flow.Stop()
 	w.consumer.Stop(w.grace)
 	for _, s := range w.inForce.Load().targets {

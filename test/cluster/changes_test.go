@@ -12,6 +12,7 @@ import (
 )
 
 func TestClusterGainsReplicasAndRebuildsConsumersWhileItWorks(t *testing.T) {
+	t.Parallel()
 	const batch = 150
 	c, s := startServers(t), newStorm(t)
 	s.connect(c.site, c.url())
@@ -44,6 +45,7 @@ func TestClusterGainsReplicasAndRebuildsConsumersWhileItWorks(t *testing.T) {
 }
 
 func TestBackupOfOneClusterIsRestoredToAnother(t *testing.T) {
+	t.Parallel()
 	lost, s := startServers(t), newStorm(t)
 	s.connect(lost.site, lost.url())
 	w := lost.join(s.rig, s.config(size))

@@ -13,6 +13,7 @@ import (
 )
 
 func TestEmbeddedServerKeepsEveryPromiseThroughKills(t *testing.T) {
+	t.Parallel()
 	const kills, perKill = 12, 200
 	site, s, address := newSite(t), newStorm(t), rig.FreeAddress(t)
 	args := []string{rig.Binary(t), "run", "--nats-config", shipped("server.conf"), "--listen", "127.0.0.1:0", "--log-level", "warn"}

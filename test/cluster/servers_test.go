@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -30,10 +31,7 @@ type servers struct {
 
 func startServers(t *testing.T) *servers {
 	c := &servers{site: newSite(t)}
-	binary := filepath.Join(c.dir, "nats-server")
-	if output, err := exec.Command("go", "build", "-o", binary, "github.com/nats-io/nats-server/v2").CombinedOutput(); err != nil {
-		t.Fatalf("build nats-server: %v\n%s", err, output)
-	}
+	binary := serverBinary(t)
 	var ports [size]string
 	for i := range size {
 		c.addresses[i], ports[i] = rig.FreeAddress(t), rig.FreeAddress(t)
@@ -56,6 +54,19 @@ func startServers(t *testing.T) *servers {
 		c.nodes[i] = c.launch(nodeName(i), env, binary, "-c", shipped("cluster.conf"), "--cluster_advertise", deadEnd.Addr().String())
 	}
 	return c
+}
+
+var built sync.Once
+
+// serverBinary builds the nats-server that the module requires, beside the worker.
+func serverBinary(t *testing.T) string {
+	path := filepath.Join(filepath.Dir(rig.Binary(t)), "nats-server")
+	built.Do(func() {
+		if output, err := exec.Command("go", "build", "-o", path, "github.com/nats-io/nats-server/v2").CombinedOutput(); err != nil {
+			t.Fatalf("build nats-server: %v\n%s", err, output)
+		}
+	})
+	return path
 }
 
 func nodeName(i int) string { return fmt.Sprint("nats-", i) }

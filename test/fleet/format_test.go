@@ -1,0 +1,186 @@
+package fleet
+
+import (
+	"encoding/json"
+	"flag"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/broker"
+	"github.com/writeproof/writeproof/internal/intent"
+	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/profile"
+	"github.com/writeproof/writeproof/internal/sandbox"
+	"github.com/writeproof/writeproof/internal/target"
+	"github.com/writeproof/writeproof/internal/task"
+	"github.com/writeproof/writeproof/test/rig"
+)
+
+// Each folder in testdata is what one release stored, and every later release must pass on it as it
+// is. A release that changes what is stored adds a folder:
+//
+//	go test ./test/fleet -run TestStoredFormat -write-fixture NAME
+var writeFixture = flag.String("write-fixture", "", "write what this release stores to testdata/`NAME`")
+
+// fixture is a store at the moment when its worker was killed.
+type fixture struct {
+	// Config is the worker's, with a target at URL.
+	Config string `json:"config"`
+	URL    string `json:"url"`
+	// Token is the idempotency key that the target saw for the task "in-flight".
+	Token    string          `json:"token"`
+	Messages []storedMessage `json:"messages"`
+}
+
+type storedMessage struct {
+	Stream  string      `json:"stream"`
+	Seq     uint64      `json:"seq"`
+	Subject string      `json:"subject"`
+	Header  nats.Header `json:"header,omitempty"`
+	Data    string      `json:"data"`
+}
+
+func TestStoredFormatOfEveryReleaseStillWorks(t *testing.T) {
+	t.Parallel()
+	if *writeFixture != "" {
+		makeFixture(t, filepath.Join("testdata", *writeFixture))
+	}
+	folders, err := filepath.Glob(filepath.Join(rig.Root(), "test", "fleet", "testdata", "*"))
+	if must(t, err); len(folders) == 0 {
+		t.Fatal("there is no fixture")
+	}
+	for _, folder := range folders {
+		var f fixture
+		text, err := os.ReadFile(filepath.Join(folder, "store.json"))
+		must(t, err)
+		must(t, json.Unmarshal(text, &f))
+		t.Run(filepath.Base(folder)+"/store", func(t *testing.T) {
+			t.Parallel()
+			r := rig.New(t)
+			f.checkGrounds(t, r, f.load(t, r))
+			agent, api := f.goOn(t, r, func(string) {})
+			r.Must("review", "approve", "approval", "--agent", "writer")
+			r.Must("dlq", "replay", "dead", "--agent", "writer")
+			r.Must("review", "resolve", "review", "--agent", "writer", "--not-written")
+			settle(r)
+			for _, key := range []string{"approval", "dead", "review"} {
+				expect(t, agent.Status(key), "confirmed/written")
+			}
+			if left := len(r.Stored(broker.ReviewStream, ">")); left != 0 || len(agent.DeadLetters()) != 1 || len(api.Writes()) != 5 {
+				t.Errorf("%d reviews and %d dead letters are left, after %d writes", left, len(agent.DeadLetters()), len(api.Writes()))
+			}
+		})
+		t.Run(filepath.Base(folder)+"/backup", func(t *testing.T) {
+			t.Parallel()
+			r := rig.New(t)
+			_, api := f.goOn(t, r, func(config string) { mustRestore(t, r, filepath.Join(folder, "store.backup"), config) })
+			if waiting := len(r.Stored(broker.ReviewStream, ">")) + len(r.Stored(wire.DeadLetterStream, ">")); waiting != 4 || len(api.Writes()) != 2 {
+				t.Errorf("%d entries wait for people, after %d writes", waiting, len(api.Writes()))
+			}
+		})
+	}
+}
+
+// load puts the messages back as they were. Records name intents and decisions by sequence, so those keep theirs.
+func (f fixture) load(t *testing.T, r *rig.Rig) *broker.Streams {
+	streams, err := broker.SetUpStreams(t.Context(), r.Conn, broker.Settings{Replicas: 1, Retention: time.Hour})
+	must(t, err)
+	queues := map[string]jetstream.Stream{wire.IntentStream: streams.Intents, broker.DecisionStream: streams.Decisions}
+	for _, m := range f.Messages {
+		if queue, first := queues[m.Stream]; first && m.Seq > 1 {
+			must(t, queue.Purge(t.Context(), jetstream.WithPurgeSequence(m.Seq)))
+		}
+		delete(queues, m.Stream)
+		_, err := r.JS.PublishMsg(t.Context(), &nats.Msg{Subject: m.Subject, Header: m.Header, Data: []byte(m.Data)})
+		must(t, err)
+	}
+	return streams
+}
+
+// checkGrounds makes sure that a send of the old release could be made again by this one, under the same token.
+func (f fixture) checkGrounds(t *testing.T, r *rig.Rig, streams *broker.Streams) {
+	record, err := kv.New(streams).Load(t.Context(), task.Slot("writer", "in-flight"))
+	must(t, err)
+	config, err := profile.Load(r.WriteFile("old.yaml", f.Config))
+	must(t, err)
+	client := target.New(config.Targets["blog"])
+	defer client.Close()
+	write, err := client.Bind(record.Agent, record.Intent, record.Fingerprint)
+	must(t, err)
+	plan := write.Plan()
+	if plan.Guarantees.Profile != record.LastSend().Profile || task.LockName("blog", plan.ResourceKey) != record.Lock {
+		t.Errorf("the same profile now gives another digest or lock: %+v", plan)
+	}
+	if token := intent.Token(record.Agent, record.Intent.Key, record.Fingerprint); token != f.Token {
+		t.Errorf("the token was %s and is now %s", f.Token, token)
+	}
+}
+
+// goOn runs a worker on the store, against a target that holds what the old one held.
+func (f fixture) goOn(t *testing.T, r *rig.Rig, prepare func(config string)) (*rig.Agent, *sandbox.Server) {
+	api, agent := startAPI(t, sandbox.Behavior{}), r.Agent("writer", "blog")
+	for _, slug := range []string{"finished", "in-flight"} {
+		api.Seed(sandbox.Posts, sandbox.Fields{"slug": json.RawMessage(`"` + slug + `"`), "title": json.RawMessage(`"Title"`), "markdown": json.RawMessage(`"Text."`)})
+	}
+	config := strings.ReplaceAll(f.Config, f.URL, api.URL)
+	prepare(config)
+	r.Start(rig.Setup{Config: []string{config}})
+	settle(r)
+	for key, want := range map[string]string{
+		"finished": "confirmed/written", "in-flight": "confirmed/recovered", "queued": "confirmed/written",
+		"decided": "confirmed/written", "review": "needs_review/outcome_unknown",
+	} {
+		expect(t, agent.Status(key), want)
+	}
+	if v := expect(t, agent.Submit(post("finished")), "confirmed/written"); !v.Repeat {
+		t.Errorf("a known key made a new task: %+v", v)
+	}
+	return agent, api
+}
+
+func makeFixture(t *testing.T, folder string) {
+	must(t, os.MkdirAll(filepath.Dir(folder), 0o755))
+	must(t, os.Mkdir(folder, 0o755)) // a fixture is never replaced
+	r, api := rig.New(t), startAPI(t, sandbox.Behavior{})
+	blog := sandbox.Profile{Lookup: true, ResourceKey: true, SettlesIn: 100 * time.Millisecond, Timeout: sendTime, ReadWait: time.Millisecond}
+	f, agent := fixture{Config: quick + blog.YAML("blog", api.URL), URL: api.URL}, r.Agent("writer", "blog")
+	w := r.Start(rig.Setup{Config: []string{quick}})
+	expect(t, agent.Submit(post("dead")), "dead_letter/unknown_target")
+	w.Stop()
+
+	w = r.Start(rig.Setup{Config: []string{f.Config}})
+	expect(t, agent.Submit(post("finished")), "confirmed/written")
+	expect(t, agent.Submit(`{"key": "invalid"}`), "rejected/invalid_intent")
+	agent.Submit(write("announce", "approval", "Text."))
+	agent.Submit(write("announce", "decided", "Text."))
+	api.Script(sandbox.Create, sandbox.LoseRequest(), sandbox.HangAfterCommit())
+	expect(t, agent.Submit(write("create_comment", "review", "Text.")), "needs_review/outcome_unknown")
+	settle(r)
+	agent.Publish(post("in-flight"))
+	r.Until("the send", func() bool { return len(api.BySlug(sandbox.Posts, "in-flight")) == 1 })
+	w.Kill()
+	f.Token = api.Writes()[len(api.Writes())-1].Key
+	agent.Publish(post("queued"))
+	expectFailure(t, r.Run("review", "approve", "decided", "--agent", "writer", "--by", "reviewer", "--timeout", "1s"), "the decision is stored")
+
+	for _, stream := range []string{broker.TaskStream, wire.VerdictStream, broker.ReviewStream, wire.DeadLetterStream, broker.DecisionStream, wire.IntentStream} {
+		for _, m := range r.Stored(stream, ">") {
+			maps.DeleteFunc(m.Header, func(name string, _ []string) bool { return strings.HasPrefix(name, "Nats-") })
+			f.Messages = append(f.Messages, storedMessage{stream, m.Sequence, m.Subject, m.Header, string(m.Data)})
+		}
+	}
+	text, err := json.MarshalIndent(f, "", "  ")
+	must(t, err)
+	must(t, os.WriteFile(filepath.Join(folder, "store.json"), append(text, '\n'), 0o644))
+	file, err := os.ReadFile(takeBackup(r))
+	must(t, err)
+	must(t, os.WriteFile(filepath.Join(folder, "store.backup"), file, 0o644))
+}
