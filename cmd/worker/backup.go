@@ -16,8 +16,6 @@ import (
 	"github.com/writeproof/writeproof/internal/report"
 )
 
-func init() { moreCommands = append(moreCommands, backupCommand) }
-
 func backupCommand(g *globals) *cobra.Command {
 	var store storeFlags
 	var force bool

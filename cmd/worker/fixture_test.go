@@ -96,7 +96,8 @@ func newSystem(t *testing.T, behavior sandbox.Behavior) *system {
 	t.Cleanup(s.api.Close)
 
 	yaml := sandbox.Profile{Token: "sesame-open", Timeout: 3 * time.Second, ReadWait: 50 * time.Millisecond}.YAML("blog", s.api.URL)
-	cfg, err := profile.Parse("test.yaml", []byte("margin: 50ms\n"+yaml))
+	// Without a breaker, every task that is refused becomes a dead letter.
+	cfg, err := profile.Parse("test.yaml", []byte("margin: 50ms\n"+yaml+"    breaker: {enabled: false}\n"))
 	s.must(err)
 	w, err := worker.Start(t.Context(), nc, cfg, zerolog.Nop())
 	s.must(err)

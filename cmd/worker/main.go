@@ -89,9 +89,6 @@ other than confirmed, 4 for one that needs a person, and 5 for none in time.`,
 		SilenceUsage:  true,
 	}
 	g.register(root.PersistentFlags())
-	for _, command := range moreCommands {
-		root.AddCommand(command(g))
-	}
 	root.AddCommand(
 		demoCommand(g),
 		initCommand(g),
@@ -102,6 +99,12 @@ other than confirmed, 4 for one that needs a person, and 5 for none in time.`,
 		tasksCommand(g),
 		reviewCommand(g),
 		dlqCommand(g),
+		targetsCommand(g),
+		probeCommand(g),
+		mcpCommand(g),
+		backupCommand(g),
+		restoreCommand(g),
+		benchCommand(g),
 	)
 	return root
 }
@@ -160,5 +163,3 @@ func needs(what string) cobra.PositionalArgs {
 		return nil
 	}
 }
-
-var moreCommands []func(*globals) *cobra.Command

@@ -14,8 +14,6 @@ import (
 	"github.com/writeproof/writeproof/internal/mcptools"
 )
 
-func init() { moreCommands = append(moreCommands, mcpCommand) }
-
 func mcpCommand(g *globals) *cobra.Command {
 	var agent string
 	var wait time.Duration

@@ -15,8 +15,6 @@ import (
 	"github.com/writeproof/writeproof/internal/report"
 )
 
-func init() { moreCommands = append(moreCommands, probeCommand) }
-
 // probeFlags holds what the options are made of, once the configuration and the intents are read.
 type probeFlags struct {
 	probe.Options

@@ -12,8 +12,6 @@ import (
 	"github.com/writeproof/writeproof/internal/report"
 )
 
-func init() { moreCommands = append(moreCommands, restoreCommand) }
-
 func restoreCommand(g *globals) *cobra.Command {
 	var store storeFlags
 	var configs []string

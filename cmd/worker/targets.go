@@ -17,8 +17,6 @@ import (
 	"github.com/writeproof/writeproof/internal/report"
 )
 
-func init() { moreCommands = append(moreCommands, targetsCommand) }
-
 func targetsCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "targets",

@@ -81,7 +81,7 @@ func (o ConnectOptions) options() []nats.Option {
 		nats.Timeout(5 * time.Second),
 		nats.MaxReconnects(-1),
 		nats.ReconnectWait(250 * time.Millisecond),
-		nats.IgnoreAuthErrorAbort(), // credentials may be renewed while we wait
+		nats.IgnoreAuthErrorAbort(),        // credentials may be renewed while we wait
 		nats.PingInterval(3 * time.Second), // a server that hangs is left after about ten seconds
 		nats.MaxPingsOutstanding(3),
 		nats.NoCallbacksAfterClientClose(),

@@ -55,7 +55,7 @@ type Space struct {
 // sizeStore records the size that the settings ask for. A client is not told how large the server's
 // store is, so it finds out by having the intent stream reserve that much.
 func (s *Streams) sizeStore(ctx context.Context, storage profile.Storage) error {
-	stream, err := s.JS.Stream(ctx, wire.IntentStream)
+	stream, err := s.JS.Stream(ctx, s.Name(wire.IntentStream))
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (s *Streams) Regulate(ctx context.Context) (Space, error) {
 		if err != nil {
 			return space, err
 		}
-		if config = stream.CachedInfo().Config; config.Name != wire.IntentStream {
+		if config = stream.CachedInfo().Config; d.handle != &s.Intents {
 			space.Used += int64(stream.CachedInfo().State.Bytes)
 		}
 	}

@@ -55,6 +55,7 @@ var ErrNotSetUp = errors.New("this NATS server holds no Writeproof streams: star
 type Streams struct {
 	Conn *nats.Conn
 	JS   jetstream.JetStream
+	Realm
 
 	Intents, Decisions, Tasks, Verdicts, Reviews, DeadLetters jetstream.Stream
 }
@@ -64,6 +65,7 @@ type Settings struct {
 	Replicas  int
 	Retention time.Duration
 	Storage   profile.Storage
+	Realm     Realm
 }
 
 // SettingsOf picks the settings out of a configuration.
@@ -113,6 +115,7 @@ func (s *Streams) definitions(settings Settings) []definition {
 	}
 	for i := range all {
 		config := &all[i].config
+		config.Name, config.Subjects[0] = s.Name(config.Name), s.Name(config.Subjects[0])
 		config.Replicas, config.Storage, config.Duplicates = settings.Replicas, jetstream.FileStorage, cmp.Or(config.Duplicates, shortestWindow)
 		config.Discard = jetstream.DiscardNew // a full stream refuses, and never drops what it has acknowledged
 	}
@@ -137,7 +140,7 @@ func eachStream(nc *nats.Conn, settings Settings, open func(jetstream.JetStream,
 	if err != nil {
 		return nil, err
 	}
-	s := &Streams{Conn: nc, JS: js}
+	s := &Streams{Conn: nc, JS: js, Realm: settings.Realm}
 	for _, d := range s.definitions(settings) {
 		if *d.handle, err = open(js, d.config); errors.Is(err, ErrNotSetUp) {
 			return nil, err

@@ -52,8 +52,9 @@ type source struct {
 }
 
 func (c *Consumer) sources(d *driver.Driver) (intents, decisions source) {
-	return source{"intents", c.Streams.Intents, func(target string) string { return wire.IntentSubject("*", target) }, d.Intent},
-		source{"decisions", c.Streams.Decisions, broker.DecisionSubject, d.Decision}
+	intentsFor := func(target string) string { return c.Streams.Name(wire.IntentSubject("*", target)) }
+	decisionsFor := func(target string) string { return c.Streams.Name(broker.DecisionSubject(target)) }
+	return source{"intents", c.Streams.Intents, intentsFor, d.Intent}, source{"decisions", c.Streams.Decisions, decisionsFor, d.Decision}
 }
 
 // consumerName is that of the durable consumer which all workers with the target's profile share.

@@ -36,7 +36,7 @@ func (c *Consumer) Feed(ctx context.Context, target string, concurrency int, gat
 	f.decisions = newLane(f, decisions, 2*concurrency+spareDecisions, running.waitIfFew)
 	f.intents.paced = true
 
-	if f.serving, err = c.Streams.Conn.Subscribe(broker.ServesSubject(target), func(m *nats.Msg) { _ = m.Respond(nil) }); err != nil {
+	if f.serving, err = c.Streams.Conn.Subscribe(c.Streams.Name(broker.ServesSubject(target)), func(m *nats.Msg) { _ = m.Respond(nil) }); err != nil {
 		return nil, err
 	}
 	f.pulling, f.stopPulling = context.WithCancel(c.pulling)

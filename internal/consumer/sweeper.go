@@ -96,7 +96,7 @@ func (s *sweeper) orphaned(ctx context.Context, target string, unserved map[stri
 	}
 	ask, cancel := context.WithTimeout(ctx, servesPatience)
 	defer cancel()
-	if _, err := s.Streams.Conn.RequestWithContext(ask, broker.ServesSubject(target), nil); err == nil {
+	if _, err := s.Streams.Conn.RequestWithContext(ask, s.Streams.Name(broker.ServesSubject(target)), nil); err == nil {
 		return false
 	}
 	since, known := s.unserved[target]

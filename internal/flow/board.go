@@ -80,7 +80,7 @@ func Open(ctx context.Context, nc *nats.Conn) (*Board, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("stream %s: %w", Stream, err)
 	}
-	return &Board{nc, store{js, stream}}, nil
+	return &Board{nc, store{js, stream, broker.Real}}, nil
 }
 
 // Targets lists, by name, every target that a worker has or has had a profile for.
@@ -121,7 +121,7 @@ func (s *state) status(target string, now time.Time) Status {
 func (b *Board) backlogs(ctx context.Context) (map[string]uint64, error) {
 	backlogs := map[string]uint64{}
 	for _, name := range []string{wire.IntentStream, broker.DecisionStream} {
-		stream, err := b.store.js.Stream(ctx, name)
+		stream, err := b.store.js.Stream(ctx, b.store.Name(name))
 		if err != nil {
 			return nil, fmt.Errorf("stream %s: %w", name, err)
 		}
@@ -141,7 +141,7 @@ func (b *Board) backlogs(ctx context.Context) (map[string]uint64, error) {
 func (b *Board) served(ctx context.Context, target string) bool {
 	ctx, cancel := context.WithTimeout(ctx, servedPatience)
 	defer cancel()
-	_, err := b.nc.RequestWithContext(ctx, broker.ServesSubject(target), nil)
+	_, err := b.nc.RequestWithContext(ctx, b.store.Name(broker.ServesSubject(target)), nil)
 	return err == nil
 }
 

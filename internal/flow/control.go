@@ -57,12 +57,12 @@ type Control struct {
 
 // Start sets up the bucket and begins to follow it. The context bounds only the start.
 func Start(ctx context.Context, streams *broker.Streams, replicas int, log zerolog.Logger) (*Control, error) {
-	s, err := setUpStore(ctx, streams.JS, replicas)
+	s, err := setUpStore(ctx, streams.JS, streams.Realm, replicas)
 	if err != nil {
 		return nil, err
 	}
 	c := &Control{nc: streams.Conn, store: s, id: uuid.NewString(), log: log, gates: map[string]*Gate{}}
-	if c.news, err = c.nc.Subscribe(newsSubjects+"*", c.hear); err != nil {
+	if c.news, err = c.nc.Subscribe(s.Name(newsSubjects+"*"), c.hear); err != nil {
 		return nil, err
 	}
 	c.running, c.stop = context.WithCancel(context.Background())
@@ -105,7 +105,7 @@ func (c *Control) gateOf(subject string) *Gate {
 
 func (c *Control) watch() {
 	for ; c.running.Err() == nil; _ = broker.Sleep(c.running, readEvery) {
-		bucket, err := c.store.js.KeyValue(c.running, Bucket)
+		bucket, err := c.store.js.KeyValue(c.running, c.store.Name(Bucket))
 		if err != nil {
 			continue
 		}
@@ -142,7 +142,7 @@ func (c *Control) read(replicas int) {
 		c.mu.Unlock()
 		for _, g := range gates {
 			if err := g.refresh(c.running); errors.Is(err, jetstream.ErrStreamNotFound) {
-				_, _ = setUpStore(c.running, c.store.js, replicas)
+				_, _ = setUpStore(c.running, c.store.js, c.store.Realm, replicas)
 			}
 		}
 	}
@@ -151,7 +151,7 @@ func (c *Control) read(replicas int) {
 func (c *Control) tell(target string, n news) {
 	n.Format, n.From = format, c.id
 	if data, err := json.Marshal(n); err == nil {
-		_ = c.nc.Publish(newsSubjects+target, data)
+		_ = c.nc.Publish(c.store.Name(newsSubjects+target), data)
 	}
 }
 

@@ -73,7 +73,7 @@ func (s *slots) book(ctx context.Context, first time.Time, gap time.Duration, n 
 			s.booked = append(s.booked, first.Add(time.Duration(i)*gap))
 		}
 	} else {
-		m, err := broker.Last(ctx, s.store.stream, keySubject(s.key))
+		m, err := broker.Last(ctx, s.store.stream, s.store.keySubject(s.key))
 		if err != nil {
 			return err
 		}

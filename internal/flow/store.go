@@ -22,22 +22,23 @@ const (
 	rateKeys  = "rate."
 )
 
-func keySubject(key string) string { return "$KV." + Bucket + "." + key }
-
 // store reads the bucket through its stream's leader, because a replica may be behind.
 type store struct {
 	js     jetstream.JetStream
 	stream jetstream.Stream
+	broker.Realm
 }
 
+func (s store) keySubject(key string) string { return s.Name("$KV." + Bucket + "." + key) }
+
 // setUpStore creates the bucket, or brings its replicas in line.
-func setUpStore(ctx context.Context, js jetstream.JetStream, replicas int) (s store, err error) {
-	s.js = js
+func setUpStore(ctx context.Context, js jetstream.JetStream, realm broker.Realm, replicas int) (s store, err error) {
+	s.js, s.Realm = js, realm
 	// A worker that loses the race to create a stream can get one of several errors.
 	for try := range 5 {
-		if s.stream, err = js.Stream(ctx, Stream); err != nil || s.stream.CachedInfo().Config.Replicas != replicas {
+		if s.stream, err = js.Stream(ctx, s.Name(Stream)); err != nil || s.stream.CachedInfo().Config.Replicas != replicas {
 			s.stream, err = js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
-				Name: Stream, Description: "Pauses, breakers and rates of targets", Subjects: []string{keySubject(">")},
+				Name: s.Name(Stream), Description: "Pauses, breakers and rates of targets", Subjects: []string{s.keySubject(">")},
 				MaxMsgsPerSubject: 1, AllowRollup: true, Discard: jetstream.DiscardNew, Replicas: replicas,
 			})
 		}
@@ -51,7 +52,7 @@ func setUpStore(ctx context.Context, js jetstream.JetStream, replicas int) (s st
 }
 
 func (s store) load(ctx context.Context, target string) (state, error) {
-	m, err := broker.Last(ctx, s.stream, keySubject(stateKeys+target))
+	m, err := broker.Last(ctx, s.stream, s.keySubject(stateKeys+target))
 	if err != nil || m == nil {
 		return state{}, err
 	}
@@ -79,7 +80,7 @@ func swap[T state | booking](ctx context.Context, s store, key string, value T, 
 	if err != nil {
 		return 0, err
 	}
-	ack, err := s.js.Publish(ctx, keySubject(key), data, jetstream.WithExpectLastSequencePerSubject(expect))
+	ack, err := s.js.Publish(ctx, s.keySubject(key), data, jetstream.WithExpectLastSequencePerSubject(expect))
 	switch {
 	case broker.LostRace(err) || broker.RaceOpen(err):
 		return 0, nil

@@ -10,11 +10,11 @@ import (
 // Next returns the first value stored at or after a sequence, or nil if there is none. The entry of
 // a value that is no task's has neither a task nor an error.
 func (s *Store) Next(ctx context.Context, from uint64) (*Entry, error) {
-	m, err := broker.Next(ctx, s.stream, broker.KeySubject(">"), from)
+	m, err := broker.Next(ctx, s.stream, s.prefix+">", from)
 	if err != nil || m == nil {
 		return nil, err
 	}
-	e, _ := entryOf(m)
+	e, _ := s.entryOf(m)
 	return &e, nil
 }
 

@@ -34,16 +34,18 @@ const (
 type Store struct {
 	writer *broker.Writer
 	stream jetstream.Stream
+	// prefix comes before a key in its subject.
+	prefix string
 }
 
 // New opens the store.
 func New(streams *broker.Streams) *Store {
-	return &Store{streams.NewWriter(streams.Tasks), streams.Tasks}
+	return &Store{streams.NewWriter(streams.Tasks), streams.Tasks, streams.Name(broker.KeySubject(""))}
 }
 
 // Load reads the task in a slot. It fails with task.ErrMissing only if there certainly is none.
 func (s *Store) Load(ctx context.Context, slot string) (*task.Task, error) {
-	m, err := broker.Last(ctx, s.stream, broker.KeySubject(taskPrefix+slot))
+	m, err := broker.Last(ctx, s.stream, s.prefix+taskPrefix+slot)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("read a task from bucket %s: %w", broker.TaskBucket, err)
@@ -64,7 +66,7 @@ func (s *Store) Save(ctx context.Context, t *task.Task) error {
 
 // LoadLock reads a lock. One that is not stored names no task.
 func (s *Store) LoadLock(ctx context.Context, name string) (task.Lock, error) {
-	m, err := broker.Last(ctx, s.stream, broker.KeySubject(lockPrefix+name))
+	m, err := broker.Last(ctx, s.stream, s.prefix+lockPrefix+name)
 	if err != nil {
 		return task.Lock{}, fmt.Errorf("read a lock from bucket %s: %w", broker.TaskBucket, err)
 	} else if m == nil || isMarker(m) {
@@ -90,7 +92,7 @@ func (s *Store) SaveLock(ctx context.Context, name string, lock *task.Lock) erro
 func (s *Store) swap(ctx context.Context, key string, data []byte, stored *uint64) error {
 	stamp, expect, unsure := uuid.NewString(), *stored, false
 	for {
-		m := &nats.Msg{Subject: broker.KeySubject(key), Data: data, Header: nats.Header{stampHeader: {stamp}}}
+		m := &nats.Msg{Subject: s.prefix + key, Data: data, Header: nats.Header{stampHeader: {stamp}}}
 		seq, err := s.writer.Write(ctx, broker.Expecting(m, expect))
 		if err == nil {
 			*stored = seq
@@ -145,10 +147,10 @@ type Entry struct {
 }
 
 // entryOf reads a stored message, and reports false if it is no task's record.
-func entryOf(m *broker.Message) (Entry, bool) {
+func (s *Store) entryOf(m *broker.Message) (Entry, bool) {
 	e := Entry{Stored: m.Sequence, StoredAt: m.Time}
 	var isTask bool
-	if e.Slot, isTask = strings.CutPrefix(m.Subject, broker.KeySubject(taskPrefix)); !isTask || isMarker(m) {
+	if e.Slot, isTask = strings.CutPrefix(m.Subject, s.prefix+taskPrefix); !isTask || isMarker(m) {
 		return e, false
 	}
 	e.Task, e.Err = task.Decode(e.Slot, m.Sequence, m.Data)
@@ -158,12 +160,12 @@ func entryOf(m *broker.Message) (Entry, bool) {
 // All yields every task, the one that changed longest ago first. A task that changes meanwhile may come twice.
 func (s *Store) All(ctx context.Context) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		for m, err := range broker.Scan(ctx, s.stream, broker.KeySubject(">")) {
+		for m, err := range broker.Scan(ctx, s.stream, s.prefix+">") {
 			if err != nil {
 				yield(Entry{}, err)
 				return
 			}
-			if e, ok := entryOf(m); ok && !yield(e, nil) {
+			if e, ok := s.entryOf(m); ok && !yield(e, nil) {
 				return
 			}
 		}

@@ -106,7 +106,7 @@ type queue struct {
 func (j *Janitor) readQueue(ctx context.Context, now time.Time) (*queue, error) {
 	q := &queue{slots: map[string]bool{}, readUpTo: now}
 	for n, next := 0, uint64(0); ; n++ {
-		m, err := broker.Next(ctx, j.Streams.Intents, wire.IntentSubject("*", "*"), next)
+		m, err := broker.Next(ctx, j.Streams.Intents, j.Streams.Name(wire.IntentSubject("*", "*")), next)
 		if err != nil || m == nil {
 			return q, err
 		}

@@ -1,7 +1,6 @@
 package target
 
 import (
-	"bytes"
 	"encoding/json"
 
 	"github.com/writeproof/writeproof/client/wire"
@@ -66,7 +65,7 @@ func (w *Write) compare(k strategies.Known, remote any, vars *expr.Vars) task.Co
 			note = "the remote value could not be compared: " + expr.Cause(found.err)
 		case !found.present:
 			note = "the remote resource lacks this field"
-		case bytes.Equal(canon.Append(nil, sent.value), canon.Append(nil, found.value)):
+		case canon.Equal(sent.value, found.value):
 			continue
 		}
 		if len(result.Diff) < maxDiffs {
@@ -76,9 +75,10 @@ func (w *Write) compare(k strategies.Known, remote any, vars *expr.Vars) task.Co
 	if len(result.Compared) == 0 {
 		return result
 	}
-	result.Content, result.Digest = wire.Match, wire.Digest{Sent: canon.Sum(sentFields), Found: canon.Sum(foundFields)}
+	sum := canon.Sum(sentFields)
+	result.Content, result.Digest = wire.Match, wire.Digest{Sent: sum, Found: sum}
 	if len(result.Diff) > 0 {
-		result.Content = wire.Mismatch
+		result.Content, result.Digest.Found = wire.Mismatch, canon.Sum(foundFields)
 	}
 	return result
 }

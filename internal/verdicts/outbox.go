@@ -36,7 +36,7 @@ func (o *Outbox) Publish(ctx context.Context, v wire.Verdict) error {
 	if err != nil {
 		return err
 	}
-	m := &nats.Msg{Subject: v.Subject(), Data: data, Header: nats.Header{}}
+	m := &nats.Msg{Subject: o.streams.Name(v.Subject()), Data: data, Header: nats.Header{}}
 	propagation.TraceContext{}.Inject(ctx, headerCarrier(m.Header))
 	if v.Final && (!v.Repeat || v.Reason == wire.KeyReused) {
 		broker.Expecting(m, 0)
@@ -51,7 +51,7 @@ func (o *Outbox) Publish(ctx context.Context, v wire.Verdict) error {
 
 // Latest returns the last verdict stored under an id, or nil. Agent and target may be "*".
 func (o *Outbox) Latest(ctx context.Context, agent, target, id string) (*wire.Verdict, error) {
-	m, err := broker.Last(ctx, o.streams.Verdicts, wire.VerdictSubject(agent, target, "*", id))
+	m, err := broker.Last(ctx, o.streams.Verdicts, o.streams.Name(wire.VerdictSubject(agent, target, "*", id)))
 	if err != nil || m == nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (o *Outbox) Latest(ctx context.Context, agent, target, id string) (*wire.Ve
 
 // Stored reports whether the stream holds a verdict on this one's subject.
 func (o *Outbox) Stored(ctx context.Context, v wire.Verdict) (bool, error) {
-	m, err := broker.Last(ctx, o.streams.Verdicts, v.Subject())
+	m, err := broker.Last(ctx, o.streams.Verdicts, o.streams.Name(v.Subject()))
 	return m != nil, err
 }
 
@@ -71,7 +71,7 @@ func (o *Outbox) Decide(ctx context.Context, d task.Decision) error {
 	if err != nil {
 		return err
 	}
-	if _, err = o.streams.JS.Publish(ctx, broker.DecisionSubject(d.Target), data, jetstream.WithMsgID(d.ID)); err != nil {
+	if _, err = o.streams.JS.Publish(ctx, o.streams.Name(broker.DecisionSubject(d.Target)), data, jetstream.WithMsgID(d.ID)); err != nil {
 		return fmt.Errorf("store a decision in stream %s: %w", broker.DecisionStream, err)
 	}
 	return nil

@@ -42,9 +42,9 @@ const (
 
 func (o *Outbox) queue(q Queue, agent, target, id string) (jetstream.Stream, string) {
 	if q == Reviews {
-		return o.streams.Reviews, broker.ReviewSubject(agent, target, id)
+		return o.streams.Reviews, o.streams.Name(broker.ReviewSubject(agent, target, id))
 	}
-	return o.streams.DeadLetters, wire.DeadLetterSubject(agent, target, id)
+	return o.streams.DeadLetters, o.streams.Name(wire.DeadLetterSubject(agent, target, id))
 }
 
 // Enqueue puts a task, or an invalid intent, in the queue that its verdict calls for.

@@ -60,10 +60,16 @@ type Worker struct {
 
 // Start sets up what the server lacks and begins to take intents. The context bounds only the start.
 func Start(ctx context.Context, nc *nats.Conn, config *profile.Config, log zerolog.Logger) (*Worker, error) {
+	return StartIn(ctx, broker.Real, nc, config, log)
+}
+
+// StartIn is Start in any realm. Only in the real one does a worker answer agents' and services' requests.
+func StartIn(ctx context.Context, realm broker.Realm, nc *nats.Conn, config *profile.Config, log zerolog.Logger) (*Worker, error) {
 	if nc.MaxPayload() < minPayload {
 		return nil, fmt.Errorf("the NATS server's max_payload is %d bytes, and a task's record needs up to %d: set it to 1MB or more", nc.MaxPayload(), minPayload)
 	}
 	settings := broker.SettingsOf(config)
+	settings.Realm = realm
 	streams, err := broker.SetUpStreams(ctx, nc, settings)
 	if err != nil {
 		return nil, err
@@ -92,11 +98,10 @@ func Start(ctx context.Context, nc *nats.Conn, config *profile.Config, log zerol
 			return err
 		},
 	})
-	if err = w.apply(ctx, config); err == nil {
-		w.subscribers, err = streams.ServeSubscribers()
-	}
-	if err == nil {
-		w.responder, err = verdicts.Respond(nc, store, w.bind)
+	if err = w.apply(ctx, config); err == nil && realm == broker.Real {
+		if w.subscribers, err = streams.ServeSubscribers(); err == nil {
+			w.responder, err = verdicts.Respond(nc, store, w.bind)
+		}
 	}
 	if err != nil {
 		w.stopWork()
@@ -139,7 +144,9 @@ func (w *Worker) Stop() {
 	}
 	w.stopJanitor()
 	w.stopWork()
-	w.responder.Stop()
+	if w.responder != nil {
+		w.responder.Stop()
+	}
 	w.janitor.Wait()
 }
 
