@@ -51,8 +51,9 @@ func TestEveryProfilePassesCheckAndTakesItsOwnExample(t *testing.T) {
 			if m == nil || m[2] != p.Name {
 				t.Fatalf("want an example for the target %s, got %q", p.Name, m)
 			}
+			worker("", "init", "--profile", p.Name, "targets/"+p.Name+".yaml")
+			worker("", "check", "--config", "targets")
 			worker("", "init", "--profile", p.Name)
-			worker("", "check")
 			worker(strings.ReplaceAll(m[1], "\n#", ""), "check", "--target", p.Name, "--intent", "-")
 		})
 	}

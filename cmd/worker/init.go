@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -65,6 +66,9 @@ func initCommand(g *globals) *cobra.Command {
 
 // writeNew leaves an existing file alone, and fails if that holds anything but text.
 func writeNew(path string, text []byte, force bool) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
 	if force {
 		return os.WriteFile(path, text, 0o644)
 	}
