@@ -26,21 +26,21 @@ targets:
 
     operations:
       create_issue:
+        # What agents are told. A body that does not fit the schema is refused, and is told why.
         description: Opens an issue in the Gitea repository params.owner/params.repo.
         schema:
           type: object
           required: [title]
+          additionalProperties: false
           properties:
-            title: {type: string}
-            body: &markdown {type: [string, "null"], description: Markdown.}
-            labels: {type: [array, "null"], items: {type: integer}, description: "Ids, not names."}
-            assignees: &users {type: [array, "null"], items: {type: string}, description: User names.}
-            milestone: &milestone {type: [integer, "null"], description: "An id, or 0 for none."}
+            title: &title {type: string, minLength: 1}
+            body: &markdown {type: string, description: Markdown.}
+            labels: {type: array, items: {type: integer}, description: "Ids, not names."}
+            assignees: &users {type: array, items: {type: string}, description: User names.}
+            milestone: &milestone {type: integer, description: "An id, or 0 for none."}
         # An intent is invalid unless this is true. Gitea would cut a longer title without a word,
         # and counts most characters beyond Latin-1 twice.
-        require: >-
-          ($body.title | type == "string" and length + (explode | map(select(. > 255)) | length) <= 255)
-          and ($body | keys - ["title", "body", "labels", "assignees", "milestone"] == [])
+        require: &short_title $body.title // "" | length + (explode | map(select(. > 255)) | length) <= 255
 
         # GUARANTEE: this long after a request has timed out, its issue is in the lookup or never will be.
         # Tested: a write is listed as soon as it is answered, and one that arrives late is found.
@@ -87,16 +87,16 @@ targets:
         description: Changes the given fields of the Gitea issue whose number is params.id.
         schema:
           type: object
+          minProperties: 1
+          additionalProperties: false
           properties:
-            title: {type: [string, "null"]}
+            title: *title
             body: *markdown
-            state: {type: [string, "null"], description: open or closed.}
+            state: {enum: [open, closed]}
             assignees: *users
             milestone: *milestone
         kind: update
-        require: >-
-          ($body.title // "" | length + (explode | map(select(. > 255)) | length) <= 255)
-          and ($body | length > 0 and keys - ["title", "body", "state", "assignees", "milestone"] == [])
+        require: *short_title
         # Tasks with the same value run one at a time.
         resource_key: &issue_key '"issue:\($params.owner)/\($params.repo)#\($params.id)" | ascii_downcase'
         settles_in: 2m         # GUARANTEE, as for create_issue
@@ -104,6 +104,11 @@ targets:
         write:
           method: PATCH
           path: /repos/{owner}/{repo}/issues/{id}
+          # Gitea saves one field after another, and keeps the first when it refuses a later one: closing
+          # an issue that has open dependencies gets 412, after its title has changed. Null keeps the default.
+          classify: >-
+            if $status != 400 and $status != 412 then null
+            elif $body | length > 1 then "unknown" else "refused" end
         read: *issue
         compare: *issue_fields
 
@@ -125,9 +130,9 @@ targets:
         schema: &comment_body
           type: object
           required: [body]
+          additionalProperties: false
           properties:
-            body: {type: string, description: "The comment's text, in Markdown."}
-        require: &text $body | keys == ["body"] and (.body | type == "string" and length > 0)
+            body: {type: string, minLength: 1, description: "The comment's text, in Markdown."}
         settles_in: 2m         # GUARANTEE, as for create_issue
         write:
           path: /repos/{owner}/{repo}/issues/{issue}/comments
@@ -151,7 +156,6 @@ targets:
         description: Replaces the text of the Gitea comment params.id.
         schema: *comment_body
         kind: update
-        require: *text
         resource_key: &comment_key '"comment:\($params.id)"'
         replaces: true         # the whole text is replaced, so an older update must not follow a newer one
         settles_in: 2m         # GUARANTEE, as for create_issue
@@ -178,10 +182,10 @@ targets:
         schema: &file_body
           type: object
           required: [content, message]
+          additionalProperties: false
           properties:
             content: {type: string, description: "The file's whole text, not base64."}
             message: &message {type: string, description: The commit's message.}
-        require: &commit $body | keys == ["content", "message"] and all(.[]; type == "string")
         # Commits that race for a branch fail with 500, so a repository takes one at a time.
         resource_key: &repository '"files:\($params.owner)/\($params.repo)" | ascii_downcase'
         write:
@@ -208,7 +212,6 @@ targets:
           if_match is the file's blob SHA, which is resource.version in its last verdict.
         schema: *file_body
         kind: update
-        require: *commit
         resource_key: *repository
         write:
           path: /repos/{owner}/{repo}/contents/{+path}
@@ -226,9 +229,9 @@ targets:
         schema:
           type: object
           required: [message]
+          additionalProperties: false
           properties: {message: *message}
         kind: delete
-        require: $body | keys == ["message"]
         resource_key: *repository
         write:
           path: /repos/{owner}/{repo}/contents/{+path}

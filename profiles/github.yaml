@@ -41,15 +41,13 @@ targets:
         schema:
           type: object
           required: [title]
+          additionalProperties: false
           properties:
-            title: {type: string}
-            body: &markdown {type: [string, "null"], description: Markdown.}
-            labels: &labels {type: [array, "null"], description: Label names.}
-            assignees: &users {type: [array, "null"], items: {type: string}, description: User names.}
-            milestone: &milestone {type: [integer, string, "null"], description: The milestone's number.}
-        require: >-
-          ($body.title | type == "string")
-          and ($body | keys - ["title", "body", "labels", "assignees", "milestone"] == [])
+            title: &title {type: string, minLength: 1}
+            body: &markdown {type: string, description: Markdown.}
+            labels: &labels {type: array, items: {type: string}, description: Label names.}
+            assignees: &users {type: array, items: {type: string}, description: User names.}
+            milestone: &milestone {type: [integer, "null"], description: "The milestone's number, or null for none."}
         # If you will vouch that a write shows within this time or never, a lost one is sent again:
         # settles_in: 10m
         write:
@@ -84,15 +82,16 @@ targets:
         description: Changes the given fields of the GitHub issue whose number is params.id.
         schema:
           type: object
+          minProperties: 1
+          additionalProperties: false
           properties:
-            title: {type: [string, integer, "null"]}
+            title: *title
             body: *markdown
-            state: {type: string, description: open or closed.}
+            state: {enum: [open, closed]}
             labels: *labels
             assignees: *users
             milestone: *milestone
         kind: update
-        require: $body | length > 0 and keys - ["title", "body", "state", "labels", "assignees", "milestone"] == []
         # Tasks with the same value run one at a time.
         resource_key: '"issue:\($params.owner)/\($params.repo)#\($params.id)" | ascii_downcase'
         write:
@@ -106,9 +105,9 @@ targets:
         schema:
           type: object
           required: [body]
+          additionalProperties: false
           properties:
-            body: {type: string, description: "The comment's text, in Markdown."}
-        require: $body | keys == ["body"] and (.body | type == "string" and length > 0)
+            body: {type: string, minLength: 1, description: "The comment's text, in Markdown."}
         write:
           path: /repos/{owner}/{repo}/issues/{issue}/comments
           body: *marked
@@ -134,10 +133,10 @@ targets:
         schema: &file_body
           type: object
           required: [content, message]
+          additionalProperties: false
           properties:
             content: {type: string, description: "The file's whole text, not base64."}
             message: &message {type: string, description: The commit's message.}
-        require: &commit $body | keys == ["content", "message"] and all(.[]; type == "string")
         # Commits that race conflict, so a repository takes one at a time.
         resource_key: &repository '"files:\($params.owner)/\($params.repo)" | ascii_downcase'
         write:
@@ -162,7 +161,6 @@ targets:
           if_match is the file's blob SHA, which is resource.version in its last verdict.
         schema: *file_body
         kind: update
-        require: *commit
         resource_key: *repository
         write:
           path: /repos/{owner}/{repo}/contents/{+path}
@@ -180,9 +178,9 @@ targets:
         schema:
           type: object
           required: [message]
+          additionalProperties: false
           properties: {message: *message}
         kind: delete
-        require: $body | keys == ["message"]
         resource_key: *repository
         write:
           path: /repos/{owner}/{repo}/contents/{+path}

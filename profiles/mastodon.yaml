@@ -35,16 +35,15 @@ targets:
         schema:
           type: object
           required: [status]
+          additionalProperties: false
           properties:
             status: {type: string, description: The text.}
-            spoiler_text: {type: [string, "null"], description: A warning that is shown in place of the text.}
-            visibility: {type: [string, "null"], description: "public, unlisted, private or direct."}
-            language: {type: [string, "null"], description: An ISO 639 code.}
-            sensitive: {type: [boolean, string, "null"]}
-            in_reply_to_id: {type: [string, integer, "null"]}
-        require: >-
-          ($body.status | type == "string" and test("\\S"))
-          and ($body | keys - ["status", "spoiler_text", "visibility", "language", "sensitive", "in_reply_to_id"] == [])
+            spoiler_text: {type: string, description: A warning that is shown in place of the text.}
+            visibility: {enum: [public, unlisted, private, direct]}
+            language: {type: string, description: An ISO 639 code.}
+            sensitive: {type: boolean}
+            in_reply_to_id: {type: string}
+        require: $body.status | test("\\S")
         # To have a person approve what the public will see:
         # approval: $body.visibility != "direct"
         write:

@@ -37,13 +37,10 @@ targets:
         schema:
           type: object
           required: [channel, text]
+          additionalProperties: false                      # no threads: the history does not list replies
           properties:
-            channel: {type: string, description: "The channel's id, such as C0123456789, not its name."}
-            text: {type: string}
-        # Slack would cut a longer text. Replies in threads are left out, as the history does not list them.
-        require: >-
-          $body | keys == ["channel", "text"]
-          and (.channel | test("^[CDG][A-Z0-9]+$")) and (.text | type == "string" and length <= 40000)
+            channel: {type: string, pattern: "^[CDG][A-Z0-9]+$", description: "The channel's id, such as C0123456789, not its name."}
+            text: {type: string, maxLength: 40000}         # Slack would cut a longer one
         write:
           path: /chat.postMessage
           # $token is a UUID that stands for this one intent. Readers do not see metadata.

@@ -29,18 +29,15 @@ targets:
         description: Refunds a Stripe payment, in whole or in part. This cannot be undone.
         schema:
           type: object
+          # Stripe would take a missing amount for "all of it". Whoever approves should see a figure.
           required: [payment_intent, amount]
+          additionalProperties: false
           properties:
-            payment_intent: {type: string, description: The payment's id. It begins with pi_.}
+            payment_intent: {type: string, minLength: 1, description: The payment's id. It begins with pi_.}
             amount: {type: integer, minimum: 1, description: "In the currency's smallest unit, such as cents."}
-            reason: {type: [string, "null"], description: "duplicate, fraudulent or requested_by_customer."}
-            metadata: {type: [object, "null"]}
+            reason: {enum: [duplicate, fraudulent, requested_by_customer]}
+            metadata: {type: object}
         risk: high             # every intent waits for approval
-        # Stripe would take a missing amount for "all of it". Whoever approves should see a figure.
-        require: >-
-          ($body.payment_intent | type == "string" and length > 0)
-          and ($body.amount | type == "number" and . > 0 and . == floor)
-          and ($body | keys - ["payment_intent", "amount", "reason", "metadata"] == [])
         write:
           path: /refunds
           encoding: form

@@ -26,18 +26,16 @@ targets:
         schema:
           type: object
           required: [title, content]
+          # Only fields that are compared below. Not meta: WordPress can refuse a value and publish all the same.
+          additionalProperties: false
           properties: &post_properties
-            title: {type: [string, "null"]}
-            content: {type: [string, "null"], description: HTML.}
-            status: {type: [string, "null"], description: "publish, draft, pending or private."}
-            excerpt: {type: [string, "null"]}
-            slug: {type: [string, "null"]}
-            categories: &ids {type: [array, "null"], description: "Ids, not names."}
+            title: {type: string}
+            content: {type: string, description: HTML.}
+            status: {enum: [publish, draft, pending, private]}
+            excerpt: {type: string}
+            slug: {type: string}
+            categories: &ids {type: array, items: {type: integer}, description: "Ids, not names."}
             tags: *ids
-        # Only fields that are compared below. Not meta: WordPress can refuse a value and publish all the same.
-        require: >-
-          ($body.title | type == "string") and ($body.content | type == "string")
-          and ($body | keys - ["title", "content", "status", "excerpt", "slug", "categories", "tags"] == [])
         # To have a person approve all but drafts:
         # approval: $body.status != "draft"
 
@@ -85,9 +83,8 @@ targets:
 
       update_post:
         description: Changes the given fields of the WordPress post params.id.
-        schema: {type: object, properties: *post_properties}
+        schema: {type: object, minProperties: 1, additionalProperties: false, properties: *post_properties}
         kind: update
-        require: $body | length > 0 and keys - ["title", "content", "status", "excerpt", "slug", "categories", "tags"] == []
         # Tasks with the same value run one at a time.
         resource_key: &post_key '"post:\($params.id)"'
         settles_in: 5m         # GUARANTEE, as for publish_post

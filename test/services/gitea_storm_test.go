@@ -41,7 +41,8 @@ func TestGiteaGetsNoDuplicateAndNoUntrueVerdictThroughLossesAndKills(t *testing.
 			Key: key, Operation: "create_issue", Params: repo.params(), Body: object{"title": awkwardTitle, "body": text(key)},
 		}))
 	}
-	for _, after := range []int{20, 45, 70} {
+	kills := []int{20, 45, 70}
+	for _, after := range kills {
 		w.rig.Until(fmt.Sprintf("%d writes", after), func() bool {
 			sum := 0
 			for _, count := range w.proxy.writes() {
@@ -59,8 +60,8 @@ func TestGiteaGetsNoDuplicateAndNoUntrueVerdictThroughLossesAndKills(t *testing.
 	w.rig.Until("every intent to be acknowledged", w.agent.Drained)
 	w.worker.Stop()
 
-	held := map[string]issue{}
-	for _, found := range repo.issues(t) {
+	held, issues := map[string]issue{}, repo.issues(t)
+	for _, found := range issues {
 		key := stormNumber.FindString(found.Body)
 		if other, twice := held[key]; twice {
 			t.Errorf("%s is there twice: issues %d and %d", key, other.Number, found.Number)
@@ -84,7 +85,8 @@ func TestGiteaGetsNoDuplicateAndNoUntrueVerdictThroughLossesAndKills(t *testing.
 			confirmed[v.Key] = true
 		}
 	}
-	t.Logf("%d confirmed, %d issues; verdicts %v; writes %v", len(confirmed), len(held), reasons, w.proxy.writes())
+	t.Logf("%d intents, %d kills: %d issues, %d duplicates, %d confirmed without a person; verdicts %v; writes %v",
+		stormIntents, len(kills), len(issues), len(issues)-len(held), len(confirmed), reasons, w.proxy.writes())
 	if len(confirmed) < 95 {
 		t.Errorf("%d of %d were confirmed without a person; want at least 95", len(confirmed), stormIntents)
 	}

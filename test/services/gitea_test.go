@@ -19,6 +19,7 @@ func TestGitea(t *testing.T) {
 	underEachFault(t, "a file is committed once", g.service, g.fileStory)
 	withoutFaults(t, "a file that has changed is left alone", g.service, g.staleFileStory)
 	withoutFaults(t, "what Gitea refuses or drops is not confirmed", g.service, g.refusalStory)
+	withoutFaults(t, "an update that Gitea half applies goes to a person", g.service, g.halfAppliedStory)
 	t.Run("a lost issue is found beyond the first page", g.pagesStory)
 	t.Run("the list is bounded by since and does not lag", g.listStory)
 }
@@ -158,6 +159,25 @@ func (g gitea) staleFileStory(t *testing.T, w *trial) {
 	w.ends(wire.Rejected, wire.NotFound, wire.Intent{Operation: "update_file", Params: repo.params("path", "none"), IfMatch: old, Body: commit("x")})
 	repo.wantFile(t, "main", "two", 2)
 	w.confirms(wire.Intent{Operation: "create_file", Params: repo.params("path", ".keep"), Body: commit("")})
+}
+
+// Gitea will not close an issue that depends on an open one, and says so after it has saved the title.
+func (g gitea) halfAppliedStory(t *testing.T, w *trial) {
+	repo := g.newRepository(t)
+	for range 2 {
+		g.must(t, http.MethodPost, repo.api("/issues"), object{"title": "Old"}, nil)
+	}
+	g.must(t, http.MethodPost, repo.api("/issues/1/dependencies"), object{"owner": giteaOwner, "repo": repo.name, "index": 2}, nil)
+	update := func(body object) wire.Intent {
+		return wire.Intent{Operation: "update_issue", Params: repo.params("id", "1"), Body: body}
+	}
+	w.ends(wire.Rejected, wire.TargetRefused, update(object{"state": "closed"}))
+	v := w.submit(update(object{"title": "New", "state": "closed"}))
+	var held issue
+	g.must(t, http.MethodGet, repo.api("/issues/1"), nil, &held)
+	if v.Status != wire.NeedsReview || held.Title != "New" || held.State != "open" {
+		t.Errorf("Gitea holds %+v, and the verdict is %s", held, toJSON(t, v))
+	}
 }
 
 func (g gitea) refusalStory(t *testing.T, w *trial) {

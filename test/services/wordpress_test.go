@@ -67,7 +67,8 @@ func (site wordpress) refusalStory(t *testing.T, w *trial) {
 	publish := func(name string, value any) wire.Intent {
 		return wire.Intent{Operation: "publish_post", Body: object{"title": "Hello", "content": label, name: value}}
 	}
-	w.ends(wire.Rejected, wire.TargetRefused, publish("status", "mistyped"))
+	w.ends(wire.Rejected, wire.InvalidIntent, publish("status", nil))
+	w.ends(wire.Rejected, wire.NotFound, wire.Intent{Operation: "update_post", Params: object{"id": 999999}, Body: object{"title": "Hello"}})
 	w.ends(wire.Rejected, wire.InvalidIntent, publish("meta", object{"a": 1}))
 	w.ends(wire.Rejected, wire.NotFound, wire.Intent{Operation: "trash_post", Params: object{"id": 999999}})
 	if held := site.posts(t, label); len(held) != 0 {
