@@ -47,9 +47,10 @@ func New(nc *nats.Conn, agent string) (*Door, error) {
 	return &Door{nc: nc, agent: agent, client: c}, err
 }
 
-// Refusal reports whether a verdict turns a message away, and so is about no task.
+// Refusal reports whether a verdict turns a message away, and so is about no task. A task that proves
+// invalid after its admission is at a later revision, and has used up its key.
 func Refusal(v wire.Verdict) bool {
-	return v.Reason == wire.InvalidIntent || v.Reason == wire.KeyReused
+	return (v.Reason == wire.InvalidIntent && v.Revision <= 1) || v.Reason == wire.KeyReused
 }
 
 // Submit stores an intent, and returns the latest verdict once the task rests, the wait is over or

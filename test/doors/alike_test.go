@@ -11,6 +11,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/sandbox"
+	"github.com/writeproof/writeproof/test/rig"
 )
 
 // everyDoor sends the operation "note", with the given further fields, through each door.
@@ -75,6 +76,24 @@ func TestEveryDoorRefusesTheSameIntents(t *testing.T) {
 				t.Errorf("%s answers %s with %s: %s", name, fields, v.Reason, v.Summary)
 			}
 		}
+	}
+	s.wantWrites(0)
+}
+
+func TestTaskThatProvesInvalidLaterIsNotSaidToLeaveItsKeyFree(t *testing.T) {
+	s := newScene(t)
+	const intent, intents = `{"key": "k", "operation": "note", "body": {}}`, "/v1/targets/wiki/intents"
+	dead := s.do("writer", http.MethodPost, intents, intent, waitLong).verdict(http.StatusOK)
+	s.worker.Stop()
+	s.worker = s.Start(rig.Setup{Config: []string{access, sandbox.Profile{}.YAML("wiki", s.blog.URL) + note}})
+	s.Must("dlq", "replay", dead.Task)
+	want(t, s.Agent("writer", "wiki").After(dead), wire.Rejected, wire.InvalidIntent)
+
+	if v := s.do("writer", http.MethodPost, intents, intent, waitLong).verdict(http.StatusOK); v.Task != dead.Task || !v.Repeat {
+		t.Errorf("the same request gets %+v", v)
+	}
+	if told := s.mcpOverHTTP("writer").call("wiki_note", `{"key": "k", "body": {}}`).sentence(); !strings.Contains(told, "under a new key") {
+		t.Errorf("a model is told %q", told)
 	}
 	s.wantWrites(0)
 }
