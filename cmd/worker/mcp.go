@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"time"
 
@@ -45,7 +46,10 @@ A running worker serves the same tools at /mcp.`,
 			}
 			server := mcptools.New(mcptools.Options{Door: d, Operations: d.Operations, Wait: wait, Version: version(), Log: options.Log})
 			stdio := &mcp.IOTransport{Reader: io.NopCloser(cmd.InOrStdin()), Writer: keptOpen{cmd.OutOrStdout()}}
-			return unlessStopped(cmd.Context(), server.Serve(cmd.Context(), stdio))
+			if err := unlessStopped(cmd.Context(), server.Serve(cmd.Context(), stdio)); err != nil {
+				return fmt.Errorf("the MCP session broke off: %w.\nThis command is for an MCP host, which sends JSON-RPC on standard input", err)
+			}
+			return nil
 		},
 	}
 	parsedFlag(cmd, &agent, "agent", "write as the agent `NAME`", parseName)
