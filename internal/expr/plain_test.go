@@ -4,12 +4,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"testing"
 )
 
 func TestPlainPathGivesWhatJQGives(t *testing.T) {
 	values := []any{nil, true, "text", json.Number("1.50"), 7, []any{"a"}, map[string]any{}}
-	for _, v := range values[:len(values):len(values)] {
+	for _, v := range slices.Clip(values) {
 		values = append(values, map[string]any{"a": v}, map[string]any{"a": map[string]any{"end": v}})
 	}
 	for _, text := range []string{".a", " .a.end\n", ".b.a", "$body", "$body.a", "$headers.a.end", "$id"} {

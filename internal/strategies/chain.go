@@ -6,6 +6,7 @@ package strategies
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
@@ -49,6 +50,8 @@ type run struct {
 	plan Plan
 	turn Turn
 	lock task.Lock
+	// unsaved is the answer that the task holds and the store may not.
+	unsaved *heard
 	// resume, once set, ends the turn: the task goes on at that time.
 	resume time.Time
 }
@@ -62,12 +65,16 @@ func (c *Chain) Run(ctx context.Context, t *task.Task, op Operation) (resume tim
 	}
 	r.turn = c.Flow(t)
 	defer r.turn.End(ctx)
-	for t.Status.Active() && r.resume.IsZero() {
-		if err := r.step(); err != nil {
-			return time.Time{}, err
-		}
+	for err == nil && r.goesOn() {
+		err = r.step()
 	}
-	return r.resume, r.save()
+	if err == nil {
+		err = r.save()
+	}
+	if err != nil && r.unsaved != nil {
+		err = r.rescue(err)
+	}
+	return r.resume, err
 }
 
 // Strand puts to rest a task that has no operation to run: its target or operation is unknown, or
@@ -238,8 +245,8 @@ func (r *run) invalid(cause string) {
 
 // lastCause is how the latest send failed, as the end of a sentence.
 func (r *run) lastCause() string {
-	for i := len(r.t.Evidence) - 1; i >= 0; i-- {
-		if e := r.t.Evidence[i]; e.Step == "write" && e.Detail != "" {
+	for _, e := range slices.Backward(r.t.Evidence) {
+		if e.Step == "write" && e.Detail != "" {
 			return " (" + e.Detail + ")"
 		}
 	}

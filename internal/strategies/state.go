@@ -9,7 +9,7 @@ import (
 )
 
 // Strategy 5, persisted state: what was sent before the crash? The claim is stored before the
-// request leaves, and the answer before anything is made of it.
+// request leaves, and the answer before anything is said of it.
 
 // recordRetry is the pause between tries at storing an answer.
 const recordRetry = 250 * time.Millisecond
@@ -19,7 +19,11 @@ func (r *run) save() error {
 	if !r.t.Seal(r.Now()) {
 		return nil
 	}
-	return r.Store.Save(r.ctx, r.t)
+	err := r.Store.Save(r.ctx, r.t)
+	if err == nil {
+		r.unsaved = nil
+	}
+	return err
 }
 
 // admit stores a new task before anything outside is touched for it. A task that goes straight to
@@ -81,51 +85,67 @@ func (r *run) sendAt(now time.Time) error {
 	return r.record(claim.N, answer)
 }
 
-// record stores an answer, and keeps at it while the store is full or away, since the answer
-// exists nowhere else. If another worker has moved the task on, the answer goes into the newer
-// record and this turn ends with task.ErrConflict.
+// heard is the answer to a send, which exists nowhere else until it is stored.
+type heard struct {
+	n      int
+	answer task.Answer
+	at     time.Time
+	// free gives the attempt back, because the whole target is held.
+	free bool
+}
+
+// record stores an answer. A success is stored with its read-back instead, which saves a write, if
+// honored_for would let the next worker get the same answer should this one die first.
 func (r *run) record(n int, answer task.Answer) error {
-	at := r.Now()
 	// Record itself gives back the attempt of a send that was told to wait.
 	free := r.turn.Holding() && (answer.Class == task.Unknown ||
 		answer.RetryAfter == 0 && (answer.Class == task.Unsent || answer.Class == task.Throttled))
-	enter := func(t *task.Task) bool {
-		if free {
-			t.Attempts = max(0, t.Attempts-1)
-		}
-		return t.Record(n, answer, r.plan.Retry, at)
-	}
-	enter(r.t)
-	stored := r.t.Stored
-	err := r.save()
-	if err == nil {
+	r.unsaved = &heard{n, answer, r.Now(), free}
+	r.enter(r.t)
+	if answer.Class == task.OK && r.survivesCrash() {
 		return nil
 	}
+	return r.save()
+}
+
+// takeOverTime is how long the next worker is taken to need before it gets to a dead worker's task.
+const takeOverTime = 30 * time.Minute
+
+func (r *run) survivesCrash() bool {
+	g := r.plan.Guarantees
+	later := r.Now().Add(takeOverTime)
+	return len(r.t.Sends) == 1 && r.t.Barred(r.plan.Retry, later) == "" && g.HonoredFor > takeOverTime+2*g.Timeout+g.Margin
+}
+
+func (r *run) enter(t *task.Task) bool {
+	if r.unsaved.free {
+		t.Attempts = max(0, t.Attempts-1)
+	}
+	return t.Record(r.unsaved.n, r.unsaved.answer, r.plan.Retry, r.unsaved.at)
+}
+
+// rescue puts an answer that a failed turn has left unsaved into the latest record, and keeps at it
+// while the store is full or away. It gives task.ErrConflict, so that the task is loaded anew.
+func (r *run) rescue(err error) error {
 	for {
 		if !errors.Is(err, task.ErrConflict) {
 			if task.Unreadable(err) || r.Sleep(r.ctx, recordRetry) != nil {
-				return fmt.Errorf("record the answer to send %d: %w", n, err)
+				return fmt.Errorf("record the answer to send %d: %w", r.unsaved.n, err)
 			}
 		}
-		var newer *task.Task
-		if newer, err = r.Store.Load(r.ctx, r.t.Slot()); errors.Is(err, task.ErrMissing) {
+		var latest *task.Task
+		if latest, err = r.Store.Load(r.ctx, r.t.Slot()); errors.Is(err, task.ErrMissing) {
 			return task.ErrConflict
 		} else if err != nil {
 			continue
 		}
-		if newer.ID != r.t.ID || !enter(newer) {
+		if latest.ID != r.t.ID || !r.enter(latest) {
 			return task.ErrConflict
 		}
-		moved := newer.Stored != stored
-		newer.Seal(r.Now())
-		if err = r.Store.Save(r.ctx, newer); err != nil {
-			continue
-		}
-		if moved {
+		latest.Seal(r.Now())
+		if err = r.Store.Save(r.ctx, latest); err == nil {
 			return task.ErrConflict
 		}
-		*r.t = *newer
-		return nil
 	}
 }
 

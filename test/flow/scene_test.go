@@ -134,7 +134,10 @@ func (s *scene) delivered() uint64 {
 
 func get(t *testing.T, url string) string {
 	t.Helper()
-	response := sure((&http.Client{Timeout: rig.Patience}).Get(url))
+	response, err := (&http.Client{Timeout: rig.Patience}).Get(url)
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		t.Fatalf("GET %s: %s", url, response.Status)
