@@ -45,6 +45,9 @@ func (p *Probe) advise(f *form, result Finding, x *send) {
 	if x.Class != task.Stale {
 		lines = append(lines, fmt.Sprintf("# Add a classify that gives \"stale\" for that %d, so that a worker reads what is there.", x.HTTPStatus))
 	}
+	if f.op.Kind == task.Update && !f.op.Write.Conditional {
+		lines = append(lines, "# First try an update of an id that never existed. If that creates it, leave conditional out.")
+	}
 	if p.advice.writeLines == nil {
 		p.advice.writeLines = map[*form][]string{}
 	}
@@ -96,7 +99,7 @@ func (p *Probe) keyLines() []string {
 		return []string{"# No honored_for: nothing showed that the key is what stops a repeat."}
 	}
 	var lines []string
-	if r.outcome(NoKey) == Duplicated || (r.outcome(OtherKey) == Once && !p.create.op.Write.Uses("$token")) {
+	if without := r.outcome(NoKey); without == Duplicated || without == Refused || (r.outcome(OtherKey) == Once && !p.create.op.Write.Uses("$token")) {
 		lines = append(lines, "header: "+key(p.create.keyHeader()))
 		if idempotency.Quoted {
 			lines = append(lines, "quoted: true")

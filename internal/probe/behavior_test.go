@@ -129,6 +129,16 @@ func TestWriteThatDiesWithItsClientIsNotCalledApplied(t *testing.T) {
 	b.want(b.run(HangUp), outcomes{HangUp: NotSeen})
 }
 
+func TestSlowFirstWriteDoesNotSpoilTheHangUps(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, sandbox.Behavior{Latency: 175 * time.Millisecond}, sandbox.Profile{})
+	b.api.Script(sandbox.Create, func(x *sandbox.Exchange) {
+		x.Sleep(4 * time.Second)
+		x.Reply(x.Commit())
+	})
+	b.want(b.run(NoKey, HangUp), outcomes{HangUp: Applied})
+}
+
 func TestBrokenGuaranteeIsReported(t *testing.T) {
 	t.Parallel()
 	honored := sandbox.Profile{HonoredFor: time.Hour}

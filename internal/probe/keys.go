@@ -65,7 +65,13 @@ func (p *Probe) appliedAgain(first, last *send, how string) {
 
 func (p *Probe) noKey(ctx context.Context) Finding {
 	s := p.sample(p.create)
-	f := p.twice(ctx, p.sendAs(ctx, s, target.Trial{}), p.sendAs(ctx, s, target.Trial{}))
+	first, second := p.sendAs(ctx, s, target.Trial{}), p.sendAs(ctx, s, target.Trial{})
+	if first.refused() && second.refused() {
+		if c := p.count(ctx, first, second); len(c.found) == 0 && c.doubt == "" {
+			return finding(Refused, "A key seems to be required: %s.", first.said())
+		}
+	}
+	f := p.twice(ctx, first, second)
 	if f.Outcome == Once && p.create.op.Write.Uses("$token") {
 		f.Detail += " The token was still in the request itself."
 	}

@@ -97,15 +97,26 @@ func (p *Probe) checkSettles(x *send, v vigil) {
 	}
 }
 
-// hangUps are the parts of an ordinary write's time after which the client hangs up.
+// hangUps are the parts of the quickest write's time after which the client hangs up.
 var hangUps = []time.Duration{2, 4, 16}
+
+// quickest is the least time that a create took to succeed. The first, on a cold server, can take many times that.
+func (p *Probe) quickest() time.Duration {
+	least := p.first.ended.Sub(p.first.began)
+	for _, x := range p.sends {
+		if x.Class == task.OK && x.form == p.create && !slices.Contains(p.repeats, x) {
+			least = min(least, x.ended.Sub(x.began))
+		}
+	}
+	return least
+}
 
 func (p *Probe) hangUp(ctx context.Context) Finding {
 	var cut []*send
 	vigils := make([]vigil, len(hangUps))
 	var watching sync.WaitGroup
 	for _, part := range hangUps {
-		after := max(p.first.ended.Sub(p.first.began)/part, time.Microsecond)
+		after := max(p.quickest()/part, time.Microsecond)
 		x := p.sendAs(ctx, p.sample(p.create), target.Trial{KeyHeader: p.create.keyHeader(), HangUpAfter: after})
 		if x.Class != task.Unknown || x.HTTPStatus != 0 {
 			continue

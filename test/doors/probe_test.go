@@ -1,6 +1,7 @@
 package doors_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/writeproof/writeproof/internal/probe"
@@ -18,7 +19,7 @@ const ownProfile = `
           body: '{operation: "create_comment", body: $body, params: $body}'
           id: .task
         read: {path: "/v1/tasks/{id}"}
-        compare: {markdown: .params.markdown}
+        compare: {markdown: {sent: .body.markdown, remote: .params.markdown}}
 `
 
 func TestProbeFindsThatOurOwnAPIHonorsKeys(t *testing.T) {
@@ -29,10 +30,14 @@ func TestProbeFindsThatOurOwnAPIHonorsKeys(t *testing.T) {
 	report := decode[probe.Report](t, []byte(output))
 	for experiment, outcome := range map[probe.Experiment]probe.Outcome{
 		probe.SameKey: probe.Once, probe.ConcurrentKey: probe.Once, probe.ChangedBody: probe.Refused, probe.OtherKey: probe.Duplicated,
+		probe.NoKey: probe.Refused, probe.DedupFlag: probe.InHeader,
 	} {
 		if found := report.Finding(experiment); found.Outcome != outcome {
 			t.Errorf("found %+v, want %s", found, outcome)
 		}
+	}
+	if !strings.Contains(report.Profile, "header: Idempotency-Key") {
+		t.Errorf("the profile lines leave out the header that the API requires:\n%s", report.Profile)
 	}
 	// The probe cannot see the task that it hung up on.
 	if made := len(s.blog.Resources(sandbox.Comments)); made < report.Created || made > report.Created+1 {
