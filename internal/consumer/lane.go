@@ -22,6 +22,8 @@ const (
 	checkEvery = 10 * time.Second
 	// rampPoll is how often a lane that is resuming asks whether it may take more.
 	rampPoll = 5 * time.Millisecond
+	// maxAcking bounds the acks that a lane waits for. A server that syncs each can be slower than the work.
+	maxAcking = 1024
 )
 
 // lane takes one target's messages from one stream. It pulls only as many as it has room for, so
@@ -32,6 +34,8 @@ type lane struct {
 	enter  entrance
 	// room has a token for each message that the lane could take now.
 	room chan struct{}
+	// acking has a token for each ack that is on its way.
+	acking chan struct{}
 	// paced is true for intents. A decision is taken at once, whatever holds its target.
 	paced bool
 
@@ -47,7 +51,7 @@ type lane struct {
 }
 
 func newLane(f *Feed, s source, room int, enter entrance) *lane {
-	l := &lane{Feed: f, source: s, enter: enter, room: make(chan struct{}, room), held: map[uint64]jetstream.Msg{}}
+	l := &lane{Feed: f, source: s, enter: enter, room: make(chan struct{}, room), acking: make(chan struct{}, maxAcking), held: map[uint64]jetstream.Msg{}}
 	l.giveRoom(room)
 	return l
 }
@@ -199,6 +203,10 @@ func (l *lane) handle(m jetstream.Msg, d driver.Delivery, deliveries uint64) {
 	}
 	if leave != nil {
 		leave()
+	}
+	if result.Fate == driver.Ack {
+		l.acking <- struct{}{}
+		defer func() { <-l.acking }()
 	}
 	// The lease ends before the nak: a renewal after it would undo its delay.
 	l.mu.Lock()

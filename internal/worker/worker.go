@@ -36,8 +36,14 @@ const deposedFor = 15 * time.Second
 // minPayload holds the largest intent together with the rest of its task's record.
 const minPayload = 1 << 20
 
+// ballastBytes makes collections rarer. A worker's live heap is a few megabytes, which it would
+// otherwise scan, with every task's stack, once in a hundred writes. The ballast is never touched, so
+// it takes no memory, and unlike a higher GOGC it does not multiply what large intents need.
+const ballastBytes = 16 << 20
+
 // Worker is one running worker.
 type Worker struct {
+	ballast []byte
 	inForce atomic.Pointer[setup]
 	// driver is what each target's own is made from.
 	driver    driver.Driver
@@ -74,7 +80,7 @@ func StartIn(ctx context.Context, realm broker.Realm, nc *nats.Conn, config *pro
 	if err != nil {
 		return nil, err
 	}
-	w := &Worker{log: log, grace: recordingTime}
+	w := &Worker{ballast: make([]byte, ballastBytes), log: log, grace: recordingTime}
 	w.inForce.Store(&setup{config: config})
 	if w.flow, err = flow.Start(ctx, streams, config.Replicas, log); err != nil {
 		return nil, err
