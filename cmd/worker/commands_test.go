@@ -116,7 +116,7 @@ func TestDeadLettersAreReplayedOldestFirstAndInvalidOnesNever(t *testing.T) {
 	s.await(exitNotConfirmed, `{"key": "invalid", "operation": "delete_post"}`)
 	s.wantKeys("invalid", "dlq", "list")
 	var intents, keys []string
-	for i := range decisionsAtOnce + 8 {
+	for i := range 40 {
 		keys = append(keys, fmt.Sprint("k", i))
 		intents = append(intents, post("create_post", keys[i], "x"))
 	}

@@ -90,12 +90,18 @@ async function watch(shown) {
 
 /** @param {KeyboardEvent} event */
 function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || /** @type {Element} */ (event.target).matches("input, textarea, select")) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  const target = /** @type {HTMLElement} */ (event.target);
+  if (target.matches("input, textarea, select")) {
+    if (event.key === "Escape") target.blur();
+    return;
+  }
   const rows = /** @type {HTMLElement[]} */ ([...document.querySelectorAll("[data-row]")]);
   const at = rows.findIndex((row) => row === document.activeElement);
   const search = document.getElementById("search");
   if (event.key === "j") rows[at + 1]?.focus();
   else if (event.key === "k") rows[Math.max(at - 1, 0)]?.focus();
+  else if (event.key === "d") document.getElementById("decision")?.focus();
   else if (event.key === "n") location.assign("/next");
   else if (event.key !== "/") return;
   else if (search) search.focus();

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
 )
@@ -14,6 +15,9 @@ const (
 	maxRunningJobs = 4
 	keptJobs       = 32
 	keptRefusals   = 10
+	// jobPatience is how long a job waits for one decision. Behind a slow target that takes as long
+	// as the sends before it, and no request is held open meanwhile.
+	jobPatience = 5 * time.Minute
 )
 
 // jobs carries out orders, each beyond the request that gave it. Only their progress is lost with

@@ -107,7 +107,7 @@ func (c *Console) startJob(v *visit) error {
 			}
 		}
 		j.listed(len(letters))
-		return c.Desk.DecideAll(ctx, letters, decision, decisionTime, j.report)
+		return c.Desk.DecideAll(ctx, letters, decision, jobPatience, j.report)
 	})
 	if err != nil {
 		return err

@@ -109,6 +109,8 @@ func (c *Console) change(ctx context.Context, b *bound) (*comparison, wire.Resou
 		return shown, wire.Resource{}
 	case b.intent.IfMatch != "" && now.Resource.Version != "" && b.intent.IfMatch != now.Resource.Version:
 		shown.note("The agent worked from version %s, and the target now holds %s. Expect a conflict.", b.intent.IfMatch, now.Resource.Version)
+	case b.intent.IfMatch == "":
+		shown.note("The intent has no if_match, so it also overrides whatever changes at the target after you loaded this page.")
 	}
 	if b.Plan().Kind == task.Delete {
 		shown.Holds = pretty([]byte(b.secrets.Redact(string(canon.Append(nil, now.Value)))))

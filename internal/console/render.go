@@ -38,7 +38,7 @@ func parseTemplates() (*template.Template, error) {
 		"script": func() template.JS { return template.JS(script) },
 		"line":   line, "lines": lines, "plain": report.Line,
 		"age": age, "stamp": stamp, "number": number, "count": count,
-		"status": statusWords, "reason": reasonWords, "link": webLink, "length": length,
+		"status": statusWords, "reason": reasonWords, "doubt": doubt, "link": webLink, "length": length,
 	}).ParseFS(templateFiles, "templates/*.html")
 }
 

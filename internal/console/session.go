@@ -110,7 +110,11 @@ func (c *Console) signedIn(least profile.Role, page func(*visit) error) func(*vi
 		case !ok && v.Method == http.MethodGet:
 			return c.askToSignIn(v, v.URL.RequestURI(), "")
 		case !ok:
-			return c.askToSignIn(v, "/", "You are not signed in, so nothing was applied.")
+			back := "/"
+			if id := v.PathValue("task"); id != "" {
+				back = "/tasks/" + url.PathEscape(id)
+			}
+			return c.askToSignIn(v, back, "You are not signed in, so nothing was applied.")
 		case p.Role == profile.RoleAgent:
 			return refusal{http.StatusForbidden, "An agent's token does not open the console."}
 		}

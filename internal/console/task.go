@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/desk"
+	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/target"
 	"github.com/writeproof/writeproof/internal/task"
 )
@@ -24,8 +26,6 @@ type taskPage struct {
 	// Note is what the person had typed when their decision was refused.
 	Note string
 
-	// Doubt is the one sentence on why we are unsure, where the summary is longer.
-	Doubt      string
 	Choices    []choice
 	Candidates []string
 	// Request is what goes out. If it cannot be made, NoRequest says why and Intent stands in.
@@ -37,6 +37,8 @@ type taskPage struct {
 	Behind         []wire.Verdict
 	BehindCutShort bool
 	Timeline       []event
+
+	damaged bool
 }
 
 // notice says what became of a decision. Its tone is "good", "unsure" or "bad".
@@ -56,6 +58,16 @@ func (p *taskPage) Creates() string {
 // LongBody reports whether the body's box may hide its end.
 func (p *taskPage) LongBody() bool {
 	return len(p.Request.Body) > 2000 || strings.Count(p.Request.Body, "\n") > 20
+}
+
+// HidesText reports whether the request has hidden characters, whose marks may be out of view.
+func (p *taskPage) HidesText() bool {
+	return slices.ContainsFunc(append(slices.Collect(maps.Values(p.Request.Header)), p.Request.URL, p.Request.Body), hasHidden)
+}
+
+// TargetFailed reports whether the problem is the target's. Our own are in the summary.
+func (p *taskPage) TargetFailed() bool {
+	return p.Problem != nil && p.Reason != wire.InvalidIntent && p.Reason != wire.KeyReused && !p.damaged
 }
 
 func (v *visit) ref() desk.Ref { return desk.Ref{Task: v.PathValue("task")} }
@@ -81,7 +93,10 @@ func (c *Console) describe(v *visit) (*taskPage, error) {
 	if err != nil {
 		return nil, err
 	}
-	page := &taskPage{frame: frame{Title: k.Verdict.Key, Section: "tasks"}, Verdict: k.Verdict, Candidates: k.Candidates(), Timeline: timeline(k.Verdict.Evidence)}
+	page := &taskPage{
+		frame: frame{Title: k.Verdict.Key, Section: "tasks"}, Verdict: k.Verdict,
+		Candidates: k.Candidates(), Timeline: timeline(k.Verdict.Evidence), damaged: k.Damaged(),
+	}
 	switch {
 	case k.Discardable():
 		page.Section = "dead-letters"
@@ -90,26 +105,23 @@ func (c *Console) describe(v *visit) (*taskPage, error) {
 	}
 
 	var b *bound
-	var kind task.Kind
+	var plan strategies.Plan
 	if !page.Final {
 		if b, err = c.preview(k, page); err != nil {
 			page.NoRequest = err.Error()
 		} else {
-			kind = b.Plan().Kind
+			plan = b.Plan()
 		}
 	}
 	if page.Request == nil && (!page.Final || page.Reason == wire.InvalidIntent) {
 		page.Intent = pretty(k.Intent)
 	}
-	if page.Status == wire.AwaitingApproval && (kind == task.Update || kind == task.Delete) {
+	if page.Status == wire.AwaitingApproval && (plan.Kind == task.Update || plan.Kind == task.Delete) {
 		page.Comparison, page.Resource = c.change(ctx, b)
 	} else if len(page.Diff) > 0 {
 		page.Comparison = c.mismatch(ctx, k, b)
 	}
-	page.Choices = choices(k.Verdict, kind, k.Damaged(), k.Discardable())
-	if page.Reason == wire.OutcomeUnknown && !k.Damaged() {
-		page.Doubt = "We sent the write and got no clear answer, so it may or may not be there."
-	}
+	page.Choices = choices(k, plan)
 	if page.Status == wire.NeedsReview {
 		page.Behind, page.BehindCutShort, err = c.Desk.Behind(ctx, k)
 		return page, err

@@ -36,6 +36,9 @@ func line(text string) template.HTML { return "<bdi>" + visible(text, "") + "</b
 // lines is line for a block, in which line breaks and tabs show as themselves.
 func lines(text string) template.HTML { return visible(text, "\n\t") }
 
+// hasHidden reports whether lines marks anything in the text.
+func hasHidden(text string) bool { return string(lines(text)) != template.HTMLEscapeString(text) }
+
 func visible(text, kept string) template.HTML {
 	var out strings.Builder
 	var before rune

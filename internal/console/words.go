@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/desk"
+	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -13,6 +15,14 @@ func statusWords(s wire.Status) string { return spaced(string(s)) }
 func reasonWords(r wire.Reason) string { return spaced(string(r)) }
 
 func spaced(name string) string { return strings.ReplaceAll(name, "_", " ") }
+
+// doubt is the one sentence on why we are unsure, where the summary is longer. Otherwise it is empty.
+func doubt(v wire.Verdict) string {
+	if v.Reason != wire.OutcomeUnknown || v.Sends == 0 || v.Problem != nil && v.Problem.Title == task.DamageProblem {
+		return ""
+	}
+	return "We sent the write and got no clear answer, so it may or may not be there."
+}
 
 // choice is one button of a decision.
 type choice struct {
@@ -24,10 +34,12 @@ type choice struct {
 	Tone string
 }
 
-func choices(v wire.Verdict, kind task.Kind, damaged, discardable bool) []choice {
-	abandon := choice{task.Abandon, "Abandon", "We close the task and send nothing. The agent is told that the write may be there.", "stop"}
-	switch {
-	case damaged:
+var abandon = choice{task.Abandon, "Abandon", "We close the task and send nothing. The agent is told that the write may be there.", "stop"}
+
+// choices takes the zero plan for a task that this worker has no profile for.
+func choices(k desk.Case, plan strategies.Plan) []choice {
+	switch v := k.Verdict; {
+	case k.Damaged():
 		return []choice{abandon}
 	case v.Status == wire.AwaitingApproval:
 		return []choice{
@@ -35,25 +47,38 @@ func choices(v wire.Verdict, kind task.Kind, damaged, discardable bool) []choice
 			{task.Decline, "Decline", "Nothing is sent. The agent is told that it was declined.", "stop"},
 		}
 	case v.Status == wire.NeedsReview:
-		twice := "If you are wrong there will be two."
-		if kind == task.Update || kind == task.Delete {
-			twice = "If you are wrong it is applied twice, and may undo a later change."
-		}
-		return []choice{
-			{task.Recheck, "Look again", "We read the target once more. If it is still unclear, the task comes back here.", ""},
-			{task.Written, "Written", "We confirm it to the agent and send nothing. If you are wrong the write is lost.", ""},
-			{task.NotWritten, "Not written", "We send it again. " + twice, ""},
-			abandon,
-		}
+		return resolutions(v, plan)
 	case v.Status == wire.DeadLetter:
 		return []choice{
 			{task.Replay, "Replay", "We try the write again. Mend the cause first, or it comes back here.", "go"},
 			{task.Discard, "Discard", "The task ends as rejected and is never sent. This cannot be undone.", "stop"},
 		}
-	case discardable:
+	case k.Discardable():
 		return []choice{{task.Discard, "Discard", "The intent's bytes are removed from the dead letters. Its agent has its answer already.", "stop"}}
 	}
 	return nil
+}
+
+func resolutions(v wire.Verdict, plan strategies.Plan) []choice {
+	look := "We read the target and act on it. If it is still unclear, the task comes back."
+	reads := plan.HasRead && (!plan.ReadNeedsID || cmp.Or(v.Resource.ID, plan.ID) != "")
+	if plan.Kind != "" && !reads && plan.LookupRequest == "" {
+		look = "The profile has no way to find this write, so expect the task to come back."
+	}
+	written := "We confirm it to the agent and send nothing. If you are wrong the write is lost."
+	if len(v.Diff) > 0 {
+		written = "We confirm it as it was found and send nothing. The differences stay."
+	}
+	twice := "If you are wrong there will be two."
+	if plan.Kind == task.Update || plan.Kind == task.Delete {
+		twice = "If you are wrong it is applied twice, and may undo a later change."
+	}
+	return []choice{
+		{task.Recheck, "Look again", look, ""},
+		{task.Written, "Written", written, ""},
+		{task.NotWritten, "Not written", "We send it again. " + twice, ""},
+		abandon,
+	}
 }
 
 // event is one line of a timeline.

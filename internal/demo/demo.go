@@ -99,7 +99,9 @@ func (d *Demo) startAPIs() (*profile.Config, error) {
 	d.blog = start(sandbox.Behavior{})
 	blog := declared
 	blog.ReadWait = 200 * time.Millisecond // its reads do not lag
-	text := []string{"margin: 100ms", blog.YAML(blogTarget, d.blog.URL)}
+	const read = "read:\n          path: /posts/{id}\n"
+	linked := fmt.Sprintf("%s          url: '%q + $id'\n", read, d.blog.URL+"/posts/")
+	text := []string{"margin: 100ms", strings.ReplaceAll(blog.YAML(blogTarget, d.blog.URL), read, linked)}
 	for _, s := range scenarios() {
 		st := stage{s, start(s.behavior), start(s.behavior)}
 		d.stages = append(d.stages, st)

@@ -1,6 +1,7 @@
 package desk
 
 import (
+	"encoding/json"
 	"flag"
 	"fmt"
 	"testing"
@@ -8,7 +9,6 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"encoding/json"
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/broker"
 	"github.com/writeproof/writeproof/test/rig"

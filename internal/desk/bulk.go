@@ -38,7 +38,7 @@ func (d *Desk) DecideAll(ctx context.Context, letters []wire.Verdict, request De
 	}()
 	defer func() {
 		cancel()
-		for range ahead { //nolint:revive // draining lets the goroutine end
+		for range ahead { // draining lets the goroutine end
 		}
 	}()
 

@@ -154,7 +154,7 @@ func (d *Desk) current(ctx context.Context, q verdicts.Queue, entry verdicts.Ent
 		return &entry.Verdict, nil
 	case err != nil && !errors.Is(err, task.ErrMissing):
 		return nil, err
-	case err != nil || t.ID != entry.Verdict.Task || t.Status.Final():
+	case errors.Is(err, task.ErrMissing) || t.ID != entry.Verdict.Task || t.Status.Final():
 		// The entry can never be true again. Removing it is a courtesy, which a viewer may not be allowed.
 		_ = d.outbox.Remove(ctx, entry)
 		return nil, nil

@@ -36,6 +36,7 @@ func TestOnlyAReviewerOnThisSiteDecides(t *testing.T) {
 			s.want(s.request(change, approve, "Cookie", session, from[0], from[1]), http.StatusForbidden, "another site")
 		}
 	}
+	s.want(s.request(path, approve), http.StatusUnauthorized, "nothing was applied", `name="back" value="/tasks/`+v.Task+`"`)
 	s.want(s.as(reviewer, path, url.Values{"action": {"approve"}}), http.StatusBadRequest, "revision")
 	s.want(s.as(reviewer, path, url.Values{"action": {"approve"}, "note": {strings.Repeat("x", 20_000)}}), http.StatusBadRequest)
 	if now := s.writer.Status("launch"); now.Revision != v.Revision || len(s.api.Writes()) > 0 {

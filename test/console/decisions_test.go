@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/chromedp/chromedp/kb"
+
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/sandbox"
 )
@@ -42,7 +44,7 @@ func approve(b *tab) {
 	b.see("launch") // without a reload
 	b.keys("j\r")
 	b.see("你好, world.")
-	b.fill("note", "Legal agreed.")
+	b.keys("d\tLegal agreed.")
 	b.press("Approve")
 	b.see("You approved it.")
 	b.see("It is there, with the same content")
@@ -86,7 +88,6 @@ func resolve(b *tab) {
 	there := b.submit(post("create_post", "there", "Hello."), wire.NeedsReview)
 	b.open("/tasks/" + there.Task)
 	b.fill("id", b.api.BySlug(sandbox.Posts, "there")[0].ID+"\r") // Enter in the field must not decide
-	evaluate[bool](b, `document.querySelector("[name=note]").focus() || true`)
 	b.press("Written")
 	b.see("You said that it was written.")
 	if v := b.wantNext(there, wire.Confirmed, wire.Reviewed); v.Content != wire.Match {
@@ -140,7 +141,9 @@ func search(b *tab) {
 	b.open("/")
 	b.keys("/")
 	b.until(`document.activeElement.id == "search"`)
-	b.keys("布-NOTES\r")
+	b.keys(kb.Escape)
+	b.until(`document.activeElement == document.body`)
+	b.fill("q", "布-NOTES\r")
 	b.until(`location.search != "" && document.querySelectorAll("[data-row]").length == 1`)
 	b.see("发布-notes")
 	b.open("/tasks")

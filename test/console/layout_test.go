@@ -6,6 +6,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -32,9 +33,7 @@ func TestEveryPageFitsItsScreen(t *testing.T) {
 	for name, path := range lists {
 		b.inspect("empty-"+name, path)
 	}
-	for name, path := range b.fillEveryPage() {
-		lists[name] = path
-	}
+	maps.Copy(lists, b.fillEveryPage())
 	for name, path := range lists {
 		b.inspect(name, path)
 	}
@@ -64,6 +63,11 @@ func (b *tab) fillEveryPage() map[string]string {
 	waiter := post("create_post", "launch", "We launched today.")
 	waiter.Key = "launch-corrected"
 	b.writer.Publish(b.encode(waiter))
+
+	recall := b.submit(post("announce", "recall", "We recall every unit."), wire.AwaitingApproval)
+	path, decline := decision(recall, "decline")
+	decline.Set("note", "先问法务。Not before Monday.")
+	pages["decided"] = b.as(reviewer, path, decline).Header.Get("Location")
 
 	b.flood("blog", 60, func(i int) wire.Intent {
 		return post([]string{"create_post", "publish", "announce"}[i%3], fmt.Sprint("hello-", i), "Hello.")

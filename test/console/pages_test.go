@@ -10,6 +10,7 @@ import (
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/broker"
 	"github.com/writeproof/writeproof/internal/sandbox"
+	"github.com/writeproof/writeproof/internal/task"
 )
 
 const markup = `"><img src=x id=planted><script>document.title='planted'</script>`
@@ -70,7 +71,10 @@ func TestMarkupStaysTextAndSecretsStayOut(t *testing.T) {
 			t.Errorf("%s has the policy %q", page, policy)
 		}
 	}
-	s.want(s.as(viewer, pages[5], nil), http.StatusOK, `<span class="unseen">U+202E</span>`, "POST "+s.api.URL+"/posts", "[redacted]")
+	s.want(s.as(viewer, pages[5], nil), http.StatusOK, `<span class="unseen">U+202E</span>`, "change the direction of text", "POST "+s.api.URL+"/posts", "[redacted]")
+	if strings.Contains(s.as(viewer, pages[8], nil).body, "change the direction of text") {
+		t.Error("a request without hidden characters has the warning")
+	}
 }
 
 // longText is 100 KB, with changes far beyond what a record keeps of a value.
@@ -116,11 +120,58 @@ func TestReviewShowsWhatWaitsBehindIt(t *testing.T) {
 	second.Key = "the-second-try"
 	s.writer.Publish(s.encode(second))
 	s.Until("the second task to wait", func() bool { return s.writer.Status(second.Key).WaitingFor == holder.Task })
-	s.want(s.as(viewer, "/tasks/"+holder.Task, nil), http.StatusOK, "Waiting behind it", second.Key, "If you are wrong there will be two.")
+	s.want(s.as(viewer, "/tasks/"+holder.Task, nil), http.StatusOK, "Waiting behind it", second.Key, "If you are wrong there will be two.", "no way to find this write")
+	s.want(s.as(viewer, "/", nil), http.StatusOK, "it may or may not be there.")
 
 	path, written := decision(holder, "written")
 	written.Set("id", "no-such-post")
 	s.want(s.as(reviewer, path, written), http.StatusConflict, "The write was not confirmed.")
+}
+
+func TestReviewLinksToItsResourceIfThatIsAWebAddress(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	v := s.mismatch("launch", "Hello.", "Draft.")
+	s.want(s.as(viewer, "/tasks/"+v.Task, nil), http.StatusOK, `href="https://blog.example/launch"`, "The differences stay.", "We read the target and act")
+
+	s.api.Edit(sandbox.Posts, v.Resource.ID, sandbox.Texts(map[string]string{"link": "javascript:void(0)"}))
+	s.Must("review", "resolve", v.Task, "--recheck")
+	v = s.wantNext(v, wire.NeedsReview, wire.ContentMismatch)
+	if page := s.as(viewer, "/tasks/"+v.Task, nil); v.Resource.URL != "javascript:void(0)" || strings.Contains(page.body, "Open the resource") {
+		t.Errorf("the address %q has become a link", v.Resource.URL)
+	}
+}
+
+func TestApproverIsToldWhenAnUpdateHasNoVersion(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	in := post("update_post", "terms", "New terms.")
+	in.Params, in.Approval = map[string]any{"id": s.api.Seed(sandbox.Posts, sandbox.Texts(map[string]string{"markdown": "Old terms."})).ID}, true
+	s.want(s.as(viewer, "/tasks/"+s.submit(in, wire.AwaitingApproval).Task, nil), http.StatusOK, "has no if_match", "<del>Old</del>", "<ins>New</ins>")
+}
+
+func TestApproverSeesWhatADeleteRemoves(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	held := s.api.Seed(sandbox.Posts, sandbox.Texts(map[string]string{"slug": "terms", "markdown": "The only copy."}))
+	v := s.submit(wire.Intent{Key: "clean-up", Operation: "delete_post", Params: map[string]any{"id": held.ID}, Approval: true}, wire.AwaitingApproval)
+	s.want(s.as(viewer, "/tasks/"+v.Task, nil), http.StatusOK, "What will be deleted", "The only copy.", "DELETE "+s.api.URL)
+	s.wantPosts("terms", 1)
+}
+
+func TestDamagedRecordIsNotBlamedOnTheTarget(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	v := s.submit(post("announce", "launch", "Hello."), wire.AwaitingApproval)
+	_, err := s.JS.Publish(t.Context(), broker.KeySubject("t."+task.Slot("writer", "launch")), []byte("garbage"))
+	must(t, err)
+	page := s.as(reviewer, "/tasks/"+v.Task, nil)
+	s.want(page, http.StatusOK, `value="abandon"`)
+	for _, untrue := range []string{"The target's error", "We sent the write", `value="approve"`} {
+		if strings.Contains(page.body, untrue) {
+			t.Errorf("the page has %q", untrue)
+		}
+	}
 }
 
 func TestBadAddressesAreRefusedWithTheirCause(t *testing.T) {

@@ -50,6 +50,8 @@ func newScene(t testing.TB) *scene {
 	t.Cleanup(api.Close)
 	declared := sandbox.Profile{Token: "${BLOG_TOKEN}", Timeout: 3 * time.Second, ReadWait: 50 * time.Millisecond, Attempts: 2, Backoff: 10 * time.Millisecond, ResourceKey: true}
 	s := &scene{Rig: rig.New(t), t: t, api: api, profile: "margin: 10ms\n" + declared.YAML("blog", api.URL)}
+	const read = "read:\n          path: /posts/{id}\n"
+	s.profile = strings.ReplaceAll(s.profile, read, read+`          url: .link // "https://blog.example/" + .slug`+"\n")
 	s.writer = s.Agent("writer", "blog")
 	s.worker = s.start(s.profile, access)
 	return s
