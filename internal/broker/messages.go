@@ -3,9 +3,6 @@ package broker
 import (
 	"context"
 	"errors"
-	"fmt"
-	"iter"
-	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -64,64 +61,4 @@ func RaceOpen(err error) bool { return hasCode(err, codeSequenceInFlight) }
 func hasCode(err error, code jetstream.ErrorCode) bool {
 	refusal, ok := errors.AsType[*jetstream.APIError](err)
 	return ok && refusal.ErrorCode == code
-}
-
-// scanBatch is small enough that a batch of the largest messages fits a subscription's buffer.
-const scanBatch = 60
-
-// Scan yields the messages on a subject, oldest first, until it has caught up. It ends with an
-// error rather than early.
-func Scan(ctx context.Context, stream jetstream.Stream, subject string) iter.Seq2[*Message, error] {
-	return func(yield func(*Message, error) bool) {
-		if err := scan(ctx, stream, subject, func(m *Message) bool { return yield(m, nil) }); err != nil {
-			yield(nil, fmt.Errorf("read stream %s: %w", stream.CachedInfo().Config.Name, err))
-		}
-	}
-}
-
-func scan(ctx context.Context, stream jetstream.Stream, subject string, yield func(*Message) bool) error {
-	consumer, err := stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
-		FilterSubject: subject, AckPolicy: jetstream.AckNonePolicy,
-		MemoryStorage: true, Replicas: 1, InactiveThreshold: 5 * time.Minute,
-	})
-	if err != nil {
-		return err
-	}
-	info := consumer.CachedInfo()
-	defer func() { _ = stream.DeleteConsumer(context.WithoutCancel(ctx), info.Name) }()
-
-	lost := errors.New("the connection dropped some messages: try again")
-	for seen, pending := uint64(0), info.NumPending; pending > 0; {
-		batch, err := consumer.FetchNoWait(scanBatch)
-		if err != nil {
-			return err
-		}
-		before := seen
-		for m := range batch.Messages() {
-			meta, err := m.Metadata()
-			if err != nil {
-				return err
-			}
-			if seen++; meta.Sequence.Consumer != seen {
-				return lost
-			}
-			pending = meta.NumPending
-			if !yield(&Message{Subject: m.Subject(), Sequence: meta.Sequence.Stream, Header: m.Headers(), Data: m.Data(), Time: meta.Timestamp}) {
-				return nil
-			}
-		}
-		if err := errors.Join(batch.Error(), ctx.Err()); err != nil {
-			return err
-		}
-		if seen == before {
-			now, err := consumer.Info(ctx)
-			if err != nil {
-				return err
-			} else if now.Delivered.Consumer != seen {
-				return lost
-			}
-			pending = now.NumPending
-		}
-	}
-	return nil
 }

@@ -105,7 +105,7 @@ const maxGrouped = 100_000
 // If there are too many to count, it takes the oldest and reports that it was cut short.
 func (d *Desk) Groups(ctx context.Context) (groups []Group, cutShort bool, err error) {
 	places, read := map[[2]string]int{}, 0
-	err = span{stream: d.streams.DeadLetters, headersOnly: true}.read(ctx, func(m *broker.Message) bool {
+	err = broker.Span{Stream: d.streams.DeadLetters, HeadersOnly: true}.Read(ctx, func(m *broker.Message) bool {
 		if cutShort = read == maxGrouped; cutShort {
 			return false
 		}

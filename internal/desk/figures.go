@@ -41,7 +41,7 @@ func (d *Desk) History(ctx context.Context, since time.Time, count func(target s
 		return cutAt, err
 	}
 	from := max(first, state.LastSeq+1-min(state.LastSeq, MaxHistory))
-	err = span{stream: d.streams.Verdicts, from: from, headersOnly: true}.read(ctx, func(m *broker.Message) bool {
+	err = broker.Span{Stream: d.streams.Verdicts, From: from, HeadersOnly: true}.Read(ctx, func(m *broker.Message) bool {
 		if from > first && cutAt.IsZero() {
 			cutAt = m.Time
 		}
@@ -64,15 +64,15 @@ func (d *Desk) Behind(ctx context.Context, c Case) (waiting []wire.Verdict, cutS
 	}
 	var slots []string
 	for _, source := range []struct {
-		span
+		broker.Span
 		slot func(*broker.Message) (string, bool)
 	}{
-		{span{stream: d.streams.Intents, subject: wire.IntentSubject("*", c.task.Target)}, intentSlot},
-		{span{stream: d.streams.Decisions, subject: broker.DecisionSubject(c.task.Target)}, decisionSlot},
+		{broker.Span{Stream: d.streams.Intents, Subject: wire.IntentSubject("*", c.task.Target)}, intentSlot},
+		{broker.Span{Stream: d.streams.Decisions, Subject: broker.DecisionSubject(c.task.Target)}, decisionSlot},
 	} {
 		// A work queue allows no second consumer, so its messages are fetched one by one.
 		for n, from := 0, uint64(1); ; n++ {
-			m, err := broker.Next(ctx, source.stream, source.subject, from)
+			m, err := broker.Next(ctx, source.Stream, source.Subject, from)
 			if err != nil {
 				return nil, false, err
 			} else if m == nil || n == maxBehind {

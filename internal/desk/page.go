@@ -91,7 +91,7 @@ func (d *Desk) Search(ctx context.Context, f Filter, from uint64) (Page, error) 
 	} else if q, ok := f.queue(); ok {
 		return d.queuePage(ctx, q, f, from)
 	} else if !f.Status.Final() {
-		return d.searchBack(ctx, span{stream: d.streams.Tasks}, f, from, func(m *broker.Message) (wire.Verdict, bool) {
+		return d.searchBack(ctx, broker.Span{Stream: d.streams.Tasks}, f, from, func(m *broker.Message) (wire.Verdict, bool) {
 			slot, isTask := strings.CutPrefix(m.Subject, broker.KeySubject("t."))
 			if !isTask || len(m.Data) == 0 { // a lock, or the mark of a deleted key
 				return wire.Verdict{}, false
@@ -101,7 +101,7 @@ func (d *Desk) Search(ctx context.Context, f Filter, from uint64) (Page, error) 
 		})
 	}
 	subject := wire.VerdictSubject(cmp.Or(f.Agent, "*"), cmp.Or(f.Target, "*"), string(f.Status), "*")
-	return d.searchBack(ctx, span{stream: d.streams.Verdicts, subject: subject}, f, from, func(m *broker.Message) (v wire.Verdict, ok bool) {
+	return d.searchBack(ctx, broker.Span{Stream: d.streams.Verdicts, Subject: subject}, f, from, func(m *broker.Message) (v wire.Verdict, ok bool) {
 		ok = json.Unmarshal(m.Data, &v) == nil
 		return v, ok
 	})
@@ -111,7 +111,7 @@ func (d *Desk) Search(ctx context.Context, f Filter, from uint64) (Page, error) 
 const clockSlack = time.Minute
 
 // searchBack fills a page from the messages before a sequence, newest first. Zero is the stream's end.
-func (d *Desk) searchBack(ctx context.Context, s span, f Filter, before uint64, decode func(*broker.Message) (wire.Verdict, bool)) (Page, error) {
+func (d *Desk) searchBack(ctx context.Context, s broker.Span, f Filter, before uint64, decode func(*broker.Message) (wire.Verdict, bool)) (Page, error) {
 	page, began := Page{NewestFirst: true}, time.Now()
 	first, end, err := d.bounds(ctx, s, f)
 	if err != nil {
@@ -128,8 +128,8 @@ func (d *Desk) searchBack(ctx context.Context, s span, f Filter, before uint64, 
 			break
 		}
 		var matches []match
-		s.from = before - min(stretch, before-first)
-		err := s.read(ctx, func(m *broker.Message) bool {
+		s.From = before - min(stretch, before-first)
+		err := s.Read(ctx, func(m *broker.Message) bool {
 			if page.Reached.IsZero() || m.Time.Before(page.Reached) {
 				page.Reached = m.Time
 			}
@@ -151,25 +151,25 @@ func (d *Desk) searchBack(ctx context.Context, s span, f Filter, before uint64, 
 			}
 			page.Verdicts = append(page.Verdicts, m.Verdict)
 		}
-		before = s.from
+		before = s.From
 	}
 	return page, nil
 }
 
 // bounds gives the first sequence that the filter's times can admit, and the one after the last.
-func (d *Desk) bounds(ctx context.Context, s span, f Filter) (first, end uint64, err error) {
-	state, err := d.state(ctx, s.stream)
+func (d *Desk) bounds(ctx context.Context, s broker.Span, f Filter) (first, end uint64, err error) {
+	state, err := d.state(ctx, s.Stream)
 	if err != nil {
 		return 0, 0, err
 	}
 	first, end = max(state.FirstSeq, 1), state.LastSeq+1
 	if !f.Since.IsZero() {
-		if first, err = firstSince(ctx, s.stream, f.Since.Add(-clockSlack)); err != nil || first == 0 {
+		if first, err = firstSince(ctx, s.Stream, f.Since.Add(-clockSlack)); err != nil || first == 0 {
 			return 0, 0, err
 		}
 	}
 	if !f.Until.IsZero() {
-		after, err := firstSince(ctx, s.stream, f.Until.Add(clockSlack))
+		after, err := firstSince(ctx, s.Stream, f.Until.Add(clockSlack))
 		return first, cmp.Or(after, end), err
 	}
 	return first, end, nil
@@ -198,8 +198,8 @@ func (d *Desk) withRecentAgents(ctx context.Context, agents []string) ([]string,
 	if err != nil {
 		return nil, err
 	}
-	recent := span{stream: d.streams.Verdicts, from: state.LastSeq - min(state.LastSeq, longestStretch), headersOnly: true}
-	err = recent.read(ctx, func(m *broker.Message) bool {
+	recent := broker.Span{Stream: d.streams.Verdicts, From: state.LastSeq - min(state.LastSeq, longestStretch), HeadersOnly: true}
+	err = recent.Read(ctx, func(m *broker.Message) bool {
 		if agent := token(m.Subject, agentToken); !slices.Contains(agents, agent) {
 			agents = append(agents, agent)
 		}

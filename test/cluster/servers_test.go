@@ -62,7 +62,7 @@ var built sync.Once
 func serverBinary(t *testing.T) string {
 	path := filepath.Join(filepath.Dir(rig.Binary(t)), "nats-server")
 	built.Do(func() {
-		if output, err := exec.Command("go", "build", "-o", path, "github.com/nats-io/nats-server/v2").CombinedOutput(); err != nil {
+		if output, err := exec.Command("go", "build", "-ldflags=-w", "-o", path, "github.com/nats-io/nats-server/v2").CombinedOutput(); err != nil {
 			t.Fatalf("build nats-server: %v\n%s", err, output)
 		}
 	})

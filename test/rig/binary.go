@@ -53,7 +53,7 @@ func buildAndRun(m *testing.M) (int, error) {
 	defer os.RemoveAll(dir)
 	built.root, built.path = filepath.Dir(strings.TrimSpace(string(gomod))), filepath.Join(dir, "worker")
 
-	build := exec.Command("go", "build", "-race="+strconv.FormatBool(RaceDetector), "-buildvcs=false", "-o", built.path, "./cmd/worker")
+	build := exec.Command("go", "build", "-race="+strconv.FormatBool(RaceDetector), "-buildvcs=false", "-ldflags=-w", "-o", built.path, "./cmd/worker")
 	build.Dir = built.root
 	if output, err := build.CombinedOutput(); err != nil {
 		return 0, fmt.Errorf("build the worker: %w\n%s", err, output)
