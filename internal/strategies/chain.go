@@ -192,7 +192,7 @@ func (r *run) reconcile() error {
 	case r.t.Baseline != "" && !r.couldShow(s):
 		r.reviewOnceOver(s, time.Time{}, "the resource has changed since just before the send")
 	default:
-		r.reviewOnceOver(s, time.Time{}, "no guarantee that it was sent under allows another send")
+		r.reviewOnceOver(s, time.Time{}, "no guarantee of its profile allows another send")
 	}
 	return nil
 }
