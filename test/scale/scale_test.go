@@ -107,3 +107,15 @@ func BenchmarkIntentSize(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkSlowTarget gives the throughput against a slow target, and its share of what the
+// latency of a write and a read-back allows. Intents are published while the worker runs.
+func BenchmarkSlowTarget(b *testing.B) {
+	const concurrency, latency, writes = 1000, 200 * time.Millisecond, 50_000
+	s := newSite(b, concurrency)
+	s.latency.Store(int64(latency))
+	s.start()
+	rate := writes / s.write(writes, postBytes)
+	b.ReportMetric(rate, "writes/s")
+	b.ReportMetric(100*rate*2*latency.Seconds()/concurrency, "%-of-possible")
+}

@@ -33,6 +33,8 @@ type site struct {
 	nats   *server.Server
 	data   string
 	config []string
+	// latency is how long the target takes for each request.
+	latency atomic.Int64
 
 	posts              sync.Map
 	created, published atomic.Int64
@@ -63,7 +65,10 @@ func newSite(b *testing.B, concurrency int) *site {
 			_, _ = w.Write(body.([]byte))
 		}
 	})
-	api := httptest.NewServer(mux)
+	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		time.Sleep(time.Duration(s.latency.Load()))
+		mux.ServeHTTP(w, r)
+	}))
 	b.Cleanup(api.Close)
 	s.config = []string{sandbox.Profile{HonoredFor: time.Hour, Concurrency: concurrency}.YAML("blog", api.URL)}
 	return s
