@@ -32,7 +32,8 @@ func (c *Consumer) Feed(ctx context.Context, target string, concurrency int, gat
 	f := &Feed{Consumer: c, target: target, concurrency: concurrency, gate: gate, driver: d}
 	intents, decisions := c.sources(d)
 	running := newPlaces(concurrency)
-	f.intents = newLane(f, intents, concurrency, running.wait)
+	// The quarter more are those that only have their outcome left to store, and those about to take their places.
+	f.intents = newLane(f, intents, concurrency+concurrency/4, running.wait)
 	f.decisions = newLane(f, decisions, 2*concurrency+spareDecisions, running.waitIfFew)
 	f.intents.paced = true
 

@@ -194,16 +194,25 @@ func (l *lane) handle(m jetstream.Msg, d driver.Delivery, deliveries uint64) {
 	var leave func()
 	d.Enter = func() (time.Time, bool) {
 		var delay time.Duration
-		leave, delay = l.enter(l.pulling, deliveries)
+		if leave == nil {
+			leave, delay = l.enter(l.pulling, deliveries)
+		}
 		return time.Now().Add(delay), leave != nil
+	}
+	d.Exit = func() {
+		if leave != nil {
+			leave()
+			leave = nil
+		}
+	}
+	if l.paced {
+		d.Enter() // an intent waits before it is bound to a profile, which may be replaced meanwhile
 	}
 	result := driver.Result{Fate: driver.Defer}
 	if l.pulling.Err() == nil {
 		result = l.deliver(l.source, d)
 	}
-	if leave != nil {
-		leave()
-	}
+	d.Exit()
 	if result.Fate == driver.Ack {
 		l.acking <- struct{}{}
 		defer func() { <-l.acking }()

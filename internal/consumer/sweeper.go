@@ -140,6 +140,7 @@ func (c *Consumer) answerInPlace(src source, m *broker.Message) (driver.Result, 
 	d := driver.Delivery{
 		Seq: m.Sequence, StoredAt: m.Time, Data: m.Data, Trace: telemetry.TraceOf(m.Header),
 		Enter: func() (time.Time, bool) { return time.Time{}, true },
+		Exit:  func() {},
 	}
 	d.Agent, d.Target = broker.Address(m.Subject)
 	result := c.deliver(src, d)

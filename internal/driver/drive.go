@@ -56,16 +56,14 @@ func (w *work) run(ctx context.Context, t *task.Task) (resume time.Time, err err
 			return time.Time{}, err
 		}
 	}
-	if !w.ran {
-		if comeBack, ok := w.delivery.Enter(); !ok {
-			return comeBack, nil
-		}
+	if comeBack, ok := w.delivery.Enter(); !ok {
+		return comeBack, nil
 	}
 	w.ran = true
 	if w.bind(t.Agent, t.Intent, t.Fingerprint); w.unbound != nil {
 		return w.Strand(ctx, t, w.unbound.Reason, w.unbound.Cause)
 	}
-	return w.Run(ctx, t, w.op)
+	return w.Run(ctx, t, w.op, w.delivery.Exit)
 }
 
 // announce makes the queues and the verdict stream say what the record of a resting task says.

@@ -67,9 +67,11 @@ type Delivery struct {
 	Trace map[string]string
 	// Fresh is true only if no worker can have seen the message before.
 	Fresh bool
-	// Enter asks for a place among the target's running tasks, which the message then keeps until
-	// it has been handled. If none is to be had, it returns when to come back.
+	// Enter asks for a place among the target's running tasks, unless the message has one. If none
+	// is to be had, it returns when to come back.
 	Enter func() (comeBack time.Time, ok bool)
+	// Exit gives the place up before the message has been handled, since only storing is left.
+	Exit func()
 }
 
 // Fate is what becomes of a delivered message.

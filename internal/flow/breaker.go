@@ -18,6 +18,8 @@ const (
 	// costlyFactor is how much rarer trials become if each may leave a task for a person. It is also
 	// how often a trial sends without a look first, in case it is only that look which is broken.
 	costlyFactor = 32
+	// changeover is how long after a reload a turn may still begin under the profile from before it.
+	changeover = time.Second
 )
 
 // askForTrial returns zero if the task may go on: as the trial, or because the breaker has closed.
@@ -104,7 +106,7 @@ func (t *turn) trip(ctx context.Context, tasks int) {
 		if s.Outage != nil {
 			return false
 		}
-		s.Outage = &outage{Since: now, Class: t.failure.Class, Cause: t.failure.Detail, Writes: writes, NextTrial: now.Add(p.TrialWait(0))}
+		s.Outage = &outage{Since: now, Class: t.failure.Class, Cause: t.failure.Detail, Writes: writes, NextTrial: t.nextTrial(p.TrialWait(0))}
 		return true
 	})
 }
@@ -120,8 +122,17 @@ func (t *turn) failTrial(ctx context.Context, write bool, a task.Answer) {
 			wait = max(wait, task.Retry{Backoff: p.TrialWait(0), MaxBackoff: costlyFactor * wait}.Delay(o.Costly+2))
 			o.Costly++
 		}
-		o.NextTrial = time.Now().UTC().Add(wait)
+		o.NextTrial = t.nextTrial(wait)
 	})
+}
+
+// nextTrial is when to try again after this turn has failed. A failure that may be the old profile's
+// says nothing about the new one, which is then tried without the wait.
+func (t *turn) nextTrial(wait time.Duration) time.Time {
+	if changed := time.Unix(0, t.reloaded.Load()).Add(changeover); t.made.Before(changed) {
+		return changed.UTC()
+	}
+	return time.Now().UTC().Add(wait)
 }
 
 // repeatable reports whether an unclear send of the task can be made again without a person.

@@ -30,6 +30,8 @@ type Gate struct {
 	// released is when the latest hold ended or will end, in Unix nanoseconds, and passed counts the
 	// writes that have worked since.
 	released, passed atomic.Int64
+	// reloaded is when the profile was last replaced, in Unix nanoseconds.
+	reloaded atomic.Int64
 	// troubled is true while the streak holds a failure.
 	troubled atomic.Bool
 
@@ -41,7 +43,9 @@ type Gate struct {
 
 // Configure puts a new profile in force. It may be what mends an outage, so a trial comes at once.
 func (g *Gate) Configure(ctx context.Context, t *profile.Target) {
-	g.profile.Store(t)
+	if g.profile.Swap(t) != t {
+		g.reloaded.Store(time.Now().UnixNano())
+	}
 	if g.state.Load().Outage != nil {
 		g.change(ctx, func(s *state) bool {
 			if t.Breaker.After == 0 {

@@ -24,8 +24,8 @@ const (
 type turn struct {
 	*Gate
 	task *task.Task
-	// began is when the latest step was allowed.
-	began time.Time
+	// made is when the turn started, and began when its latest step was allowed.
+	made, began time.Time
 	// trial is the outage as this turn left it when it took the trial, until that has ended.
 	trial *outage
 	// looked is true once a look has worked, and failure is the latest answer that was a failure.
@@ -35,7 +35,9 @@ type turn struct {
 }
 
 // Turn begins a turn at a task.
-func (g *Gate) Turn(t *task.Task) strategies.Turn { return &turn{Gate: g, task: t} }
+func (g *Gate) Turn(t *task.Task) strategies.Turn {
+	return &turn{Gate: g, task: t, made: time.Now()}
+}
 
 // tried reports whether the task has met the target before.
 func (t *turn) tried() bool { return len(t.task.Sends) > 0 || !t.task.NotBefore.IsZero() }

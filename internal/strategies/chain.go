@@ -58,7 +58,8 @@ type run struct {
 
 // Run works on an active task until it rests or has to wait, and saves it. It returns the time at
 // which a task that waits should be run again. After an error the task must be loaded anew.
-func (c *Chain) Run(ctx context.Context, t *task.Task, op Operation) (resume time.Time, err error) {
+// It calls rested when the task has come to rest and is about to be saved: no request follows.
+func (c *Chain) Run(ctx context.Context, t *task.Task, op Operation, rested func()) (resume time.Time, err error) {
 	r := &run{Chain: c, ctx: ctx, t: t, op: op, plan: op.Plan()}
 	if c.Standby {
 		return r.standBy()
@@ -69,6 +70,9 @@ func (c *Chain) Run(ctx context.Context, t *task.Task, op Operation) (resume tim
 		err = r.step()
 	}
 	if err == nil {
+		if !t.Status.Active() {
+			rested()
+		}
 		err = r.save()
 	}
 	if err != nil && r.unsaved != nil {

@@ -64,7 +64,11 @@ func (s *heldReplay) wantEachWrittenOnce() {
 
 func TestReplayKilledHalfwayAndRunAgainWritesEachOnce(t *testing.T) {
 	t.Parallel()
-	s := newHeldReplay(t, 5000, 2500)
+	letters := 5000
+	if testing.Short() {
+		letters = 1000
+	}
+	s := newHeldReplay(t, letters, letters/2)
 	first := exec.CommandContext(t.Context(), rig.Binary(t), "dlq", "replay", "--all", "--nats", s.URL)
 	must(t, first.Start())
 	s.awaitFirstLetters()

@@ -2,6 +2,7 @@ package flow
 
 import (
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -67,5 +68,28 @@ func TestReloadWithANewTokenEndsTheHoldAtOnce(t *testing.T) {
 	s.publish("p", 60)
 	s.awaitBreaker(flow.BreakerOpen)
 	s.reload(w, s.config(sandbox.Profile{Token: "new-token"}, slow), "configuration reloaded")
+	s.expectPosts(s.drain()[wire.Confirmed])
+}
+
+func TestTrialThatFailsUnderTheOldTokenDoesNotPutOffTheNewOne(t *testing.T) {
+	s := newScene(t, sandbox.Behavior{Accounts: map[string]string{"new-token": "writer"}})
+	const slow = "retry: {backoff: 1h}\n    breaker: {max_wait: 1h}"
+	w := s.start(s.config(sandbox.Profile{Token: "old-token"}, slow))
+	s.publish("p", 60)
+	s.awaitBreaker(flow.BreakerOpen)
+
+	var tried atomic.Bool
+	release := make(chan struct{})
+	s.api.Always(sandbox.Create, func(x *sandbox.Exchange) {
+		if x.Header.Get("Authorization") == "Bearer wrong-token" {
+			tried.Store(true)
+			x.Await(release)
+		}
+		x.Reply(x.Commit())
+	})
+	s.reload(w, s.config(sandbox.Profile{Token: "wrong-token", Timeout: rig.Patience}, slow), "configuration reloaded")
+	s.Until("a trial with the wrong token", tried.Load)
+	s.reload(w, s.config(sandbox.Profile{Token: "new-token"}, slow), "configuration reloaded")
+	close(release)
 	s.expectPosts(s.drain()[wire.Confirmed])
 }
