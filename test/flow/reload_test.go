@@ -71,25 +71,23 @@ func TestReloadWithANewTokenEndsTheHoldAtOnce(t *testing.T) {
 	s.expectPosts(s.drain()[wire.Confirmed])
 }
 
-func TestTrialThatFailsUnderTheOldTokenDoesNotPutOffTheNewOne(t *testing.T) {
+func TestFailuresUnderTheOldTokenDoNotPutOffTheNewOne(t *testing.T) {
 	s := newScene(t, sandbox.Behavior{Accounts: map[string]string{"new-token": "writer"}})
-	const slow = "retry: {backoff: 1h}\n    breaker: {max_wait: 1h}"
-	w := s.start(s.config(sandbox.Profile{Token: "old-token"}, slow))
-	s.publish("p", 60)
-	s.awaitBreaker(flow.BreakerOpen)
-
-	var tried atomic.Bool
+	const slow, tasks = "retry: {backoff: 1h}\n    breaker: {max_wait: 1h}", 16
+	var arrived atomic.Int64
 	release := make(chan struct{})
 	s.api.Always(sandbox.Create, func(x *sandbox.Exchange) {
-		if x.Header.Get("Authorization") == "Bearer wrong-token" {
-			tried.Store(true)
-			x.Await(release)
-		}
+		arrived.Add(1)
+		x.Await(release)
 		x.Reply(x.Commit())
 	})
-	s.reload(w, s.config(sandbox.Profile{Token: "wrong-token", Timeout: rig.Patience}, slow), "configuration reloaded")
-	s.Until("a trial with the wrong token", tried.Load)
-	s.reload(w, s.config(sandbox.Profile{Token: "new-token"}, slow), "configuration reloaded")
+	w := s.start(s.config(sandbox.Profile{Token: "old-token", Timeout: rig.Patience}, slow))
+	s.publish("p", tasks)
+	s.Until("the writes with the old token", func() bool { return arrived.Load() == tasks })
+	s.reload(w, s.config(sandbox.Profile{Token: "new-token", Timeout: rig.Patience}, slow), "configuration reloaded")
 	close(release)
 	s.expectPosts(s.drain()[wire.Confirmed])
+	if !strings.Contains(w.Log(), "breaker closed") {
+		t.Errorf("the breaker has not opened and closed: %s", w.Log())
+	}
 }
