@@ -192,21 +192,21 @@ func (l *lane) renew() {
 
 func (l *lane) handle(m jetstream.Msg, d driver.Delivery, deliveries uint64) {
 	var leave func()
+	taken := time.Now()
 	d.Enter = func() (time.Time, bool) {
 		var delay time.Duration
 		if leave == nil {
 			leave, delay = l.enter(l.pulling, deliveries)
 		}
-		return time.Now().Add(delay), leave != nil
+		// An intent is bound to its profile before it waits. After a reload it comes back for the new one.
+		outdated := l.paced && l.gate.ReloadedSince(taken)
+		return time.Now().Add(delay), leave != nil && !outdated
 	}
 	d.Exit = func() {
 		if leave != nil {
 			leave()
 			leave = nil
 		}
-	}
-	if l.paced {
-		d.Enter() // an intent waits before it is bound to a profile, which may be replaced meanwhile
 	}
 	result := driver.Result{Fate: driver.Defer}
 	if l.pulling.Err() == nil {

@@ -76,6 +76,9 @@ func (g *Gate) HeldAt(at time.Time) bool { return g.stopped() || at.Before(g.sta
 // HeldSince reports whether the target's work has been held at any time after that.
 func (g *Gate) HeldSince(at time.Time) bool { return g.stopped() || g.released.Load() > at.UnixNano() }
 
+// ReloadedSince reports whether the target's profile has been replaced after that time.
+func (g *Gate) ReloadedSince(at time.Time) bool { return g.reloaded.Load() > at.UnixNano() }
+
 // gap is the time between writes, or zero if there is no rate.
 func (g *Gate) gap() time.Duration {
 	rate := g.profile.Load().Rate

@@ -91,3 +91,25 @@ func TestFailuresUnderTheOldTokenDoNotPutOffTheNewOne(t *testing.T) {
 		t.Errorf("the breaker has not opened and closed: %s", w.Log())
 	}
 }
+
+func TestIntentThatWaitsForAPlaceIsSentUnderTheNewProfile(t *testing.T) {
+	s, moved := newScene(t, sandbox.Behavior{}), startAPI(t, sandbox.Behavior{})
+	const places, tasks = 8, 12
+	var arrived atomic.Int64
+	release := make(chan struct{})
+	s.api.Always(sandbox.Create, func(x *sandbox.Exchange) {
+		arrived.Add(1)
+		x.Await(release)
+		x.Reply(x.Commit())
+	})
+	profile := sandbox.Profile{Concurrency: places, Timeout: rig.Patience}
+	w := s.start(s.config(profile))
+	s.publish("p", tasks)
+	s.Until("every place to be taken", func() bool { return arrived.Load() == places })
+	s.reload(w, profile.YAML("blog", moved.URL), "configuration reloaded")
+	close(release)
+	s.drain()
+	if old, now := len(s.api.Writes()), len(moved.Writes()); old != places || now != tasks-places {
+		t.Errorf("the old address got %d writes and the new one %d", old, now)
+	}
+}
