@@ -11,6 +11,7 @@ import (
 
 	"github.com/writeproof/writeproof/internal/broker"
 	"github.com/writeproof/writeproof/internal/driver"
+	"github.com/writeproof/writeproof/internal/flow"
 	"github.com/writeproof/writeproof/internal/telemetry"
 )
 
@@ -36,6 +37,8 @@ type lane struct {
 	room chan struct{}
 	// acking has a token for each ack that is on its way.
 	acking chan struct{}
+	// putOff has a token when a message that had come back has been deferred to a later time.
+	putOff chan struct{}
 	// paced is true for intents. A decision is taken at once, whatever holds its target.
 	paced bool
 
@@ -51,7 +54,10 @@ type lane struct {
 }
 
 func newLane(f *Feed, s source, room int, enter entrance) *lane {
-	l := &lane{Feed: f, source: s, enter: enter, room: make(chan struct{}, room), acking: make(chan struct{}, maxAcking), held: map[uint64]jetstream.Msg{}}
+	l := &lane{
+		Feed: f, source: s, enter: enter, held: map[uint64]jetstream.Msg{},
+		room: make(chan struct{}, room), acking: make(chan struct{}, maxAcking), putOff: make(chan struct{}, 1),
+	}
 	l.giveRoom(room)
 	return l
 }
@@ -105,13 +111,27 @@ func (l *lane) pace(room int) int {
 		if n < 1 {
 			in.Wait = rampPoll
 		}
-		if in.Wait > 0 && broker.Sleep(l.pulling, in.Wait) != nil {
+		if in.Wait > 0 && !l.await(in) {
 			return 0
 		} else if n > 0 {
 			l.giveRoom(room - n)
 			return n
 		}
 	}
+}
+
+// await sits out the intake's wait. It reports false once pulling has stopped.
+func (l *lane) await(in flow.Intake) bool {
+	var putOff <-chan struct{}
+	if in.Seeking {
+		putOff = l.putOff
+	}
+	select {
+	case <-time.After(in.Wait):
+	case <-putOff:
+	case <-l.pulling.Done():
+	}
+	return l.pulling.Err() == nil
 }
 
 // mend attaches again, for as long as it takes.
@@ -232,6 +252,12 @@ func (l *lane) handle(m jetstream.Msg, d driver.Delivery, deliveries uint64) {
 		}
 	case driver.Defer:
 		delay := time.Until(result.At)
+		if delay > 0 && deliveries > 1 {
+			select {
+			case l.putOff <- struct{}{}:
+			default:
+			}
+		}
 		if !l.paced && l.gate.Limiting() {
 			delay = max(delay, later(deliveries)) // nothing else slows this lane
 		}

@@ -97,6 +97,9 @@ type Intake struct {
 	// each wait. The server delivers what has been turned back before anything new, so a few
 	// messages go round, and the backlog stays where it is.
 	Wait time.Duration
+	// Seeking is true while only the breaker holds the target. A task that is put off to a later time
+	// then costs no wait, or enough failed ones would keep a new task from ever becoming the trial.
+	Seeking bool
 	// Batch bounds one pull, and InHand the messages that the worker has at once.
 	Batch, InHand int
 }
@@ -104,7 +107,8 @@ type Intake struct {
 // Intake holds for the next pull.
 func (g *Gate) Intake() Intake {
 	now, in := time.Now(), Intake{Batch: math.MaxInt32, InHand: math.MaxInt32}
-	free := g.state.Load().Until
+	s := g.state.Load()
+	free := s.Until
 	if gap := g.gap(); gap > 0 {
 		next := g.slots.next(gap)
 		free = latest(free, next.Add(-lead))
@@ -112,7 +116,7 @@ func (g *Gate) Intake() Intake {
 	}
 	switch {
 	case g.stopped():
-		in.Wait, in.Batch = heldPace, 1
+		in.Wait, in.Batch, in.Seeking = heldPace, 1, s.Pause == nil && !now.Before(s.Until)
 	case free.After(now):
 		in.Wait, in.Batch = min(free.Sub(now), heldPace), 1
 	default:

@@ -111,13 +111,21 @@ func TestBadTasksDoNotStallAHealthyTarget(t *testing.T) {
 		}
 		return nil
 	})
-	s.start(s.config(hasty))
-	s.publish("bad", 12)
+	const bad = 24
+	p := hasty
+	p.Concurrency = bad
+	s.start(s.config(p))
+	s.publish("bad", bad)
 	s.awaitBreaker(flow.BreakerOpen)
+	// The good task comes when all the others have failed, and are going round.
+	s.Until("trials of bad tasks", func() bool {
+		consumer := sure(s.JS.Consumer(t.Context(), wire.IntentStream, "intents-blog")).CachedInfo()
+		return consumer.NumPending == 0 && s.requests() >= bad+8
+	})
 	s.expect(s.agent.Submit(post("good")), wire.Confirmed, wire.Written)
 
 	// Now that the target is known to work, their failures are their own.
-	if got := s.drain(); got[wire.DeadLetter] != 12 {
+	if got := s.drain(); got[wire.DeadLetter] != bad {
 		t.Errorf("verdicts: %v", got)
 	}
 	s.awaitBreaker(flow.BreakerClosed)
