@@ -38,7 +38,8 @@ func (d *Desk) DecideAll(ctx context.Context, letters []wire.Verdict, request De
 	}()
 	defer func() {
 		cancel()
-		for range ahead { // draining lets the goroutine end
+		for open := true; open; {
+			_, open = <-ahead // draining lets the goroutine end
 		}
 	}()
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -257,12 +258,12 @@ func TestInvalidIntentIsDiscardedOnlyAtItsRevision(t *testing.T) {
 		t.Helper()
 		groups, _, err := o.Groups(t.Context())
 		must(t, err)
-		got := ""
+		var got strings.Builder
 		for _, g := range groups {
-			got += fmt.Sprintf("%s %s %d; ", g.Target, g.Reason, g.Count)
+			fmt.Fprintf(&got, "%s %s %d; ", g.Target, g.Reason, g.Count)
 		}
-		if got != want {
-			t.Errorf("the groups are %q, want %q", got, want)
+		if got.String() != want {
+			t.Errorf("the groups are %q, want %q", got.String(), want)
 		}
 	}
 	wantGroups("blog invalid_intent 2; shop unauthorized 1; ")

@@ -62,6 +62,6 @@ func verdictResult(v wire.Verdict) (*mcp.CallToolResult, error) {
 	}, nil
 }
 
-func failure(format string, args ...any) (*mcp.CallToolResult, error) {
-	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: fmt.Sprintf(format, args...)}}, IsError: true}, nil
+func failure(format string, args ...any) *mcp.CallToolResult {
+	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: fmt.Sprintf(format, args...)}}, IsError: true}
 }

@@ -171,7 +171,7 @@ func (s *Server) write(o wire.Operation) mcp.ToolHandler {
 		defer s.reportProgress(ctx, request)()
 		v, err := s.options.Door.Submit(traced(ctx, request), o.Target, door.WithField(arguments, "operation", o.Name), s.options.Wait)
 		if err != nil {
-			return failure("No verdict: %v. Make the same call again later, with the same key. %s", err, notAgain)
+			return failure("No verdict: %v. Make the same call again later, with the same key. %s", err, notAgain), nil
 		}
 		return verdictResult(v)
 	}
@@ -182,9 +182,9 @@ func (s *Server) status(ctx context.Context, request *mcp.CallToolRequest) (*mcp
 		Key string `json:"key"`
 	}
 	if err := strictjson.Unmarshal(request.Params.Arguments, &arguments, strictjson.RejectUnknownMembers(true)); err != nil {
-		return failure(`%s takes only "key", a string: %.200v`, statusToolName, err)
+		return failure(`%s takes only "key", a string: %.200v`, statusToolName, err), nil
 	} else if arguments.Key == "" || len(arguments.Key) > wire.MaxKeyBytes {
-		return failure(`%s needs "key", of 1 to %d bytes: the key that the write was made with`, statusToolName, wire.MaxKeyBytes)
+		return failure(`%s needs "key", of 1 to %d bytes: the key that the write was made with`, statusToolName, wire.MaxKeyBytes), nil
 	}
 	v, err := s.options.Door.Status(ctx, arguments.Key, 0)
 	if err == nil && v.Status.Active() {
@@ -193,9 +193,9 @@ func (s *Server) status(ctx context.Context, request *mcp.CallToolRequest) (*mcp
 	}
 	switch {
 	case errors.Is(err, client.ErrNoTask):
-		return failure("No task has this key. If you made a write with it, that may still be queued: make the same call again, with the same key. %s", notAgain)
+		return failure("No task has this key. If you made a write with it, that may still be queued: make the same call again, with the same key. %s", notAgain), nil
 	case err != nil:
-		return failure("The status is not known: %v. Ask again later. %s", err, notAgain)
+		return failure("The status is not known: %v. Ask again later. %s", err, notAgain), nil
 	}
 	result, err := verdictResult(v)
 	if err == nil {

@@ -161,11 +161,11 @@ func TestBrokenGuaranteeIsReported(t *testing.T) {
 			b := newBench(t, c.behavior, c.declared)
 			b.KeyWait = 1500 * time.Millisecond
 			r := b.run(c.by...)
-			var got string
+			var got strings.Builder
 			for _, broken := range r.Broken {
-				got += broken.Operation + " " + broken.Guarantee + ";"
+				got.WriteString(broken.Operation + " " + broken.Guarantee + ";")
 			}
-			if got != c.want {
+			if got.String() != c.want {
 				t.Errorf("want %q broken:\n%s", c.want, r.Text())
 			}
 		})

@@ -63,11 +63,12 @@ func TestAgentsOwnPermissionsReachTheToolsOfEveryWorker(t *testing.T) {
 
 func TestCatalogLargerThanAMessageComesWhole(t *testing.T) {
 	s := newScene(t)
-	config := "x-schema: &large {description: " + strings.Repeat("x", 60_000) + "}\ntargets:\n  big:\n    base_url: " + s.blog.URL + "\n    operations:\n"
+	var config strings.Builder
+	config.WriteString("x-schema: &large {description: " + strings.Repeat("x", 60_000) + "}\ntargets:\n  big:\n    base_url: " + s.blog.URL + "\n    operations:\n")
 	for i := range 20 {
-		config += fmt.Sprintf("      op%d: {risk: low, schema: *large, write: {path: /posts}}\n", i)
+		fmt.Fprintf(&config, "      op%d: {risk: low, schema: *large, write: {path: /posts}}\n", i)
 	}
-	s.Start(rig.Setup{Config: []string{config}})
+	s.Start(rig.Setup{Config: []string{config.String()}})
 	s.Until("the first worker to copy it", func() bool {
 		return len(decode[wire.OperationsReply](t, s.get("writer", "/v1/operations").body).Operations) == 27
 	})
@@ -82,11 +83,12 @@ func TestCatalogLargerThanAMessageComesWhole(t *testing.T) {
 func TestNoToolNameMeansTwoWrites(t *testing.T) {
 	t.Parallel()
 	r, blog := rig.New(t), startBlog(t)
-	config := access + "x-op: &op {risk: low, write: {path: /posts}}\ntargets:\n"
+	var config strings.Builder
+	config.WriteString(access + "x-op: &op {risk: low, write: {path: /posts}}\ntargets:\n")
 	for target, operation := range map[string]string{"a": "b_c", "a_b": "c", "write": "status", "odd": "é/ ?", "long": strings.Repeat("n", 200)} {
-		config += fmt.Sprintf("  %s: {base_url: %q, operations: {%q: *op}}\n", target, blog.URL, operation)
+		fmt.Fprintf(&config, "  %s: {base_url: %q, operations: {%q: *op}}\n", target, blog.URL, operation)
 	}
-	s := &scene{Rig: r, t: t, blog: blog, worker: r.Start(rig.Setup{Config: []string{config}})}
+	s := &scene{Rig: r, t: t, blog: blog, worker: r.Start(rig.Setup{Config: []string{config.String()}})}
 	h := s.mcpOverHTTP("writer")
 	for name, tool := range h.tools() {
 		if name == "write_status" {

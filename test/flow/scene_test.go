@@ -49,11 +49,8 @@ func sure[T any](v T, err error) T {
 
 // config is the blog's profile, with more of a target's keys.
 func (s *scene) config(p sandbox.Profile, keys ...string) string {
-	more := ""
-	for _, key := range keys {
-		more += "    " + key + "\n"
-	}
-	return "margin: 50ms\n" + strings.Replace(p.YAML("blog", s.api.URL), "    operations:\n", more+"    operations:\n", 1)
+	more := strings.Join(append(keys, "operations:\n"), "\n    ")
+	return "margin: 50ms\n" + strings.Replace(p.YAML("blog", s.api.URL), "operations:\n", more, 1)
 }
 
 // start runs a worker on writeproof.yaml.
