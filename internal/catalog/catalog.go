@@ -77,6 +77,7 @@ func Start(nc *nats.Conn, config func() *profile.Config) (*Catalog, error) {
 		c.Stop()
 		return nil, fmt.Errorf("answer requests for the operations: %w", err)
 	}
+	_ = nc.Flush() // so that the server has the subscriptions; a reconnect sends them again
 	c.beating.Go(func() {
 		for ctx.Err() == nil {
 			c.beat()

@@ -113,6 +113,9 @@ func StartIn(ctx context.Context, realm broker.Realm, nc *nats.Conn, config *pro
 		w.stopWork()
 		return nil, err
 	}
+	// Until the server has the subscriptions, it tells a request that no worker runs. If the connection
+	// drops meanwhile, they are sent again when it is back.
+	_ = nc.Flush()
 	w.consumer.Start()
 
 	janitor := &retention.Janitor{Streams: streams, Store: store, Outbox: outbox, Retention: config.Retention, Log: log}
