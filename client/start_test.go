@@ -7,13 +7,9 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/rs/zerolog"
 
 	"github.com/writeproof/writeproof/client"
 	"github.com/writeproof/writeproof/internal/catalog"
-	"github.com/writeproof/writeproof/internal/profile"
-	"github.com/writeproof/writeproof/internal/sandbox"
-	"github.com/writeproof/writeproof/internal/worker"
 )
 
 // laggingLink delays what it sends, so that another connection's request overtakes it.
@@ -32,10 +28,7 @@ func (l laggingLink) Write(p []byte) (int, error) {
 func TestWorkerAnswersFromTheMomentItHasStarted(t *testing.T) {
 	t.Parallel()
 	ctx, s := newSystem(t)
-	cfg := sure(profile.Parse("test.yaml", []byte(sandbox.Profile{}.YAML("blog", s.api.URL))))
-	s.workerNC = sure(nats.Connect(s.server.URL(), nats.SetCustomDialer(laggingLink{})))
-
-	s.worker = sure(worker.Start(ctx, s.workerNC, cfg, zerolog.Nop()))
+	s.startWorkerOn(sure(nats.Connect(s.server.URL(), nats.SetCustomDialer(laggingLink{}))))
 	if _, err := s.writer.Status(ctx, "a"); !errors.Is(err, client.ErrNoTask) {
 		t.Errorf("status: %v", err)
 	}

@@ -49,8 +49,12 @@ func openSystem() *system {
 }
 
 func (s *system) startWorker() {
+	s.startWorkerOn(sure(s.server.Connect(context.Background(), broker.ConnectOptions{})))
+}
+
+func (s *system) startWorkerOn(nc *nats.Conn) {
 	cfg := sure(profile.Parse("test.yaml", []byte(sandbox.Profile{}.YAML("blog", s.api.URL))))
-	s.workerNC = sure(s.server.Connect(context.Background(), broker.ConnectOptions{}))
+	s.workerNC = nc
 	s.worker = sure(worker.Start(context.Background(), s.workerNC, cfg, zerolog.Nop()))
 }
 

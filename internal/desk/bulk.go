@@ -38,8 +38,8 @@ func (d *Desk) DecideAll(ctx context.Context, letters []wire.Verdict, request De
 	}()
 	defer func() {
 		cancel()
-		for open := true; open; {
-			_, open = <-ahead // draining lets the goroutine end
+		for range ahead {
+			continue // draining lets the goroutine end
 		}
 	}()
 
