@@ -23,7 +23,7 @@ func TestLateAnswerIsRecordedAgainstItsOwnSend(t *testing.T) {
 	paused := s.Start(s.setup(shortLease))
 	seq := s.Publish(create("k"))
 	slow.await(1)
-	paused.Signal(syscall.SIGSTOP)
+	paused.Pause()
 
 	s.Start(s.setup(shortLease))
 	s.Until("the second send", func() bool { return len(s.api.Writes()) == 2 })
@@ -47,7 +47,7 @@ func TestWorkerThatWakesAfterLosingItsTaskSendsNothing(t *testing.T) {
 	paused := s.Start(s.setup(shortLease))
 	seq := s.Publish(create("k"))
 	woken.await(1)
-	paused.Signal(syscall.SIGSTOP)
+	paused.Pause()
 	woken.open() // It will wake to a lookup that found nothing.
 
 	s.Start(s.setup(shortLease))
