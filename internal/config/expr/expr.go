@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/itchyny/gojq"
+
+	"github.com/writeproof/writeproof/internal/config/secret"
 )
 
 // Scope says which variables an expression sees.
@@ -78,6 +80,9 @@ var fractionalDates = func() []*gojq.FuncDef {
 	return query.FuncDefs
 }()
 
+// redactCredentials adds the function redact_credentials.
+var redactCredentials = gojq.WithFunction("redact_credentials", 0, 0, func(input any, _ []any) any { return secret.RedactMembers(input) })
+
 // Compile checks and compiles an expression.
 func Compile(text string, scope Scope) (*Expr, error) {
 	if strings.TrimSpace(text) == "" {
@@ -92,14 +97,14 @@ func Compile(text string, scope Scope) (*Expr, error) {
 	if strings.Contains(text, "fromdate") {
 		query = &gojq.Query{FuncDefs: fractionalDates, Term: &gojq.Term{Type: gojq.TermTypeQuery, Query: query}}
 	}
-	if e.code, err = gojq.Compile(query, gojq.WithVariables(names)); err != nil {
+	if e.code, err = gojq.Compile(query, gojq.WithVariables(names), redactCredentials); err != nil {
 		if strings.HasPrefix(err.Error(), "variable not defined") {
 			return nil, fmt.Errorf("%w (here there are %s)", err, strings.Join(names, ", "))
 		}
 		return nil, err
 	}
 	asPath := &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeFunc, Func: &gojq.Func{Name: "path", Args: []*gojq.Query{query}}}}
-	if e.path, err = gojq.Compile(asPath, gojq.WithVariables(names)); err != nil {
+	if e.path, err = gojq.Compile(asPath, gojq.WithVariables(names), redactCredentials); err != nil {
 		return nil, err
 	}
 	// An expression uses a variable if it does not compile without it.
@@ -107,7 +112,7 @@ func Compile(text string, scope Scope) (*Expr, error) {
 		if !strings.Contains(text, name) {
 			continue
 		}
-		if _, err := gojq.Compile(query, gojq.WithVariables(slices.Delete(slices.Clone(names), i, i+1))); err != nil {
+		if _, err := gojq.Compile(query, gojq.WithVariables(slices.Delete(slices.Clone(names), i, i+1)), redactCredentials); err != nil {
 			e.uses = append(e.uses, name)
 		}
 	}
