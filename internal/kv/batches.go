@@ -50,7 +50,7 @@ func (b Batch) runningKey() string { return joinKey("running", b.Target, string(
 // batchOf returns nil for a value that this release cannot read.
 func batchOf(m *Message) *Batch {
 	var b Batch
-	if m == nil || json.Unmarshal(m.Data, &b) != nil || b.Format != task.Format {
+	if m == nil || json.Unmarshal(m.Data, &b) != nil || b.Format < 1 || b.Format > task.Format {
 		return nil
 	}
 	b.KVRevision, b.SavedAt = m.Sequence, m.Time

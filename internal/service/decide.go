@@ -71,11 +71,10 @@ func (s *Service) storeDecision(ctx context.Context, item Item, request Decision
 		return nil, nil
 	}
 	decision := task.Decision{
-		ID: id, Task: t.ID, Target: t.Target,
+		Format: task.Format, ID: id, Task: t.ID, Target: t.Target,
 		Revision: cmp.Or(request.Revision, t.Revision), Action: request.Action,
 		ResourceID: request.ResourceID, Force: request.Force, By: request.By, Note: request.Note,
 	}
-	decision.Format = decision.NeededFormat()
 	if item.Damaged() {
 		if request.Action != task.Abandon {
 			return nil, fmt.Errorf("%w: the task's record is damaged, so it can only be restored or abandoned", ErrRefused)

@@ -9,7 +9,7 @@ import (
 
 // CancelledKey is what the store holds for a key that was cancelled before it had a task. It takes
 // the place of the task's record, so an intent that is being admitted at that moment loses its
-// compare-and-set. Its format keeps a worker of the first release from admitting the intent at all.
+// compare-and-set.
 //
 // Loading it gives it as an error that is an ErrMissing, since there is still no task.
 type CancelledKey struct {
@@ -34,7 +34,7 @@ func (c *CancelledKey) Encode() ([]byte, error) {
 	if err := c.decision().checkTexts(); err != nil {
 		return nil, err
 	}
-	return json.Marshal(storedCancelledKey{NewestFormat, c})
+	return json.Marshal(storedCancelledKey{Format, c})
 }
 
 // decodeCancelledKey returns nil if the value is something else.

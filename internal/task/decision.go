@@ -69,15 +69,6 @@ type Decision struct {
 	Outcome *Outcome `json:"outcome,omitempty"`
 }
 
-// NeededFormat is the oldest format that can carry the decision. A worker that knows only format 1
-// would drop a decision that it does not know, but leaves one of a newer format for another worker.
-func (d Decision) NeededFormat() int {
-	if d.Force || d.Action == Cancel || d.Action == TimerFired || d.Action == Conclude {
-		return NewestFormat
-	}
-	return Format
-}
-
 // appliesTo is the status in which an action may be taken.
 func (a Action) appliesTo() wire.Status {
 	switch a {

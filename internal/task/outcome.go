@@ -23,7 +23,7 @@ type Outcome struct {
 // Conclusion is the decision that makes the stored task what this finished and unsaved copy of it is.
 func (t *Task) Conclusion() Decision {
 	return Decision{
-		Format: NewestFormat, ID: fmt.Sprintf("conclude-%s-%d", t.ID, t.Revision),
+		Format: Format, ID: fmt.Sprintf("conclude-%s-%d", t.ID, t.Revision),
 		Task: t.ID, Target: t.Target, Revision: t.Revision, Action: Conclude, By: "writeproof",
 		Outcome: &Outcome{t.Status, t.Reason, t.Summary, t.History, t.Findings, t.Evidence},
 	}

@@ -10,14 +10,9 @@ import (
 	"github.com/writeproof/writeproof/internal/task/intent"
 )
 
-// The versions of what is stored: tasks, locks and decisions. A worker leaves alone what has a newer
-// format than it knows, so each value is stored in the oldest format that can carry it.
-const (
-	// Format is the version that every release reads.
-	Format = 1
-	// NewestFormat is the newest version that this release reads.
-	NewestFormat = 2
-)
+// Format is the version of all that this release stores: tasks, locks, decisions and backups. It
+// reads every earlier version too, and leaves alone what has a later one.
+const Format = 3
 
 // What a store can say of a record.
 var (
@@ -45,24 +40,9 @@ func Unreadable(err error) bool {
 // this, the largest intent fits a message and is never escaped.
 func (t *Task) Encode() ([]byte, error) {
 	stored := *t
-	stored.Format = t.neededFormat()
+	stored.Format = Format
 	head, err := json.Marshal(&stored)
 	return slices.Concat(head, []byte("\n"), t.Intent.Raw), err
-}
-
-// neededFormat is NewestFormat if a worker that knows only format 1, and drops the fields that it does
-// not know, could break a promise with this record.
-func (t *Task) neededFormat() int {
-	unsafe := func(s Send) bool { return s.JobWait > 0 || s.NeedsLookup && s.Response.Class == Refused }
-	switch {
-	case t.Intent.HasStepFields:
-		return NewestFormat
-	case t.Status.Final():
-		return Format
-	case t.BodyLost, t.Line != "", t.ApprovalsNeeded > 1, t.Attestation != nil && t.Attestation.Force, slices.ContainsFunc(t.Sends, unsafe):
-		return NewestFormat
-	}
-	return Format
 }
 
 // Decode reads the record that the store holds under a record key, at that sequence. The error can
@@ -123,7 +103,7 @@ func (t *Task) check(recordKey string) error {
 func Unmarshal[T Task | Lock | Decision](data []byte, stored uint64, into *T, format *int) error {
 	err := json.Unmarshal(data, into)
 	switch {
-	case *format > NewestFormat:
+	case *format > Format:
 		return ErrNewerFormat
 	case err != nil:
 		return &DamagedError{stored, err}

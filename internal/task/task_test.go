@@ -214,7 +214,7 @@ func TestUnreadableRecordIsNeverMissing(t *testing.T) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
-	if _, err := Decode(task.RecordKey(), 9, []byte(`{"sends": "another type", "format": 3}`)); !errors.Is(err, ErrNewerFormat) {
+	if _, err := Decode(task.RecordKey(), 9, []byte(`{"sends": "another type", "format": 4}`)); !errors.Is(err, ErrNewerFormat) {
 		t.Errorf("a newer format: %v", err)
 	}
 }

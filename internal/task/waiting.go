@@ -91,7 +91,7 @@ type Timer struct {
 // worker that fires the same timer makes the same id.
 func (t Timer) Fired() Decision {
 	return Decision{
-		Format: NewestFormat, ID: "timer-" + t.Task + "-" + t.At.Format(time.RFC3339Nano),
+		Format: Format, ID: "timer-" + t.Task + "-" + t.At.Format(time.RFC3339Nano),
 		Task: t.Task, Target: t.Target, Action: TimerFired, By: "writeproof",
 	}
 }

@@ -25,8 +25,6 @@ type Intent struct {
 	After          []string
 	From           []Copy
 	AllowDuplicate bool
-	// HasStepFields is true if Raw has any of those three, even as null. The first release cannot parse it then.
-	HasStepFields bool
 	// written is the intent that Fill made this one from.
 	written *Intent
 

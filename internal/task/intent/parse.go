@@ -107,11 +107,10 @@ func (in *Intent) set(name string, value any, raw []byte) (err error) {
 	case "approval":
 		in.Approval, err = boolean(name, value)
 	case "after":
-		in.HasStepFields, err = true, in.setAfter(value)
+		err = in.setAfter(value)
 	case "from":
-		in.HasStepFields, err = true, in.setFrom(value)
+		err = in.setFrom(value)
 	case "allow_duplicate":
-		in.HasStepFields = true
 		in.AllowDuplicate, err = boolean(name, value)
 	case "expires_at":
 		err = in.setExpiry(value)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/task"
 )
 
 // Contents counts what a backup holds.
@@ -37,7 +38,7 @@ func (c *Contents) count(l line) {
 func Write(ctx context.Context, store *kv.Store, to io.Writer, step func()) (Contents, error) {
 	zipped, _ := gzip.NewWriterLevel(to, gzip.BestSpeed) // fails only on a level that does not exist
 	contents, encoder := Contents{Began: time.Now().UTC()}, json.NewEncoder(zipped)
-	if err := encoder.Encode(head{Is: magic, Format: format, Began: contents.Began}); err != nil {
+	if err := encoder.Encode(head{Is: magic, Format: task.Format, Began: contents.Began}); err != nil {
 		return contents, err
 	}
 	lastSeq, err := store.Export(ctx, func(l line) error {

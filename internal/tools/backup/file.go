@@ -12,12 +12,12 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/task"
 )
 
 // A file is gzipped JSON Lines: a head, the messages part by part, and an end.
 const (
-	magic  = "writeproof backup"
-	format = 1
+	magic = "writeproof backup"
 	// maxLine holds the largest message that a server can be made to take.
 	maxLine = 128 << 20
 )
@@ -52,7 +52,7 @@ func open(file io.ReadSeeker) (h head, lines iter.Seq2[line, error], err error) 
 	bounded := &io.LimitedReader{R: unzipped, N: maxLine}
 	decoder := json.NewDecoder(bounded)
 	switch err := decoder.Decode(&h); {
-	case h.Is == magic && h.Format > format:
+	case h.Is == magic && h.Format > task.Format:
 		return h, nil, fmt.Errorf("the backup has format %d, from a newer release of Writeproof: upgrade this one", h.Format)
 	case err != nil || h.Is != magic || h.Format < 1:
 		return h, nil, notOurs
