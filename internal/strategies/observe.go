@@ -92,7 +92,7 @@ func (e *evaluation) fetch(request Observe) (view, Action) {
 }
 
 func (e *evaluation) known(id string) Known {
-	return Known{ID: id, SentAt: e.t.SentAt, ExcludedIDs: e.t.ExcludedIDs}
+	return Known{ID: id, SentAt: e.t.SentAt, ExcludedIDs: e.t.ExcludedIDs, Response: e.t.Receipt.Body}
 }
 
 // observationFailed has a lookup or a read tried again later, or gives up.

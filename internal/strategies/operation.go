@@ -92,6 +92,8 @@ type Known struct {
 	ExcludedIDs []string
 	// Job is the Job of the write's response.
 	Job string
+	// Response is $response as JSON text, or empty if the task has not kept one.
+	Response string
 }
 
 // Window is the time that a claim allows its send.

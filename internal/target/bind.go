@@ -97,7 +97,7 @@ func (w *Write) varsFor(k strategies.Known) *expr.Vars {
 	if k.ID != "" {
 		vars.ID = k.ID
 	}
-	vars.Job = orNull(k.Job)
+	vars.Job, vars.Response = orNull(k.Job), decode([]byte(k.Response))
 	if !k.SentAt.IsZero() {
 		vars.SentAt = k.SentAt.UTC().Format(time.RFC3339)
 	}

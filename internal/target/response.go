@@ -63,14 +63,10 @@ func (c *Client) interpret(received *transport.Response, spec *profile.Request, 
 		return r
 	}
 	r.RetryAfter = r.retryAfter(spec.RetryAfter)
-	switch {
-	case r.ToolError:
+	if r.ToolError {
 		r.Detail, r.Problem = "the tool "+spec.Tool+" gave an error", c.problem(0, "Tool error", received.ToolError)
-	case spec.Tool != "" && received.Class == task.OK:
-		r.Detail, r.Problem = "the tool "+spec.Tool+" gave a result", c.problem(0, "Tool result", r.value)
-	default:
-		r.Detail = strings.TrimSpace(fmt.Sprintf("the target answered %d %s", r.HTTPStatus, http.StatusText(r.HTTPStatus)))
-		r.Problem = c.problem(r.HTTPStatus, http.StatusText(r.HTTPStatus), r.value)
+	} else {
+		c.describe(r, spec)
 	}
 	switch {
 	case err != nil:
@@ -85,6 +81,34 @@ func (c *Client) interpret(received *transport.Response, spec *profile.Request, 
 		r.Class, r.Detail = task.Throttled, r.Detail+"; the access token will be replaced"
 	}
 	return r
+}
+
+// describe sets the detail and the problem of a response that is not a tool's error.
+func (c *Client) describe(r *response, spec *profile.Request) {
+	if spec.Tool != "" && r.vars.IsError == false {
+		r.Detail, r.Problem = "the tool "+spec.Tool+" gave a result", c.problem(0, "Tool result", r.value)
+		return
+	}
+	r.Detail = strings.TrimSpace(fmt.Sprintf("the target answered %d %s", r.HTTPStatus, http.StatusText(r.HTTPStatus)))
+	r.Problem = c.problem(r.HTTPStatus, http.StatusText(r.HTTPStatus), r.value)
+}
+
+// overrule makes a response of success unknown, for a reason that is found in it.
+func (c *Client) overrule(r *response, spec *profile.Request, why string) {
+	c.describe(r, spec)
+	r.Class, r.ToolError, r.RetryAfter = task.Unknown, spec.Tool != "", r.retryAfter(spec.RetryAfter)
+	r.Detail += ", but " + why
+	// The failure may be in any member, so a title and a detail of the body's own do not stand for it.
+	r.Problem = c.problem(r.Problem.Status, "The response is not a success", asText(r.value))
+}
+
+// asText is a string's own text, or another value's JSON. Null, as of an empty body, has none.
+func asText(value any) string {
+	text, isText := value.(string)
+	if isText || value == nil {
+		return text
+	}
+	return string(expr.Marshal(value))
 }
 
 // reserve waits until the body may be decoded.

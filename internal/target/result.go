@@ -9,6 +9,22 @@ import (
 	"github.com/writeproof/writeproof/internal/task"
 )
 
+// maxReceiptBytes bounds the response that a task's record keeps until the write is read back.
+const maxReceiptBytes = 32 << 10
+
+// receipt keeps what "result" needs of an accepted write's response. Nothing is read back after a
+// delete, so there the response is the expression's input too.
+func (w *Write) receipt(r *response) task.Receipt {
+	if !w.op.Result.ReadsResponse() || w.op.Kind == task.Delete {
+		return task.Receipt{Result: w.result(r.value, r.vars)}
+	}
+	body, err := w.client.pick(nil, r.value, r.vars, maxReceiptBytes)
+	if err != nil {
+		return task.Receipt{Result: task.Result{Error: "$response cannot be kept until the read-back: " + err.Error()}}
+	}
+	return task.Receipt{Body: string(body)}
+}
+
 // result evaluates the operation's "result", if it has one.
 func (w *Write) result(input any, vars expr.Vars) task.Result {
 	if w.op.Result == nil {

@@ -80,6 +80,7 @@ func (t *Task) Record(n int, r Response, retry Retry, outage bool, now time.Time
 	send := t.editSend(i)
 	send.Response, send.RespondedAt = r, now
 	send.Response.RetryAfter, send.Response.Detail, send.Response.Problem, send.Response.Result = 0, "", nil, Result{}
+	send.Response.Receipt = Receipt{}
 	isError := r.Class != OK && r.Class != Unsent
 	send.NeedsLookup = isError && r.Class != Unknown && send.Account == "" && t.Kind == Create && t.LookupRequest != ""
 	outcome := string(r.Class)
@@ -96,6 +97,7 @@ func (t *Task) Record(n int, r Response, retry Retry, outage bool, now time.Time
 		send.Account = "" // the target's response outweighs an earlier conclusion that the send wrote nothing
 		t.Identify(r.ID)
 		t.Problem, t.NotBefore, t.ObserveFailures, t.Result = nil, time.Time{}, 0, r.Result
+		t.Receipt = r.Receipt
 	case Unsent:
 		if t.Sent--; t.Sent == 0 {
 			t.SentAt = time.Time{}
@@ -168,7 +170,7 @@ func (t *Task) EndJob(n int, state JobState, resourceID string, now time.Time) {
 // RuleOutFailedJob treats send n as refused, because its job failed and left no trace.
 func (t *Task) RuleOutFailedJob(n int) {
 	t.editSends(func(s Send) bool { return s.N == n }, func(s *Send) { s.Response.Class = Refused })
-	t.Resource, t.Result = wire.Resource{}, Result{}
+	t.Resource, t.Result, t.Receipt = wire.Resource{}, Result{}, Receipt{}
 	t.SawNothing()
 }
 
@@ -202,5 +204,6 @@ func (t *Task) ruleOutSends() {
 		s.Account, s.NeedsLookup = NotThere, false
 	})
 	t.Resource, t.Result, t.AbsentBefore, t.LagSince, t.changed = wire.Resource{}, Result{}, false, time.Time{}, true
+	t.Receipt = Receipt{}
 	t.SawNothing()
 }

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -15,6 +16,7 @@ type Findings struct {
 	Resource     wire.Resource `json:"resource,omitzero"`
 	Comparison   Comparison    `json:"comparison,omitzero"`
 	Result       Result        `json:"result,omitzero"`
+	Receipt      Receipt       `json:"receipt,omitzero"`
 	// Baseline is a digest of what an update's resource held before the send, where that was read.
 	Baseline string `json:"baseline,omitempty"`
 	// Unapplied is true if the resource was read after an accepted update or delete, which may still be to come.
@@ -26,7 +28,7 @@ type Findings struct {
 // Saw records what the target holds. Like the other Saw methods it does not by itself make the task
 // worth saving, so that polling costs no write.
 func (t *Task) Saw(resource wire.Resource, c Comparison, result Result) {
-	t.Resource, t.Comparison, t.Result, t.Seen = resource, c, result, true
+	t.Resource, t.Comparison, t.Result, t.Seen = resource, c, cmp.Or(t.Receipt.Result, result), true
 }
 
 // SawNothing withdraws what earlier observations said about the remote content.
@@ -48,6 +50,7 @@ func (t *Task) SawUnapplied() { t.Unapplied = true }
 // SawDeleted records that the resource which the task deletes is gone.
 func (t *Task) SawDeleted(id string) {
 	t.Resource, t.Comparison = wire.Resource{ID: id}, Comparison{Content: wire.Match}
+	t.Result = cmp.Or(t.Receipt.Result, t.Result)
 }
 
 // Identify records the id of the task's resource.

@@ -66,6 +66,17 @@ type Response struct {
 	ToolError bool `json:"-"`
 	// Result is set for an accepted write whose operation has neither a read nor a lookup.
 	Result Result `json:"-"`
+	// Receipt is set for any other accepted write whose "result" uses $response.
+	Receipt Receipt `json:"-"`
+}
+
+// Receipt is what a task keeps of an accepted write's response until it ends, for the sake of
+// $response. The write may be read back much later, and by another worker.
+type Receipt struct {
+	// Result is set if the response alone decides the result. It stands, whatever is read back.
+	Result Result `json:"result,omitzero"`
+	// Body is the response as JSON text, if the result also depends on what is read back.
+	Body string `json:"body,omitempty"`
 }
 
 // WithStatus ends a clause such as "the target refused the write" with the HTTP status, if there is one.

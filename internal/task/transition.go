@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -30,10 +31,11 @@ func (t *Task) Finish(status wire.Status, reason wire.Reason, summary string) er
 		return err
 	}
 	if status == wire.Confirmed {
-		t.Problem = nil
+		t.Problem, t.Result = nil, cmp.Or(t.Receipt.Result, t.Result)
 	} else {
 		t.Result = Result{}
 	}
+	t.Receipt = Receipt{}
 	t.CandidateIDs, t.ExcludedIDs = nil, nil
 	return nil
 }

@@ -21,20 +21,25 @@ const (
 	Intent Scope = iota
 	// Response adds the variables that describe a response.
 	Response
+	// Result adds $response, for the expression that picks a result.
+	Result
 )
 
 // These are in the order of Vars.values.
 var (
 	intentVariables   = []string{"$body", "$params", "$if_match", "$agent", "$key", "$token", "$id", "$sent_at", "$job"}
 	responseVariables = []string{"$status", "$headers", "$is_error", "$bytes"}
-	variables         = slices.Concat(intentVariables, responseVariables)
+	variables         = slices.Concat(intentVariables, responseVariables, []string{"$response"})
 )
 
 func (s Scope) variables() []string {
-	if s == Response {
-		return variables
+	switch s {
+	case Intent:
+		return intentVariables
+	case Response:
+		return variables[:len(intentVariables)+len(responseVariables)]
 	}
-	return intentVariables
+	return variables
 }
 
 // Vars holds the variables as JSON values. One that is not known is nil.
@@ -43,6 +48,8 @@ type Vars struct {
 	Status, Headers, IsError                                  any
 	// Bytes is the response's body. It becomes base64 only for an expression that uses $bytes.
 	Bytes []byte
+	// Response is the body of the write's own response, whichever response the other variables describe.
+	Response any
 }
 
 func (v *Vars) values(e *Expr) []any {
@@ -50,7 +57,7 @@ func (v *Vars) values(e *Expr) []any {
 	if e.Uses("$bytes") {
 		encoded = base64.StdEncoding.EncodeToString(v.Bytes)
 	}
-	all := []any{v.Body, v.Params, v.IfMatch, v.Agent, v.Key, v.Token, v.ID, v.SentAt, v.Job, v.Status, v.Headers, v.IsError, encoded}
+	all := []any{v.Body, v.Params, v.IfMatch, v.Agent, v.Key, v.Token, v.ID, v.SentAt, v.Job, v.Status, v.Headers, v.IsError, encoded, v.Response}
 	return all[:len(e.scope.variables())]
 }
 
@@ -130,7 +137,7 @@ func (e *Expr) String() string {
 // Uses reports whether the expression, which may be nil, refers to a variable such as "$token".
 func (e *Expr) Uses(variable string) bool { return e != nil && slices.Contains(e.uses, variable) }
 
-// ReadsResponse is false only if the expression certainly depends on no part of a response.
+// ReadsResponse is false only if the expression certainly depends on no part of the response that is its input.
 func (e *Expr) ReadsResponse() bool {
 	return e.readsInput || slices.ContainsFunc(responseVariables, e.Uses)
 }

@@ -32,7 +32,7 @@ func (t *Target) readOperation(n source.Node) *Operation {
 		Idempotency:     t.idempotency,
 		Lookup:          t.readLookup(f["lookup"]),
 		Job:             t.readJob(f["job"]),
-		Result:          f["result"].Expr(expr.Response),
+		Result:          f["result"].Expr(expr.Result),
 		Ordered:         f["ordered"].Bool(false),
 		Approvals:       f["approvals"].Count(1, 10),
 		MaxResends:      f["max_resends"].Count(1, 3),

@@ -137,5 +137,5 @@ func (t *Target) readQuery(n source.Node) *Query {
 		n.Fail("%s names both an operation and a query. Rename one of the two.", n.Key)
 	}
 	read, f := t.readRead(n, "description", "schema", "params", "result")
-	return &Query{Name: n.Key, About: readAbout(f), Read: *read, Result: f["result"].Expr(expr.Response)}
+	return &Query{Name: n.Key, About: readAbout(f), Read: *read, Result: f["result"].Expr(expr.Result)}
 }

@@ -1,0 +1,57 @@
+// Package inband recognizes a failure that a target reports inside a response of success: a 2xx, or a
+// tool's result that is not flagged as an error. It does no I/O.
+package inband
+
+import "net/http"
+
+// Failure says why a successful response is a failure after all, in a clause such as `"ok" is false`.
+// It gives the empty string for a response that reports none.
+//
+// The status is the HTTP status, or zero for a tool's result. The body is a decoded JSON value, or a
+// string if the response is not JSON. Sent is the body or the arguments that were sent, or nil: a member
+// that was sent is the caller's own data coming back, and says nothing about the request.
+func Failure(status int, body, sent any) string {
+	if why := failedObject(body, sent); why != "" {
+		return why
+	}
+	if status != http.StatusMultiStatus {
+		return ""
+	}
+	if text, isText := body.(string); isText {
+		return failedXMLPart(text, false)
+	}
+	if hasFailedPart(body) {
+		return partFailed
+	}
+	return ""
+}
+
+// ReadFailure is Failure for a request that changes nothing. There, a WebDAV part with the status 404
+// is an answer: the property or the resource does not exist.
+func ReadFailure(status int, body, sent any) string {
+	if text, isText := body.(string); isText && status == http.StatusMultiStatus {
+		return failedXMLPart(text, true)
+	}
+	return Failure(status, body, sent)
+}
+
+func failedObject(body, sent any) string {
+	members, _ := body.(map[string]any)
+	sentMembers, _ := sent.(map[string]any)
+	reported := func(name string) any {
+		if _, wasSent := sentMembers[name]; wasSent {
+			return nil
+		}
+		return members[name]
+	}
+	errors, _ := reported("errors").([]any)
+	switch {
+	case reported("ok") == false:
+		return `"ok" is false`
+	case reported("success") == false:
+		return `"success" is false`
+	case len(errors) > 0:
+		return `"errors" is not empty`
+	}
+	return ""
+}
