@@ -23,7 +23,7 @@ func (e *evaluation) confirmAccepted(response task.Response) Action {
 func (e *evaluation) confirmUnverified(send task.Send) Action {
 	switch {
 	case send.JobState == task.JobUnknown:
-		return e.review(wire.Unverifiable, "The write was accepted, but its job was never seen to end, and the profile gives no way to verify it.")
+		return e.review(wire.Unverifiable, "The write was accepted, but its job was never seen to succeed, and the profile gives no way to verify it.")
 	case send.Response.Flag == task.Deduplicated:
 		return e.review(wire.Unverifiable, "The target says that it created nothing, and the profile gives no way to see what it holds.")
 	case send.Response.Flag == task.UnreadableFlag:

@@ -44,11 +44,11 @@ func (e *evaluation) pollJob(send task.Send) Action {
 
 func (e *evaluation) endJob(send task.Send, job JobStatus) Action {
 	e.t.EndJob(send.N, job.State, job.ResourceID, e.now)
-	switch job.State {
-	case task.JobFailed:
+	if job.Problem != nil {
 		e.t.Explain(job.Problem)
-	case task.JobUnknown:
-		e.t.Note(wire.Evidence{At: e.now, Step: string(Job), Outcome: string(job.State), Detail: "the job was not seen to end"})
+	}
+	if job.State == task.JobUnknown {
+		e.t.Note(wire.Evidence{At: e.now, Step: string(Job), Outcome: string(job.State), Detail: "the job was not seen to succeed"})
 	}
 	return e.evaluate()
 }

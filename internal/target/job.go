@@ -13,6 +13,7 @@ import (
 	"github.com/writeproof/writeproof/internal/config/profile"
 	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/target/httptarget"
+	"github.com/writeproof/writeproof/internal/target/inband"
 	"github.com/writeproof/writeproof/internal/target/transport"
 	"github.com/writeproof/writeproof/internal/task"
 )
@@ -59,7 +60,8 @@ func (w *Write) Job(ctx context.Context, k strategies.Known) strategies.Observat
 	if err != nil {
 		return c.failed(0, err.Error())
 	}
-	return c.fetch(ctx, req, nil, vars, func(r *response) strategies.Observation {
+	hasState := func(r *response) bool { return holds(r.value, spec.State, nil) }
+	return c.fetch(ctx, req, expect(nil, hasState, spec.State), vars, func(r *response) strategies.Observation {
 		if r.Class != task.OK {
 			return failedWith(r.Response)
 		}
@@ -97,6 +99,10 @@ func (c *Client) jobStatus(spec *profile.Job, r *response) (strategies.JobStatus
 	case task.JobRunning:
 		status.RetryAfter = r.retryAfter(spec.RetryAfter)
 	case task.JobDone:
+		// A batch ends with some of its parts applied. That is no success, and no proof that nothing changed.
+		if !r.classified && inband.Failure(r.HTTPStatus, r.value, nil) != "" {
+			status.State, status.Problem = task.JobUnknown, c.problem(r.HTTPStatus, "The job ended with errors", asText(r.value))
+		}
 	case task.JobFailed:
 		status.Problem = c.problem(r.HTTPStatus, "The job failed", r.value)
 	default:

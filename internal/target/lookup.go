@@ -62,7 +62,7 @@ type search struct {
 func (s *search) fetchPage(ctx context.Context) strategies.Observation {
 	spec, c, req := s.op.Lookup, s.client, s.next
 	s.next = nil
-	found := c.fetch(ctx, req, spec.Absent, s.vars, func(r *response) strategies.Observation {
+	found := c.fetch(ctx, req, s.expectMatches(), s.vars, func(r *response) strategies.Observation {
 		if r.Class != task.OK {
 			return failedWith(r.Response)
 		}

@@ -162,7 +162,7 @@ func TestCompareJudgesPresenceAndValue(t *testing.T) {
 		{".a", `{"a":null}`, `{"a":null}`, wire.Match},
 		{".a", `{"a":null}`, `{"a":1}`, wire.Mismatch},
 		{".a", `{"a":null}`, `{}`, wire.Mismatch},
-		{".a", `{"a":1}`, `<html>`, wire.Mismatch},
+		{".a", `{"a":1}`, `[]`, wire.Mismatch},
 		{"'.a, .a'", `{"a":1}`, `{"a":1}`, wire.Mismatch},
 		{"{sent: '[.a] | first'}", `{"a":null}`, `{"a":1}`, wire.Unverified},
 		{"{sent: .b, remote: .c.raw, normalize: trim}", `{"b":" x"}`, `{"c":{"raw":"x\n"}}`, wire.Match},

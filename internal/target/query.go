@@ -50,7 +50,7 @@ func (c *Client) Query(ctx context.Context, agent, name string, params map[strin
 		}
 	}
 	reply := c.queryProblem(http.StatusNotFound, "Not found", "the target has no such resource")
-	seen := c.read(ctx, &q.Read, req, vars, func(r *response, resource wire.Resource) strategies.Observation {
+	seen := c.read(ctx, &q.Read, req, expectAnswer(q), vars, func(r *response, resource wire.Resource) strategies.Observation {
 		r.vars.Response = r.value
 		result, err := c.pick(q.Result, r.value, r.vars, wire.MaxQueryResultBytes)
 		if err != nil {
@@ -63,6 +63,22 @@ func (c *Client) Query(ctx context.Context, agent, name string, params map[strin
 		return c.queryFailed(*seen.Failure)
 	}
 	return reply
+}
+
+// expectAnswer lets a response of any shape through if the agent will see it whole. It fails one whose
+// error "result" would drop, or "absent" would turn into "not found".
+func expectAnswer(q *profile.Query) expectation {
+	e := expect(q.Absent, func(r *response) bool {
+		if q.Absent != nil {
+			if absent, _ := q.Absent.One(r.value, &r.vars); absent == true {
+				return false
+			}
+		}
+		readsWhole := slices.ContainsFunc(q.Result.Reads(nil, false), func(p expr.Path) bool { return len(p) == 0 })
+		return q.Result.Format() != expr.JSON || readsWhole || holds(r.value, q.Result, nil)
+	}, q.Result)
+	e.mayBeCached = true
+	return e
 }
 
 func renderQuery(q *profile.Query, vars *expr.Vars, params map[string]any) (*rendered, error) {

@@ -40,21 +40,21 @@ func (w *Write) Read(ctx context.Context, k strategies.Known) strategies.Observa
 	if err != nil {
 		return failedWith(c.failure(transport.Unsent(err)))
 	}
-	return c.read(ctx, spec, rendered.at(base), vars, func(r *response, resource wire.Resource) strategies.Observation {
+	return c.read(ctx, spec, rendered.at(base), w.expectResource(w.op.Compare), vars, func(r *response, resource wire.Resource) strategies.Observation {
 		resource.ID = k.ID
 		return r.observed(w.item(k, resource, r.value, r.vars))
 	})
 }
 
 // read makes the request of a read or a query. It calls found if the resource is there.
-func (c *Client) read(ctx context.Context, spec *profile.Read, req *transport.Request, vars *expr.Vars,
+func (c *Client) read(ctx context.Context, spec *profile.Read, req *transport.Request, e expectation, vars *expr.Vars,
 	found func(*response, wire.Resource) strategies.Observation,
 ) strategies.Observation {
 	if spec.Version == nil || strings.Contains(strings.ToLower(spec.Version.String()), "etag") {
 		// A proxy that compresses a response weakens or changes its ETag, which then fails as If-Match.
 		req.Defaults.Set("Accept-Encoding", "identity")
 	}
-	return c.fetch(ctx, req, spec.Absent, vars, func(r *response) strategies.Observation {
+	return c.fetch(ctx, req, e, vars, func(r *response) strategies.Observation {
 		// A profile may class 404 as ok for the sake of a delete. The 404 of an MCP server is not about the resource.
 		gone := (r.HTTPStatus == http.StatusNotFound || r.HTTPStatus == http.StatusGone) && spec.Tool == ""
 		switch {
@@ -90,8 +90,8 @@ func (c *Client) label(r *response, e *expr.Expr, fallback string) (string, erro
 }
 
 // fetch makes one request that changes nothing, and asks caches to pass it on. It calls use with the
-// response, unless there is none or the absent condition holds. The response is released afterwards.
-func (c *Client) fetch(ctx context.Context, req *transport.Request, absent *expr.Expr, vars *expr.Vars,
+// response, unless there is none, it shows nothing, or the absent condition holds. The response is released afterwards.
+func (c *Client) fetch(ctx context.Context, req *transport.Request, e expectation, vars *expr.Vars,
 	use func(*response) strategies.Observation,
 ) strategies.Observation {
 	req.Defaults.Set("Cache-Control", "no-cache")
@@ -106,14 +106,25 @@ func (c *Client) fetch(ctx context.Context, req *transport.Request, absent *expr
 	}
 	r := c.interpret(received, req.Spec, vars)
 	defer r.release()
-	if absent == nil || r.unreadable {
-		return use(r)
+	if !e.mayBeCached && !r.classified && transport.HidesAge(r.header) && (r.Class == task.OK || r.Class == task.Refused || r.HTTPStatus/100 == 3) {
+		return c.failed(r.HTTPStatus, "the response came from a cache that does not state its age: have cache_bust name a parameter that the cache does not ignore")
 	}
-	switch value, err := absent.One(r.value, &r.vars); {
-	case value == true && r.canShowAbsence(absent):
-		return r.observed()
-	case err != nil && r.Class == task.OK:
-		return c.failed(r.HTTPStatus, "absent: "+expr.Cause(err))
+	errorPage := ""
+	if r.Class == task.OK && !r.classified {
+		errorPage = e.errorPage(r)
+	}
+	if e.absent != nil && !r.unreadable {
+		value, err := e.absent.One(r.value, &r.vars)
+		if value == true && r.canShowAbsence(e.absent) && (errorPage == "" || namesError(e.absent, r)) {
+			return r.observed()
+		}
+		if err != nil && r.Class == task.OK && errorPage == "" {
+			return c.failed(r.HTTPStatus, "absent: "+expr.Cause(err))
+		}
+	}
+	if errorPage != "" {
+		c.overrule(r, req.Spec, errorPage)
+		return failedWith(r.Response)
 	}
 	return use(r)
 }
@@ -125,8 +136,7 @@ func (r *response) canShowAbsence(absent *expr.Expr) bool {
 	case status >= 500, slices.Contains([]int{401, 403, 407, 408, 429}, status), r.Class == task.Throttled, r.Class == task.Unauthorized:
 		return false
 	case r.ToolError:
-		_, isText := r.value.(string)
-		return isText || r.classified || absent.Uses("$is_error")
+		return r.classified || absent.Uses("$is_error") || namesError(absent, r)
 	case r.vars.IsError == true: // an MCP server's HTTP error does not come from the tool
 		return false
 	case r.Class == task.OK:

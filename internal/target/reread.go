@@ -120,7 +120,7 @@ func (r *Reread) Run(ctx context.Context) strategies.Observation {
 	if err != nil {
 		return failedWith(c.failure(transport.Unsent(err)))
 	}
-	return c.read(ctx, w.op.Read, r.read.at(base), w.varsFor(r.known), func(response *response, resource wire.Resource) strategies.Observation {
+	return c.read(ctx, w.op.Read, r.read.at(base), w.expectResource(r.fields), w.varsFor(r.known), func(response *response, resource wire.Resource) strategies.Observation {
 		resource.ID = r.known.ID
 		return response.observed(r.item(resource, response.value, &response.vars))
 	})

@@ -62,22 +62,10 @@ func (c *Client) pick(e *expr.Expr, value any, vars expr.Vars, limit int) ([]byt
 // redactValue copies a JSON value without its secrets. Redacting its text could leave invalid JSON.
 func (c *Client) redactValue(value any) any {
 	redact := c.target.Secrets.Redact
-	switch value := value.(type) {
-	case map[string]any:
-		copied := make(map[string]any, len(value))
-		for name, member := range value {
-			copied[redact(name)] = c.redactValue(member)
+	return mapScalars(value, redact, func(value any) any {
+		if text, _ := scalar(value); redact(text) != text {
+			return redact(text)
 		}
-		return copied
-	case []any:
-		copied := make([]any, len(value))
-		for i, item := range value {
-			copied[i] = c.redactValue(item)
-		}
-		return copied
-	}
-	if text, _ := scalar(value); redact(text) != text {
-		return redact(text)
-	}
-	return value
+		return value
+	})
 }

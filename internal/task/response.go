@@ -122,6 +122,6 @@ const (
 	JobRunning JobState = "running"
 	JobDone    JobState = "done"
 	JobFailed  JobState = "failed"
-	// JobUnknown means that the job could not be read, or was still running after "job.wait".
+	// JobUnknown means that the job could not be read, was still running after "job.wait", or ended with errors in some part.
 	JobUnknown JobState = "unknown"
 )

@@ -2,6 +2,8 @@ package transport
 
 import (
 	"net/http"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -45,6 +47,31 @@ func Age(h http.Header) (age time.Duration, cached bool) {
 		}
 	}
 	return age, cached
+}
+
+// cacheHits has, for each header in which caches report, the form of an entry that says "served from
+// the store". An entry such as RefreshHit or REVALIDATED does not: that cache has asked the origin.
+var cacheHits = func() map[string]*regexp.Regexp {
+	word := regexp.MustCompile(`(?i)^\s*((tcp_)?(mem_|ims_|negative_|offline_|stale_)?hit|tcp_refresh_fail\w*|stale|updating)($|[^a-z])`)
+	return map[string]*regexp.Regexp{
+		"Cache-Status": regexp.MustCompile(`(?i)(^|;)\s*hit(=\?1)?\s*(;|$)`), // RFC 9211
+		"X-Cache":      word, "Cf-Cache-Status": word, "X-Cache-Status": word, "X-Proxy-Cache": word,
+	}
+}()
+
+// HidesAge reports whether a response says that it came from a cache, and not how old it is.
+func HidesAge(h http.Header) bool {
+	if _, stated := Age(h); stated {
+		return false
+	}
+	for name, hit := range cacheHits {
+		for _, line := range h.Values(name) {
+			if slices.ContainsFunc(strings.Split(line, ","), hit.MatchString) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func seconds(text string, limit time.Duration) (time.Duration, bool) {

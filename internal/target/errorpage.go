@@ -1,0 +1,207 @@
+package target
+
+import (
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/writeproof/writeproof/internal/config/expr"
+	"github.com/writeproof/writeproof/internal/config/profile"
+	"github.com/writeproof/writeproof/internal/target/inband"
+)
+
+// A maintenance page, an empty body and a GraphQL error all come with the status 200. None has the
+// resource in it, so to most expressions they look like absence, or like a resource that has changed.
+
+// expectation is what a profile expects of the response to a lookup, a read, a job's poll or a query.
+type expectation struct {
+	// absent is the profile's condition for "it is not there", or nil.
+	absent *expr.Expr
+	// content holds the expressions that take what is wanted from the response.
+	content []*expr.Expr
+	// isJSON is true if they can only mean a body that is JSON.
+	isJSON bool
+	// hasContent reports whether a response has what is wanted, although it has the shape of an error.
+	// A resource may have a member such as "success" of its own.
+	hasContent func(*response) bool
+	// mayBeCached is true for a query, whose response no verdict rests on.
+	mayBeCached bool
+}
+
+// expect leaves the format to the condition for absence only if no other expression shows one.
+func expect(absent *expr.Expr, hasContent func(*response) bool, content ...*expr.Expr) expectation {
+	reads := func(f expr.Format) bool {
+		return slices.ContainsFunc(content, func(e *expr.Expr) bool { return e.Format() == f })
+	}
+	isJSON := reads(expr.JSON) || absent.Format() == expr.JSON && !reads(expr.Text) && !reads(expr.Whole)
+	return expectation{absent: absent, content: content, isJSON: isJSON, hasContent: hasContent}
+}
+
+// expectResource is the expectation of a read that compares these fields.
+func (w *Write) expectResource(fields []profile.Field) expectation {
+	var content []*expr.Expr
+	for _, f := range fields {
+		content = append(content, f.Remote)
+	}
+	spec := w.op.Read
+	e := expect(spec.Absent, func(r *response) bool { return w.isResource(r.value, fields) }, append(content, spec.Version, spec.URL)...)
+	e.isJSON = e.isJSON || slices.ContainsFunc(fields, w.comparesWholeJSON)
+	return e
+}
+
+// comparesWholeJSON reports whether a field compares the whole response with a whole body of JSON.
+func (w *Write) comparesWholeJSON(f profile.Field) bool {
+	isRaw := w.op.Write.Encoding == profile.Text || w.op.Write.Encoding == profile.Base64
+	return !isRaw && f.Remote.Format() == expr.Whole && f.Sent.Format() == expr.Whole
+}
+
+// expectMatches is the expectation of a lookup. Beside an error, a page can show a match but never that there is none.
+func (w *Write) expectMatches() expectation {
+	spec := w.op.Lookup
+	return expect(spec.Absent, func(r *response) bool {
+		items, _ := spec.Matches.First(r.value, &r.vars, maxItems)
+		return slices.ContainsFunc(items, func(item any) bool {
+			return inband.Failure(0, item, nil) == "" || w.isResource(item, w.op.Compare)
+		})
+	}, spec.Matches)
+}
+
+// isResource reports whether a value that has the shape of an error is the resource all the same.
+func (w *Write) isResource(value any, fields []profile.Field) bool {
+	sent, _ := w.sentBody().(map[string]any)
+	if len(fields) == 0 {
+		return sent != nil && inband.Failure(0, value, sent) == ""
+	}
+	return slices.ContainsFunc(fields, func(f profile.Field) bool { return holds(value, f.Remote, sent) })
+}
+
+// holds reports whether a value has any part that an expression reads. Null does not count, since
+// GraphQL gives it for a field that failed. Where the expression reads the value as a whole, the
+// members that were sent stand for its parts.
+func holds(value any, e *expr.Expr, sent map[string]any) bool {
+	if e.Uses("$bytes") {
+		return true
+	}
+	for _, path := range e.Reads(nil, false) {
+		if len(path) > 0 && hasPath(value, path) {
+			return true
+		}
+		if len(path) == 0 && slices.ContainsFunc(slices.Collect(maps.Keys(sent)), func(name string) bool { return hasPath(value, expr.Path{name}) }) {
+			return true
+		}
+	}
+	return false
+}
+
+func hasPath(value any, path expr.Path) bool {
+	if len(path) == 0 {
+		return value != nil
+	}
+	switch value := value.(type) {
+	case map[string]any:
+		name, isName := path[0].(string)
+		return isName && hasPath(value[name], path[1:])
+	case []any:
+		for i, item := range value {
+			if (path[0] == i || path[0] == expr.Every) && hasPath(item, path[1:]) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// errorPage says why a response of success shows nothing, or gives the empty string.
+func (e expectation) errorPage(r *response) string {
+	if why := inband.ReadFailure(r.HTTPStatus, r.value, nil); why != "" && !e.hasContent(r) {
+		return why
+	}
+	_, isText := r.value.(string)
+	switch {
+	case !e.isJSON || e.namesStatus(r.HTTPStatus):
+		return ""
+	case len(r.vars.Bytes) == 0:
+		return "it is empty where the profile reads JSON"
+	case isText:
+		return "it is not JSON, which the profile reads"
+	}
+	return ""
+}
+
+// namesStatus reports whether the profile provides for a special status, such as 202 for a job that still runs.
+func (e expectation) namesStatus(status int) bool {
+	names := func(x *expr.Expr) bool {
+		return x.Uses("$status") && strings.Contains(x.String(), strconv.Itoa(status))
+	}
+	return status > http.StatusOK && (names(e.absent) || slices.ContainsFunc(e.content, names))
+}
+
+// namesError reports whether a condition that holds for this error tests for it by name, as
+// `.error == "not_found"` does. One like `.data.card == null` holds for any other error too.
+func namesError(condition *expr.Expr, r *response) bool {
+	if quotesValue(condition.String(), r.value) {
+		return true
+	}
+	vars := r.vars
+	vars.Headers, vars.Bytes = map[string]any{}, []byte(unnamed)
+	others := []any{withoutNames(r.value)}
+	if r.value == nil {
+		others = []any{map[string]any{}, []any{}}
+	}
+	return !slices.ContainsFunc(others, func(other any) bool {
+		value, _ := condition.One(other, &vars) // a condition that fails does not hold
+		return value == true
+	})
+}
+
+// quotesValue reports whether an expression's text has one of the value's strings as a literal.
+func quotesValue(text string, value any) bool {
+	switch value := value.(type) {
+	case string:
+		return value != "" && len(value) < len(text) && strings.Contains(text, "== "+string(expr.Marshal(value)))
+	case []any:
+		return slices.ContainsFunc(value, func(item any) bool { return quotesValue(text, item) })
+	case map[string]any:
+		return quotesValue(text, slices.Collect(maps.Values(value)))
+	}
+	return false
+}
+
+const unnamed = "\uFFFD"
+
+// withoutNames gives another error of the same shape: every text, and every number but zero, is a different one.
+func withoutNames(value any) any {
+	return mapScalars(value, func(name string) string { return name }, func(value any) any {
+		text, _ := scalar(value)
+		switch expr.TypeOf(value) {
+		case "string":
+			return unnamed
+		case "number":
+			if text != "0" {
+				return 0.5
+			}
+		}
+		return value
+	})
+}
+
+// mapScalars copies a JSON value, with other names for its members and other scalars.
+func mapScalars(value any, rename func(string) string, replace func(any) any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		copied := make(map[string]any, len(value))
+		for name, member := range value {
+			copied[rename(name)] = mapScalars(member, rename, replace)
+		}
+		return copied
+	case []any:
+		copied := make([]any, len(value))
+		for i, item := range value {
+			copied[i] = mapScalars(item, rename, replace)
+		}
+		return copied
+	}
+	return replace(value)
+}
