@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -27,8 +26,8 @@ func backupCommand(g *globals) *cobra.Command {
 file covers every intent that was acknowledged before the backup began. It holds the bodies of
 intents, and no credentials.
 
-It reads the server at --nats, which may be a running worker's embedded one. With --data it reads
-the folder of an embedded server that is stopped.`,
+It reads the server at --nats, or else a running worker's embedded one. With --data or --config it
+also reads the folder of a worker that is stopped.`,
 		Example: `  worker backup writeproof-2026-01-05.backup
   worker backup nightly.backup --force --data writeproof-data`,
 		Args: needs("the file to write"),
@@ -37,10 +36,11 @@ the folder of an embedded server that is stopped.`,
 			if info, err := os.Stat(path); err == nil && (!force || !info.Mode().IsRegular()) {
 				return fmt.Errorf("%s exists: choose another name, or replace an older backup with --force", path)
 			}
-			if _, err := os.Stat(filepath.Join(store.Data, "jetstream")); store.Data != "" && errors.Is(err, fs.ErrNotExist) {
-				return fmt.Errorf(`%s is not the data folder of an embedded server: give the --data that "worker run" had`, store.Data)
+			stopped, err := store.findForBackup(g)
+			if err != nil {
+				return err
 			}
-			return store.open(g, cmd, store.given(), func(nc *nats.Conn) error {
+			return store.open(g, cmd, stopped, func(nc *nats.Conn) error {
 				contents, err := writeBackup(g, cmd, nc, path)
 				if err != nil {
 					return err
@@ -52,7 +52,7 @@ the folder of an embedded server that is stopped.`,
 			})
 		},
 	}
-	store.register(cmd, "read the stopped embedded server's store in `DIR`")
+	store.register(cmd, "read the embedded server's store in `DIR`")
 	cmd.Flags().BoolVar(&force, "force", false, "replace FILE, once the new backup is whole")
 	return cmd
 }
@@ -83,31 +83,53 @@ func describeBackup(c backup.Contents) string {
 }
 
 // storeFlags name an embedded server's store, for commands that work on it while no worker does.
-type storeFlags struct{ broker.EmbedOptions }
+type storeFlags struct {
+	broker.EmbedOptions
+	configs []string
+}
 
 func (s *storeFlags) register(cmd *cobra.Command, dataUsage string) {
+	configFlag(cmd, &s.configs)
 	cmd.Flags().StringVar(&s.Data, "data", "", dataUsage)
 	cmd.Flags().StringVar(&s.ConfigFile, "nats-config", "", "the `FILE` that configures the embedded server, if it has one")
 }
 
 func (s *storeFlags) given() bool { return s.Data != "" || s.ConfigFile != "" }
 
+// findForBackup works out which store the flags name, and reports whether it is one that no worker serves.
+func (s *storeFlags) findForBackup(g *globals) (stopped bool, err error) {
+	if !s.given() && g.nats == "" && len(s.configs) > 0 {
+		s.Data, err = broker.DataBeside(s.configs[0])
+		if err != nil {
+			return false, err
+		}
+	}
+	if s.Data == "" {
+		return s.given(), nil
+	}
+	if !broker.HasStore(s.Data) {
+		return false, fmt.Errorf(`%s is not the data folder of an embedded server: give the --config or --data that "worker run" had`, s.Data)
+	}
+	g.data = s.Data
+	return !broker.Served(s.Data), nil
+}
+
 // open runs work on the embedded server's store, which no client can reach meanwhile, or on the server at --nats.
 func (s *storeFlags) open(g *globals, cmd *cobra.Command, embed bool, work func(*nats.Conn) error) error {
-	if embed && cmd.Flags().Changed("nats") {
+	if s.given() && cmd.Flags().Changed("nats") {
 		return usageError("--data and --nats-config are for an embedded server, and --nats names another: give one or the other.")
 	}
-	connect := broker.Connect
+	connect := func() (*nats.Conn, error) { return g.connect(cmd, g.connectOptions(cmd)) }
 	if embed {
-		s.Private, s.Log = true, zerolog.Nop()
+		s.Beside, s.Private, s.Log = firstConfig(s.configs), true, zerolog.Nop()
 		server, err := broker.Embed(cmd.Context(), s.EmbedOptions)
 		if err != nil {
 			return err
 		}
 		defer server.Close()
-		connect = server.Connect
+		connect = func() (*nats.Conn, error) { return server.Connect(cmd.Context(), g.connectOptions(cmd)) }
 	}
-	nc, err := connect(cmd.Context(), g.connectOptions(cmd))
+	nc, err := connect()
 	if err != nil {
 		return err
 	}

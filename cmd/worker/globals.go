@@ -1,12 +1,14 @@
 package main
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -21,6 +23,9 @@ type globals struct {
 	json  bool
 	nats  string
 	login broker.Login
+	// data and configs name a worker whose embedded server a command uses.
+	data    string
+	configs []string
 }
 
 // natsSetting is a flag with a variable behind it. Those for logging in are named as the nats command names them.
@@ -31,7 +36,7 @@ type natsSetting struct {
 
 func (g *globals) natsSettings() []natsSetting {
 	return []natsSetting{
-		{&g.nats, "nats", "NATS_URL", "`URL` of the NATS server; without it, run embeds one and the rest use " + broker.DefaultURL},
+		{&g.nats, "nats", "NATS_URL", "`URL` of the NATS server; without it, run embeds one and the rest use that"},
 		{&g.login.Creds, "creds", "NATS_CREDS", "NATS credentials `FILE`"},
 		{&g.login.NKey, "nkey", "NATS_NKEY", "`FILE` with a NATS user's nkey seed"},
 		{&g.login.User, "user", "NATS_USER", "NATS user `NAME`"},
@@ -55,16 +60,57 @@ func (g *globals) connectOptions(cmd *cobra.Command) broker.ConnectOptions {
 	return broker.ConnectOptions{URL: g.nats, Login: g.login, Name: "writeproof " + cmd.Name(), Patient: cmd.Name() == "run", Log: zerolog.Nop()}
 }
 
+// findsWorker gives a command, and those below it, the flags that lead to a worker's embedded server.
+func (g *globals) findsWorker(cmd *cobra.Command) *cobra.Command {
+	flags := cmd.PersistentFlags()
+	flags.Var(&parsed[string]{into: &g.data, parse: parseText}, "data", "use the worker whose data folder is `DIR` (default: "+broker.DefaultData+")")
+	flags.StringArrayVarP(&g.configs, "config", "c", nil, "use the worker whose first configuration `FILE` is this")
+	return cmd
+}
+
+// connect reaches the server at --nats, or else the embedded one of a running worker.
+func (g *globals) connect(cmd *cobra.Command, options broker.ConnectOptions) (nc *nats.Conn, err error) {
+	if g.data != "" && !cmd.Flags().Changed("nats") {
+		options.URL = "" // a flag wins over NATS_URL
+	}
+	if options.URL == "" {
+		options.Data, err = g.dataFolder()
+		if err != nil {
+			return nil, err
+		}
+	}
+	return broker.Connect(cmd.Context(), options)
+}
+
+// dataFolder is empty if none was named and no worker has run here, which leaves a stock server on its usual port.
+func (g *globals) dataFolder() (string, error) {
+	switch {
+	case g.data != "":
+		return g.data, nil
+	case len(g.configs) > 0:
+		return broker.DataBeside(g.configs[0])
+	}
+	if _, err := os.Stat(broker.URLFile(broker.DefaultData)); errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return broker.DefaultData, nil
+}
+
+// onServer says which server an error is about.
+func onServer(nc *nats.Conn, err error) error {
+	return fmt.Errorf("on the NATS server at %s: %w", broker.Redact(nc.ConnectedUrl()), err)
+}
+
 // withService connects to NATS and runs work.
 func (g *globals) withService(cmd *cobra.Command, work func(*service.Service) error) error {
-	nc, err := broker.Connect(cmd.Context(), g.connectOptions(cmd))
+	nc, err := g.connect(cmd, g.connectOptions(cmd))
 	if err != nil {
 		return err
 	}
 	defer nc.Close()
 	svc, err := service.Open(cmd.Context(), nc)
 	if err != nil {
-		return fmt.Errorf("on the NATS server at %s: %w", broker.Redact(cmp.Or(g.nats, broker.DefaultURL)), err)
+		return onServer(nc, err)
 	}
 	return work(svc)
 }

@@ -44,7 +44,7 @@ With --openapi, --mcp or --mcp-url it is a draft, with an operation for each wri
 			if list {
 				return g.printProfiles(cmd.OutOrStdout())
 			}
-			file := newConfig{File: defaultConfig, text: starter, mode: 0o644, forHost: drafting.fromMCP()}
+			file := newConfig{File: defaultConfig, text: starter, forHost: drafting.fromMCP()}
 			if len(args) == 1 {
 				file.File = args[0]
 			}
@@ -58,9 +58,7 @@ With --openapi, --mcp or --mcp-url it is a draft, with an operation for each wri
 				if err != nil {
 					return err
 				}
-				if file.Draft, file.text, file.summary = d, d.YAML, draftSummary(d, credentials); len(credentials) > 0 {
-					file.mode = 0o600
-				}
+				file.Draft, file.text, file.summary = d, d.YAML, draftSummary(d, credentials)
 			}
 			if file.File == "-" {
 				fmt.Fprint(cmd.ErrOrStderr(), file.summary)
@@ -90,31 +88,37 @@ type newConfig struct {
 	*draft.Draft
 
 	text    []byte
-	mode    fs.FileMode
 	summary string
 	// forHost is true if the next step is to put the file into an MCP host's configuration.
 	forHost bool
 }
 
 // write replaces an existing file only if forced. Otherwise it fails, unless that file already holds the same text.
+// Only the owner can read the file: no rule can tell every credential in a command line, and more are typed in later.
 func (c newConfig) write(force bool) error {
-	path, text := c.File, c.text
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+	if err := os.MkdirAll(filepath.Dir(c.File), 0o700); err != nil {
 		return err
 	}
+	flags := os.O_WRONLY | os.O_CREATE | os.O_EXCL
 	if force {
-		return os.WriteFile(path, text, c.mode)
+		flags = os.O_WRONLY | os.O_CREATE | os.O_TRUNC
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, c.mode)
+	file, err := os.OpenFile(c.File, flags, 0o600)
 	if errors.Is(err, fs.ErrExist) {
-		if there, _ := os.ReadFile(path); bytes.Equal(there, text) {
-			return nil
+		if there, _ := os.ReadFile(c.File); bytes.Equal(there, c.text) {
+			return os.Chmod(c.File, 0o600)
 		}
-		return fmt.Errorf("%s exists, and was left as it is.\nName another file, or replace it with --force", path)
+		return fmt.Errorf("%s exists, and was left as it is.\nName another file, or replace it with --force", c.File)
 	} else if err != nil {
 		return err
 	}
-	_, err = file.Write(text)
+	info, err := file.Stat()
+	if err == nil && info.Mode().IsRegular() {
+		err = file.Chmod(0o600) // a file that is replaced would keep its mode
+	}
+	if err == nil {
+		_, err = file.Write(c.text)
+	}
 	return errors.Join(err, file.Close())
 }
 

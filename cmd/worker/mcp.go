@@ -13,7 +13,6 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/api/mcptools"
-	"github.com/writeproof/writeproof/internal/broker"
 	"github.com/writeproof/writeproof/internal/service"
 )
 
@@ -47,8 +46,6 @@ worker serves the same tools at /mcp.`,
 			switch {
 			case m.wait > wire.MaxStatusWait:
 				return usageError("--timeout is at most %s.", wire.MaxStatusWait)
-			case m.data != "" && len(m.configs) == 0:
-				return usageError("--data needs --config.")
 			case cmd.Flags().Changed("nats") && len(m.configs) > 0:
 				return usageError("--config embeds a NATS server, so it cannot go with --nats. To use your own, start \"worker run --nats\" and leave out --config here.")
 			}
@@ -59,7 +56,8 @@ worker serves the same tools at /mcp.`,
 			}
 			connection := g.connectOptions(cmd)
 			connection.AgentOnly, connection.Log = true, log
-			nc, err := broker.Connect(cmd.Context(), connection)
+			g.data = m.data
+			nc, err := g.connect(cmd, connection)
 			if err != nil {
 				return err
 			}
@@ -75,7 +73,7 @@ worker serves the same tools at /mcp.`,
 	cobra.CheckErr(cmd.MarkFlagRequired("agent"))
 	timeoutFlag(cmd, &m.wait, mcptools.DefaultWait, "a call waits for its verdict for this `DURATION`")
 	cmd.Flags().StringArrayVarP(&m.configs, "config", "c", nil, "also run a worker, with this configuration `FILE` or folder; may be repeated")
-	parsedFlag(cmd, &m.data, "data", "with --config: keep the store in `DIR` (default: NAME-data beside NAME.yaml)", parseText)
+	parsedFlag(cmd, &m.data, "data", "the data folder `DIR` (default: NAME-data beside NAME.yaml); without --config, that of a running worker", parseText)
 	return cmd
 }
 

@@ -1,14 +1,11 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -38,7 +35,10 @@ func (m *mcpServer) serveWithWorker(ctx context.Context, log zerolog.Logger, ter
 	if err != nil {
 		return err
 	}
-	data, err := filepath.Abs(cmp.Or(m.data, dataFolderFor(m.configs[0])))
+	data := m.data
+	if data == "" {
+		data, err = broker.DataBeside(m.configs[0])
+	}
 	if err != nil {
 		return err
 	}
@@ -51,13 +51,6 @@ func (m *mcpServer) serveWithWorker(ctx context.Context, log zerolog.Logger, ter
 		return unlessStopped(ctx, m.join(ctx, data, cfg, log))
 	})
 	return group.Wait()
-}
-
-// dataFolderFor puts the data beside the configuration, because a host starts its servers in any folder, and
-// a new data folder would know no key. It gives writeproof-data for writeproof.yaml, as "worker run" would.
-func dataFolderFor(configPath string) string {
-	path, _ := filepath.Abs(configPath) // it was read just now
-	return strings.TrimSuffix(path, filepath.Ext(path)) + "-data"
 }
 
 func (m *mcpServer) runWorker(ctx context.Context, data string, log zerolog.Logger, terminal io.Writer) error {

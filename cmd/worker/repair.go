@@ -14,7 +14,6 @@ import (
 
 func repairCommand(g *globals) *cobra.Command {
 	var store storeFlags
-	var configs []string
 	var options backup.Options
 	cmd := &cobra.Command{
 		Use:   "repair",
@@ -30,7 +29,7 @@ send it only on a ground that its profile guarantees, and otherwise ask a person
   worker repair --config targets/ --nats nats://nats.internal:4222`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if options.Config, err = loadConfig(configs); err != nil {
+			if options.Config, err = loadConfig(store.configs); err != nil {
 				return err
 			}
 			return store.open(g, cmd, store.given() || g.nats == "", func(nc *nats.Conn) error {
@@ -45,7 +44,6 @@ send it only on a ground that its profile guarantees, and otherwise ask a person
 			})
 		},
 	}
-	configFlag(cmd, &configs)
 	store.register(cmd, "repair the embedded server's store in `DIR` (default without --nats: the one that \"worker run\" uses)")
 	cmd.Flags().BoolVar(&options.NoResend, "no-resend", false, "rely on no guarantee, because a profile has changed since the oldest unfinished task was stored")
 	return cmd

@@ -14,7 +14,6 @@ import (
 
 func restoreCommand(g *globals) *cobra.Command {
 	var store storeFlags
-	var configs []string
 	var options backup.Options
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
@@ -38,7 +37,7 @@ were first used after the backup are unknown: an agent that sends one again caus
 			if err != nil {
 				return fmt.Errorf("%s: %w", args[0], err)
 			}
-			if options.Config, err = loadConfig(configs); err != nil {
+			if options.Config, err = loadConfig(store.configs); err != nil {
 				return err
 			}
 			return store.open(g, cmd, store.given() || g.nats == "", func(nc *nats.Conn) error {
@@ -57,7 +56,6 @@ were first used after the backup are unknown: an agent that sends one again caus
 			})
 		},
 	}
-	configFlag(cmd, &configs)
 	store.register(cmd, "fill the embedded server's store in `DIR` (default without --nats: the one that \"worker run\" uses)")
 	cmd.Flags().BoolVar(&options.NoResend, "no-resend", false, "rely on no guarantee, because a profile has changed since the backup")
 	return cmd

@@ -30,6 +30,9 @@ const (
 	defaultListen = "127.0.0.1:8422"
 
 	noTargets = "the configuration has no targets, so every intent would become a dead letter"
+
+	cannotSeeSync = `a worker cannot see the sync_interval of a NATS server that it does not embed. Unless it is "always", ` +
+		"a power cut can make NATS forget an intent that it acknowledged, or a send, which would then be made again"
 )
 
 type runner struct {
@@ -48,7 +51,9 @@ func runCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Run a worker",
-		Long: `Run a worker. Without --nats it embeds a NATS server, on 127.0.0.1:4222.
+		Long: `Run a worker. Without --nats it embeds a NATS server, on 127.0.0.1:4222. That keeps its store
+beside the first configuration file, in NAME-data for NAME.yaml, and asks for a token. The file nats-url
+in that folder has the URL for agents, token included. The other commands find it by themselves.
 
 On --listen, GET /readyz is 200 while intents are being taken, /healthz while the process is
 alive, and /metrics is for Prometheus.
@@ -73,7 +78,7 @@ signal ends it at once.`,
 	}
 	configFlag(cmd, &r.configs)
 	cmd.Flags().StringVar(&r.listen, "listen", defaultListen, "serve HTTP on this `ADDR`")
-	cmd.Flags().StringVar(&r.embed.Data, "data", "", "keep the embedded server's store in `DIR` (default: "+broker.DefaultData+")")
+	cmd.Flags().StringVar(&r.embed.Data, "data", "", "keep the embedded server's store in `DIR` (default: NAME-data beside NAME.yaml)")
 	cmd.Flags().StringVar(&r.embed.ConfigFile, "nats-config", "", "configure the embedded server with this `FILE` in place of nats.conf")
 	parsedFlag(cmd, &r.embed.Port, "nats-port", "the embedded server's `PORT`; 0 takes a free one (default: 4222)", parsePort)
 	choiceFlag(cmd, &r.logLevel, "log-level", "log from this `LEVEL` up: debug, info, warn or error (default: info)", []string{"debug", "info", "warn", "error"})
@@ -92,6 +97,13 @@ func configFlag(cmd *cobra.Command, into *[]string) {
 	cmd.Flags().StringArrayVarP(into, "config", "c", nil, "a configuration `FILE`, or a folder of them; may be repeated (default: "+defaultConfig+")")
 }
 
+func firstConfig(paths []string) string {
+	if len(paths) == 0 {
+		return defaultConfig
+	}
+	return paths[0]
+}
+
 func loadConfig(paths []string) (*config.Config, error) {
 	if len(paths) > 0 {
 		return config.Load(paths...)
@@ -102,11 +114,24 @@ func loadConfig(paths []string) (*config.Config, error) {
 	return config.Load(defaultConfig)
 }
 
+// loadConfig also holds the tokens to what a listener needs that other machines can reach.
+func (r *runner) loadConfig() (*config.Config, error) {
+	cfg, err := loadConfig(r.configs)
+	if err != nil {
+		return nil, err
+	}
+	// An address that does not resolve is reported when it is listened on.
+	if address, err := net.ResolveTCPAddr("tcp", r.listen); err == nil && !address.IP.IsLoopback() {
+		return cfg, cfg.Access.RequireLongTokens("--listen is not on loopback")
+	}
+	return cfg, nil
+}
+
 func (r *runner) run(ctx context.Context, options broker.ConnectOptions, terminal io.Writer) error {
 	hangUp := make(chan os.Signal, 1)
 	signal.Notify(hangUp, syscall.SIGHUP)
 	defer signal.Stop(hangUp)
-	cfg, err := loadConfig(r.configs)
+	cfg, err := r.loadConfig()
 	if err != nil {
 		return err
 	}
@@ -153,7 +178,7 @@ func (r *runner) run(ctx context.Context, options broker.ConnectOptions, termina
 		running = false
 		select {
 		case <-hangUp:
-			w.Reload(ctx, func() (*config.Config, error) { return loadConfig(r.configs) })
+			w.Reload(ctx, r.loadConfig)
 			running = true
 		case <-ctx.Done():
 			log.Info().Msg("finishing the sends in flight; a second signal stops at once")
@@ -200,9 +225,10 @@ func (r *runner) connect(ctx context.Context, options broker.ConnectOptions) (*n
 			return nil, nil, err
 		}
 		log.Info().Str("nats", broker.Redact(nc.ConnectedUrl())).Msg("connected to NATS")
+		log.Warn().Msg(cannotSeeSync)
 		return nc, nc.Close, nil
 	}
-	r.embed.Log = log
+	r.embed.Beside, r.embed.Log = firstConfig(r.configs), log
 	server, err := broker.Embed(ctx, r.embed)
 	if err != nil {
 		return nil, nil, err
@@ -213,6 +239,6 @@ func (r *runner) connect(ctx context.Context, options broker.ConnectOptions) (*n
 		return nil, nil, err
 	}
 	r.embedded, r.diskFailed = server, server.Failed()
-	log.Info().Str("nats", server.URL()).Str("data", server.Data()).Msg("embedded a NATS server")
+	log.Info().Str("nats", server.Address()).Str("data", server.Data()).Str("url_file", broker.URLFile(server.Data())).Msg("embedded a NATS server")
 	return nc, func() { nc.Close(); server.Close() }, nil
 }

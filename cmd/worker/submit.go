@@ -14,7 +14,6 @@ import (
 	"github.com/writeproof/writeproof/client"
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/api/report"
-	"github.com/writeproof/writeproof/internal/broker"
 	"github.com/writeproof/writeproof/internal/config/duration"
 	"github.com/writeproof/writeproof/internal/service"
 )
@@ -67,7 +66,7 @@ func (s *submitter) run(g *globals, cmd *cobra.Command, path string) (err error)
 	}
 	ctx, out, options := cmd.Context(), cmd.OutOrStdout(), g.connectOptions(cmd)
 	options.AgentOnly = true
-	nc, err := broker.Connect(ctx, options)
+	nc, err := g.connect(cmd, options)
 	if err != nil {
 		return err
 	}

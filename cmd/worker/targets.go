@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"slices"
 	"strconv"
@@ -13,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/writeproof/writeproof/internal/api/report"
-	"github.com/writeproof/writeproof/internal/broker"
 	"github.com/writeproof/writeproof/internal/consumer/flow"
 )
 
@@ -92,14 +90,14 @@ func (g *globals) changeTarget(cmd *cobra.Command, name string, change func(cont
 
 func (g *globals) targetsAfter(cmd *cobra.Command, change func(context.Context, *flow.Board) error) ([]flow.Status, error) {
 	ctx := cmd.Context()
-	nc, err := broker.Connect(ctx, g.connectOptions(cmd))
+	nc, err := g.connect(cmd, g.connectOptions(cmd))
 	if err != nil {
 		return nil, err
 	}
 	defer nc.Close()
 	board, err := flow.Open(ctx, nc)
 	if err != nil {
-		return nil, fmt.Errorf("on the NATS server at %s: %w", broker.Redact(cmp.Or(g.nats, broker.DefaultURL)), err)
+		return nil, onServer(nc, err)
 	}
 	if err := change(ctx, board); err != nil {
 		return nil, err

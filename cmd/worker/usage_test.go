@@ -84,7 +84,11 @@ func TestInitWritesAValidStarterAndNeverOverwritesSilently(t *testing.T) {
 	if there, _ := os.ReadFile(path); string(there) != string(starter) {
 		t.Error("the file was changed")
 	}
+	term.must(os.Chmod(path, 0o644))
 	term.run(exitDone, "init", path, "--profile", ready.Name, "--force")
+	if info, _ := os.Stat(path); info.Mode().Perm() != 0o600 {
+		t.Errorf("the file has the mode %s", info.Mode())
+	}
 	if there, _ := os.ReadFile(path); string(there) != string(ready.Text) {
 		t.Error("the file does not hold the profile")
 	}

@@ -1,5 +1,6 @@
 // Command receipts is a downstream service that acts once for each confirmed write: it files a receipt.
 //
+//	export NATS_URL="$(cat writeproof-data/nats-url)"
 //	go run ./examples/go receipts/
 //
 // A verdict can come again after a crash, so the act and the memory of it must be one step. Here

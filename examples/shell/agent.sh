@@ -2,6 +2,7 @@
 # An agent made of the plain nats command, and jq: publish the intent, then ask for the verdict.
 # Run it twice, or kill it halfway and run it again: the post is made once.
 #
+#   export NATS_URL="$(cat writeproof-data/nats-url)"
 #   ./agent.sh launch "We launched"
 set -euo pipefail
 

@@ -1,6 +1,7 @@
 // An agent on the official NATS client: it publishes an intent, and then asks for the verdict.
 // Run it twice, or kill it halfway and run it again: the post is made once.
 //
+//   export NATS_URL="$(cat writeproof-data/nats-url)"
 //   npm ci && npm run build && node dist/agent.js launch "We launched"
 
 import { setTimeout as sleep } from "node:timers/promises";
@@ -48,7 +49,9 @@ if (!slug || !title) {
 // The key comes from the work itself, so that it is the same after a restart.
 const intent: Intent = { key: `post-${slug}`, operation: "create_post", body: { slug, title, markdown: "Hello." } };
 
-const nc = await connect({ servers: process.env.NATS_URL ?? "127.0.0.1:4222" });
+// This client does not take a token from the URL.
+const url = new URL(process.env.NATS_URL ?? "nats://127.0.0.1:4222");
+const nc = await connect({ servers: url.host, ...(url.username ? { token: decodeURIComponent(url.username) } : {}) });
 try {
   // No msgID: with one, NATS would drop changed content without a word, where a worker says key_reused.
   await jetstream(nc).publish(`writeproof.intents.${agent}.${target}`, JSON.stringify(intent));

@@ -37,7 +37,9 @@ type Login struct {
 // ConnectOptions says how to reach a server. The zero value connects to DefaultURL.
 type ConnectOptions struct {
 	// URL is one address, or several with commas between them.
-	URL   string
+	URL string
+	// Data is the data folder whose embedded server is meant, if there is no URL.
+	Data  string
 	Login Login
 	// Name shows in the server's list of connections.
 	Name string
@@ -52,6 +54,9 @@ type ConnectOptions struct {
 // Connect logs in and checks that the server can run Writeproof. The first attempt fails at once,
 // with the cause; a connection that was made is made again for as long as it takes.
 func Connect(ctx context.Context, o ConnectOptions) (*nats.Conn, error) {
+	if o.URL == "" && o.Data != "" {
+		return connectToFolder(ctx, o.Data, o)
+	}
 	return connect(ctx, o)
 }
 
@@ -167,7 +172,8 @@ func explainConnect(address string, err error) error {
 			`Start one with "worker run", or name yours with --nats or NATS_URL`, address, err)
 	case errors.Is(err, nats.ErrAuthorization), errors.Is(err, nats.ErrAuthExpired):
 		return fmt.Errorf("the NATS server at %s refused the login (%w).\n"+
-			"Log in with --creds, --nkey, --user and --password, or --token", address, err)
+			"For a worker's embedded server, give that worker's --config or --data, or set NATS_URL to the text of nats-url in its data folder.\n"+
+			"For another server, log in with --creds, --nkey, --user and --password, or --token", address, err)
 	case untrusted:
 		return fmt.Errorf("the certificate of the NATS server at %s is not trusted (%w).\n"+
 			"Name its authority with --tlsca", address, err)

@@ -3,10 +3,12 @@ package broker
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
+	"net/url"
 	"os"
-	"path/filepath"
 	"regexp"
 	"runtime"
 	"strings"
@@ -21,19 +23,17 @@ import (
 	"github.com/writeproof/writeproof"
 )
 
-const (
-	// DefaultData is the embedded server's folder when neither caller nor configuration names one.
-	DefaultData = "writeproof-data"
-	// RandomPort is the EmbedOptions.Port that takes any free port.
-	RandomPort = server.RANDOM_PORT
-)
+// RandomPort is the EmbedOptions.Port that takes any free port.
+const RandomPort = server.RANDOM_PORT
 
 // EmbedOptions says how to run the embedded server. The zero value runs nats.conf as it is.
 type EmbedOptions struct {
 	// Data is the folder of the store. It takes the place of the configuration's store_dir.
 	Data string
+	// Beside is the worker's first configuration file. Without Data or an absolute store_dir, the store is beside it.
+	Beside string
 	// ConfigFile replaces the compiled-in nats.conf. Where it is silent, the server still listens
-	// on loopback only, runs JetStream and syncs every write.
+	// on loopback only, asks for a token, runs JetStream and syncs every write.
 	ConfigFile string
 	// Port, unless zero, takes the place of the configuration's.
 	Port int
@@ -48,6 +48,8 @@ type Embedded struct {
 	server *server.Server
 	lock   *flock.Flock
 	data   string
+	// token is empty if the configuration has logins of its own.
+	token  string
 	failed chan error
 }
 
@@ -58,23 +60,56 @@ func Embed(ctx context.Context, o EmbedOptions) (*Embedded, error) {
 		return nil, err
 	}
 	e := &Embedded{data: opts.StoreDir, failed: make(chan error, 1)}
-	if e.lock, err = lockData(e.data); err != nil {
+	e.lock, err = lockData(ctx, e.data)
+	if err != nil {
 		return nil, err
 	}
-	if opts.SyncAlways {
-		addThreadsForSyncs()
-	}
-	if e.server, err = server.NewServer(opts); err != nil {
-		return nil, errors.Join(fmt.Errorf("the embedded NATS server refuses its configuration: %w", err), e.lock.Unlock())
-	}
-	log := serverLog{log: o.Log.With().Str("component", "nats").Logger(), fatal: make(chan string, 1), failed: e.failed}
-	e.server.SetLoggerV2(log, opts.Debug, false, false) // a trace would log bodies
-	e.server.Start()
-	if err := e.awaitReady(ctx, log.fatal); err != nil {
+	if err := e.start(ctx, opts, o.Log); err != nil {
 		e.Close()
 		return nil, err
 	}
 	return e, nil
+}
+
+func (e *Embedded) start(ctx context.Context, opts *server.Options, log zerolog.Logger) (err error) {
+	if err := takeOver(e.data); err != nil {
+		return err
+	}
+	if !hasLogins(opts) {
+		// Loopback keeps out other machines, but not the other accounts of this one.
+		e.token, err = folderToken(e.data)
+		if err != nil {
+			return err
+		}
+		opts.Authorization = e.token
+	}
+	if opts.SyncAlways {
+		addThreadsForSyncs()
+	}
+	if !HasStore(e.data) {
+		log.Info().Str("data", e.data).Msg("making a new store, which knows no earlier key")
+	}
+	e.server, err = server.NewServer(opts)
+	if err != nil {
+		return fmt.Errorf("the embedded NATS server refuses its configuration: %w", err)
+	}
+	serverLog := serverLog{log: log.With().Str("component", "nats").Logger(), fatal: make(chan string, 1), failed: e.failed}
+	e.server.SetLoggerV2(serverLog, opts.Debug, false, false) // a trace would log bodies
+	e.server.Start()
+	if err := e.awaitReady(ctx, serverLog.fatal); err != nil || opts.DontListen {
+		return err
+	}
+	if err := writeNote(e.data, natsURLFile, e.URL()); err != nil {
+		return err
+	}
+	return writeNote(e.data, serverIDFile, e.server.ID()) // last, since it says that the URL is this server's
+}
+
+// hasLogins reports whether a configuration says who may connect.
+func hasLogins(opts *server.Options) bool {
+	return opts.Authorization != "" || opts.Username != "" || len(opts.Users) > 0 || len(opts.Nkeys) > 0 ||
+		len(opts.TrustedOperators) > 0 || len(opts.TrustedKeys) > 0 ||
+		opts.TLSConfig != nil && opts.TLSConfig.ClientAuth == tls.RequireAndVerifyClientCert && !opts.AllowNonTLS
 }
 
 // syncingGoroutines is how many of the server's goroutines wait for the disk under load: one each for
@@ -117,7 +152,7 @@ func serverOptions(o EmbedOptions) (*server.Options, error) {
 	// Every target has a consumer, and the server's default would stop them at 1,000. The setting
 	// is not in nats.conf because older servers refuse it.
 	opts.JetStreamLimits.DefaultMaxConsumers = cmp.Or(opts.JetStreamLimits.DefaultMaxConsumers, -1)
-	opts.StoreDir, err = filepath.Abs(cmp.Or(o.Data, opts.StoreDir, DefaultData))
+	opts.StoreDir, err = o.dataFolder(opts.StoreDir)
 	return opts, err
 }
 
@@ -127,22 +162,6 @@ type configReport interface {
 	Errors() []error
 }
 
-// lockData locks the store's folder, which NATS does not. Two servers on one folder would both grant the same claim.
-func lockData(dir string) (*flock.Flock, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("cannot make the data folder: %w. Name another with --data", err)
-	}
-	lock := flock.New(filepath.Join(dir, lockFile))
-	switch won, err := lock.TryLock(); {
-	case err != nil:
-		return nil, fmt.Errorf("cannot lock the data folder %s: %w", dir, err)
-	case !won:
-		return nil, fmt.Errorf("the data folder %s is in use: %w.\n"+
-			"To add a worker, point it at the first one's server with --nats. For a separate system, name another folder with --data", dir, ErrDataInUse)
-	}
-	return lock, nil
-}
-
 // awaitReady also watches the log, the only place where the server says why it could not start.
 func (e *Embedded) awaitReady(ctx context.Context, fatal <-chan string) error {
 	for {
@@ -150,7 +169,7 @@ func (e *Embedded) awaitReady(ctx context.Context, fatal <-chan string) error {
 		case cause := <-fatal:
 			if strings.HasPrefix(cause, "Error listening on port") {
 				return fmt.Errorf("the embedded NATS server cannot listen (%s).\n"+
-					"If a NATS server runs there, use it with --nats %s. Otherwise choose another port with --nats-port", cause, e.URL())
+					"If your own NATS server runs there, use it with --nats %s. Otherwise choose another port with --nats-port", cause, e.Address())
 			}
 			return fmt.Errorf("the embedded NATS server cannot start: %s", cause)
 		case <-ctx.Done():
@@ -163,8 +182,20 @@ func (e *Embedded) awaitReady(ctx context.Context, fatal <-chan string) error {
 	}
 }
 
-// URL is where other processes reach the server.
-func (e *Embedded) URL() string { return e.server.ClientURL() }
+// URL is how other processes reach the server. It holds the token, so it must not be logged.
+func (e *Embedded) URL() string {
+	address, _ := url.Parse(e.server.ClientURL()) // the server has built it from its parts
+	if net.ParseIP(address.Hostname()).IsUnspecified() {
+		address.Host = net.JoinHostPort("127.0.0.1", address.Port())
+	}
+	if e.token != "" {
+		address.User = url.User(e.token)
+	}
+	return address.String()
+}
+
+// Address is where the server listens, without the token.
+func (e *Embedded) Address() string { return e.server.ClientURL() }
 
 // Failed gets an error if the server has stopped storing messages after a disk error. Only a restart fixes that.
 func (e *Embedded) Failed() <-chan error { return e.failed }
@@ -174,14 +205,17 @@ func (e *Embedded) Data() string { return e.data }
 
 // Connect opens a connection that does not leave the process. It ignores o.URL.
 func (e *Embedded) Connect(ctx context.Context, o ConnectOptions) (*nats.Conn, error) {
-	_, o.URL, _ = strings.Cut(e.URL(), "://") // without a scheme, which could ask for TLS on a pipe
+	_, o.URL, _ = strings.Cut(e.Address(), "://") // without a scheme, which could ask for TLS on a pipe
+	o.Login.Token = cmp.Or(e.token, o.Login.Token)
 	return connect(ctx, o, nats.InProcessServer(e.server))
 }
 
 // Close stops the server, waits until its store is closed, and only then frees the folder.
 func (e *Embedded) Close() {
-	e.server.Shutdown()
-	e.server.WaitForShutdown()
+	if e.server != nil {
+		e.server.Shutdown()
+		e.server.WaitForShutdown()
+	}
 	_ = e.lock.Unlock() // the lock ends with the process in any case
 }
 

@@ -99,6 +99,36 @@ func TestDataFolderHasOneServerAtATimeAndOutlivesIt(t *testing.T) {
 	}
 }
 
+func TestTokenIsAskedForAndOutlastsARestart(t *testing.T) {
+	t.Parallel()
+	o := EmbedOptions{Data: t.TempDir(), Port: RandomPort, ConfigFile: fileWith(t, "max_connections: 50")}
+	first := sure(Embed(t.Context(), o))
+	_, err := Connect(t.Context(), ConnectOptions{URL: first.Address()})
+	wantMessage(t, err, "refused the login", "nats-url")
+	o.Port = first.server.Addr().(*net.TCPAddr).Port
+	url := first.URL()
+	first.Close()
+
+	// The files of a stopped server lead nowhere, whoever has its port.
+	_, err = Connect(t.Context(), ConnectOptions{Data: o.Data})
+	wantMessage(t, err, "no worker is running")
+
+	t.Cleanup(sure(Embed(t.Context(), o)).Close)
+	sure(Connect(t.Context(), ConnectOptions{URL: url})).Close()
+	sure(Connect(t.Context(), ConnectOptions{Data: o.Data, Login: Login{Token: "for-another-server"}})).Close()
+}
+
+func TestDataFolderDoesNotDependOnTheWorkingFolder(t *testing.T) {
+	t.Parallel()
+	home := t.TempDir()
+	for storeDir, want := range map[string]string{"": "github-data", "./" + DefaultData: "github-data", "own": "own", filepath.Join(home, "far"): "far"} {
+		got := sure(EmbedOptions{Beside: filepath.Join(home, "github.yaml")}.dataFolder(storeDir))
+		if got != filepath.Join(home, want) {
+			t.Errorf("with the store_dir %q the folder is %s, want %s", storeDir, got, want)
+		}
+	}
+}
+
 func TestBusyPortIsReportedAndFreesTheFolder(t *testing.T) {
 	t.Parallel()
 	busy := embedWith(t, "").server.Addr().(*net.TCPAddr)

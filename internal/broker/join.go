@@ -8,78 +8,62 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
-	"github.com/gofrs/flock"
 	"github.com/nats-io/nats.go"
 
 	"github.com/writeproof/writeproof/internal/clock"
 )
 
-// The process that holds a data folder leaves its addresses in these files, for others to join it.
-const (
-	natsURLFile    = "nats-url"
-	serverIDFile   = "nats-id"
-	consoleURLFile = "console-url"
-)
+const dialTimeout = 5 * time.Second
 
-const (
-	lockFile      = "lock"
-	lockPollEvery = 200 * time.Millisecond
-	dialTimeout   = 5 * time.Second
-)
-
-// ErrDataInUse means that another process holds the lock on a data folder.
-var ErrDataInUse = errors.New("another worker holds its lock")
-
-// Advertise writes the addresses of the server and of its worker's console into the data folder.
-func (e *Embedded) Advertise(consoleURL string) error {
-	write := func(name, text string) error {
-		return os.WriteFile(filepath.Join(e.data, name), []byte(text+"\n"), 0o600)
-	}
-	if err := errors.Join(write(consoleURLFile, consoleURL), write(natsURLFile, e.URL()), write(serverIDFile, e.server.ID())); err != nil {
-		return fmt.Errorf("cannot write to the data folder: %w", err)
-	}
-	return nil
-}
-
-// advertised gives what the folder's last holder wrote to one of its files, or nothing.
-func advertised(dir, name string) string {
-	text, _ := os.ReadFile(filepath.Join(dir, name))
-	return strings.TrimSpace(string(text))
-}
-
-// ConsoleURL is the address of the console of the process that holds a data folder, or empty.
-func ConsoleURL(dir string) string { return advertised(dir, consoleURLFile) }
-
-// AwaitFree waits until no process holds a data folder. Another may still take it before the caller does.
-func AwaitFree(ctx context.Context, dir string) error {
-	lock := flock.New(filepath.Join(dir, lockFile))
-	if _, err := lock.TryLockContext(ctx, lockPollEvery); err != nil {
-		return err
-	}
-	return lock.Unlock()
-}
-
-// Join connects to the embedded server of whichever process holds a data folder, and later to that of any
-// process that takes the folder over. It tries until the context ends, and ignores o.URL.
+// Join connects to the embedded server of whichever process holds a data folder. It tries until the context ends.
 func Join(ctx context.Context, dir string, o ConnectOptions) (*nats.Conn, error) {
-	o.URL = DefaultURL // the dialer ignores it
-	dialer := &folderDialer{dir: dir}
 	for {
-		nc, err := connect(ctx, o, nats.SetCustomDialer(dialer), nats.ReconnectHandler(func(nc *nats.Conn) {
-			o.Log.Info().Str("nats", nc.ConnectedAddr()).Msg("connected to NATS again")
-		}))
-		if err == nil {
-			return nc, nil
-		}
-		if clock.Sleep(ctx, 50*time.Millisecond) != nil {
-			return nil, fmt.Errorf("cannot join the process that holds the data folder %s: %w", dir, cmp.Or(dialer.failure, err))
+		nc, err := connectToFolder(ctx, dir, o)
+		if err == nil || clock.Sleep(ctx, 50*time.Millisecond) != nil {
+			return nc, err
 		}
 	}
+}
+
+// connectToFolder connects to the server of the process that holds a data folder, and later to that of any
+// process that takes the folder over. It ignores o.URL.
+func connectToFolder(ctx context.Context, dir string, o ConnectOptions) (*nats.Conn, error) {
+	address, err := folderURL(dir)
+	if err != nil {
+		return nil, err
+	}
+	o.URL = address.Scheme + "://" + address.Host
+	o.Login.Token = cmp.Or(address.User.Username(), o.Login.Token)
+	dialer := &folderDialer{dir: dir}
+	nc, err := connect(ctx, o, nats.SetCustomDialer(dialer), nats.ReconnectHandler(func(nc *nats.Conn) {
+		o.Log.Info().Str("nats", nc.ConnectedAddr()).Msg("connected to NATS again")
+	}))
+	if err != nil {
+		return nil, cmp.Or(dialer.failure, err)
+	}
+	return nc, nil
+}
+
+// folderURL is the URL of the server that runs on a data folder now. The files outlive their writer, and
+// whoever has its port by then must not be given the token.
+func folderURL(dir string) (*url.URL, error) {
+	if _, err := os.Stat(URLFile(dir)); errors.Is(err, os.ErrPermission) {
+		return nil, fmt.Errorf("%w.\nOnly the account that runs the worker can use its data folder", err)
+	}
+	if !Served(dir) {
+		return nil, fmt.Errorf("no worker is running on the data folder %s.\n"+
+			`Start one with "worker run", or name another with --config, --data or --nats`, dir)
+	}
+	address, err := url.Parse(readNote(dir, natsURLFile))
+	if err != nil || address.Host == "" { // the error would quote the token
+		return nil, fmt.Errorf("%s holds no URL. Restart the worker, which writes it", URLFile(dir))
+	}
+	return address, nil
 }
 
 // folderDialer dials the address that a data folder names at that moment.
@@ -91,21 +75,22 @@ type folderDialer struct {
 
 func (d *folderDialer) Dial(network, _ string) (conn net.Conn, err error) {
 	defer func() { d.failure = err }()
-	_, address, found := strings.Cut(advertised(d.dir, natsURLFile), "://")
-	if !found {
-		return nil, errors.New("it has not said where it listens. It may be a restore, a repair or a worker of an older version")
-	}
-	if conn, err = net.DialTimeout(network, address, dialTimeout); err != nil {
+	address, err := folderURL(d.dir)
+	if err != nil {
 		return nil, err
 	}
-	// The files outlive their writer, and a server with another store may have the port by now. Keys
+	conn, err = net.DialTimeout(network, address.Host, dialTimeout)
+	if err != nil {
+		return nil, fmt.Errorf("the worker on the data folder %s does not answer: %w", d.dir, err)
+	}
+	// The holder may be stopping, or in another network, and a server with another store may have the port. Keys
 	// would be unknown there, so a repeated write would be made again. The server's greeting has its id.
 	reader := bufio.NewReader(conn)
 	_ = conn.SetReadDeadline(time.Now().Add(dialTimeout)) // the client sets its own afterwards
 	greeting, err := reader.ReadSlice('\n')
-	if id := advertised(d.dir, serverIDFile); err != nil || id == "" || !strings.Contains(string(greeting), `"server_id":"`+id+`"`) {
+	if id := readNote(d.dir, serverIDFile); err != nil || id == "" || !strings.Contains(string(greeting), `"server_id":"`+id+`"`) {
 		conn.Close()
-		return nil, fmt.Errorf("the server at %s is not the one that the folder names", address)
+		return nil, fmt.Errorf("the server at %s is not the one of the data folder %s. Name yours with --nats", address.Host, d.dir)
 	}
 	return greetedConn{conn, io.MultiReader(strings.NewReader(string(greeting)), reader)}, nil
 }

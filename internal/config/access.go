@@ -3,6 +3,8 @@ package config
 import (
 	"crypto/sha256"
 	"crypto/subtle"
+	"errors"
+	"fmt"
 	"net/url"
 	"strings"
 	"unicode"
@@ -14,7 +16,11 @@ import (
 	"github.com/writeproof/writeproof/internal/config/source"
 )
 
-const maxMemberNameBytes = 200
+const (
+	maxMemberNameBytes = 200
+	// minExposedTokenBytes is the shortest token for a worker that other machines can reach, and so guess at.
+	minExposedTokenBytes = 16
+)
 
 // Access lists who may use the worker over HTTP. When it is empty, nobody may.
 type Access []Member
@@ -39,10 +45,31 @@ type Member struct {
 
 	token source.Value
 	place string
+	// exposed says why the token must be a long one. It is empty if it need not be.
+	exposed string
 }
 
-// Token is the member's token as it is now. It fails if its file cannot be read.
-func (m Member) Token() (string, error) { return m.token.Resolve(&secret.Set{}) }
+// Token is the member's token as it is now. It fails if its file cannot be read, or holds one that is too short.
+func (m Member) Token() (string, error) {
+	token, err := m.token.Resolve(&secret.Set{})
+	if err == nil && m.exposed != "" && len(token) < minExposedTokenBytes {
+		return "", fmt.Errorf(`the token of %q must have at least %d bytes, because %s. Make one with "openssl rand -hex 32"`, m.Name, minExposedTokenBytes, m.exposed)
+	}
+	return token, err
+}
+
+// RequireLongTokens is the last step of loading for a worker that other machines can reach, for the given cause.
+// It also holds for tokens that are later put into a member's file.
+func (a Access) RequireLongTokens(cause string) error {
+	var faults []error
+	for i := range a {
+		a[i].exposed = cause
+		if _, err := a[i].Token(); err != nil {
+			faults = append(faults, fmt.Errorf("%s: %w", a[i].place, err))
+		}
+	}
+	return errors.Join(faults...)
+}
 
 // Identify returns the member with that token, comparing in constant time. If the token files of
 // two members hold the same token, it identifies neither.

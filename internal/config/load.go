@@ -145,5 +145,10 @@ func (l *loader) finish() (*Config, error) {
 	if len(l.faults) > 0 {
 		return nil, l.faults
 	}
+	if l.config.PublicURL != "" {
+		if err := l.config.Access.RequireLongTokens("there is a public_url"); err != nil {
+			return nil, err
+		}
+	}
 	return &l.config, nil
 }

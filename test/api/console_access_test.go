@@ -83,6 +83,7 @@ func TestLinkSignsInOnlyWhileAccessListsNoPerson(t *testing.T) {
 	if link.MatchString(f.Worker.Log()) {
 		t.Error("a worker with a reviewer has printed a link")
 	}
+	first := f.Worker
 	f.Worker = startWithSecret(f, consoleProfile(f))
 	expectPage(f, fetch(f, "/", nil), http.StatusUnauthorized, "terminal")
 	expectPage(f, fetch(f, "/sign-in?token=wrong", nil), http.StatusUnauthorized)
@@ -92,5 +93,11 @@ func TestLinkSignsInOnlyWhileAccessListsNoPerson(t *testing.T) {
 	const page = "/tasks?q=a+b&status=confirmed"
 	asked := fetch(f, page, nil).Cookies()
 	rig.Equal(t, "the cookies of a page that asks for a sign-in", len(asked), 1)
-	rig.Equal(t, "where the link then leads", fetch(f, link.FindString(f.Worker.Log()), nil, "Cookie", asked[0].Name+"="+asked[0].Value).Header.Get("Location"), page)
+	expectPage(f, fetch(f, link.FindString(f.Worker.Log()), nil), http.StatusUnauthorized, "works once", "worker console")
+	f.Worker.Stop() // so that the first worker is asked
+	rig.Equal(t, "the link of a worker with a reviewer", strings.TrimSpace(f.MustRun("console")), first.URL)
+	first.Stop()
+	f.Worker = startWithSecret(f, consoleProfile(f))
+	asked = fetch(f, page, nil).Cookies()
+	rig.Equal(t, "where a link then leads", fetch(f, strings.TrimSpace(f.MustRun("console")), nil, "Cookie", asked[0].Name+"="+asked[0].Value).Header.Get("Location"), page)
 }

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	reviewer, viewer, agentToken = "token-of-ann", "token-of-vic", "token-of-writer"
-	colleague                    = "token-of-bob"
+	reviewer, viewer, agentToken = "the-token-of-ann", "the-token-of-vic", "the-token-of-writer"
+	colleague                    = "the-token-of-bob"
 	targetSecret                 = "the-blog's-own-secret"
 
 	consoleAccess = `access:

@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"net/http"
+	"net/http/cookiejar"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -72,7 +73,7 @@ func TestHostJoinsOnlyTheServerOfItsOwnFolder(t *testing.T) {
 	worker := f.Start(rig.Setup{Config: []string{f.ReadFile(config)}, Args: []string{"--nats-port", "0"}})
 	h := startHost(f, config)
 	f.Expect(h.call("blog_create_post", hello).verdict(), "confirmed/written repeat=false")
-	rig.Contains(t, "the log", f.ReadFile(h.log), "another process holds the data folder")
+	f.Until("the log to name the holder", func() bool { return strings.Contains(f.ReadFile(h.log), "another process holds the data folder") })
 	rig.Check(t, h.Close())
 	worker.Kill()
 
@@ -94,21 +95,19 @@ func TestLinkInAResultDoesNotLetTheModelDecide(t *testing.T) {
 	if !strings.HasSuffix(link, "/tasks/"+held.verdict().Task) || signIn == nil || strings.Contains(rig.JSON(held), signIn[1]) {
 		t.Fatalf("the result is %s, and the log %s", rig.JSON(held), f.ReadFile(h.log))
 	}
-	status := func(token string) int {
-		request := rig.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, link, nil))
-		if token != "" {
-			request.Header.Set("Authorization", "Bearer "+token)
-		}
-		response, err := http.DefaultClient.Do(request)
-		rig.Check(t, err)
+	browser := http.Client{Jar: rig.Must(cookiejar.New(nil))}
+	status := func(address string) int {
+		response := rig.Must(browser.Get(address))
 		defer response.Body.Close()
 		return response.StatusCode
 	}
-	rig.Equal(t, "the link alone", status(""), http.StatusUnauthorized)
-	rig.Equal(t, "the link for the person who can read the log", status(signIn[1]), http.StatusOK)
+	rig.Equal(t, "the link alone", status(link), http.StatusUnauthorized)
+	console, _, _ := strings.Cut(link, "/tasks/")
+	rig.Equal(t, "the sign-in link", status(console+signIn[0]), http.StatusOK)
+	rig.Equal(t, "the link for the person who has signed in", status(link), http.StatusOK)
 	f.ExpectWrites(0)
 
-	f.MustRun("review", "approve", held.verdict().Task, "--nats", strings.TrimSpace(f.ReadFile(filepath.Join(f.Dir, "writeproof-data", "nats-url"))))
+	f.MustRun("review", "approve", held.verdict().Task)
 	f.Until("the write", func() bool { return h.call("write_status", `{"key": "k"}`).verdict().Final })
 	f.ExpectWrites(1)
 }

@@ -16,7 +16,7 @@ func TestWorkerExitsWhenItsEmbeddedServerCannotWrite(t *testing.T) {
 	r, api := rig.NewFolder(t), rig.StartSandbox(t, sandbox.Behavior{})
 	setup := rig.Setup{Config: []string{quick + sandbox.Profile{}.YAML("blog", api.URL)}, Args: []string{"--nats-port", "0"}}
 	large := write("create_post", "large", strings.Repeat("x", 200_000))
-	connect := func(w *rig.Worker) *rig.Rig { return rig.Attach(t, w.AwaitLog("embedded a NATS server").NATS) }
+	connect := func(w *rig.Worker) *rig.Rig { return rig.Attach(t, w.EmbeddedURL()) }
 
 	// A limit on the size of the worker's files fails its writes as a full disk does. Its log stays below it.
 	w := r.Start(setup)

@@ -3,7 +3,6 @@
 package fleet
 
 import (
-	"net"
 	"path/filepath"
 	"regexp"
 	"testing"
@@ -72,11 +71,9 @@ func TestWhatTheReleaseStoredOpens(t *testing.T) {
 
 // startEmbedded runs a worker with a server of its own, and returns it with a rig for that server.
 func startEmbedded(folder *rig.Rig, data, config string) (*rig.Worker, *rig.Rig) {
-	address := rig.FreeAddress(folder.T)
-	_, port, err := net.SplitHostPort(address)
-	folder.Check(err)
-	w := folder.Start(rig.Setup{Config: []string{config}, Args: []string{"--data", data, "--nats-port", port}})
-	return w, rig.Attach(folder.T, "nats://"+address)
+	w := folder.Start(rig.Setup{Config: []string{config}, Args: []string{"--data", data, "--nats-port", "0"}})
+	w.AwaitLog("ready") // the release writes its URL only then
+	return w, rig.Attach(folder.T, w.EmbeddedURL())
 }
 
 func leaveTaskInEveryState(folder *rig.Rig, api *sandbox.Server, config string) (finished wire.Verdict) {

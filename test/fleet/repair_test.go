@@ -93,7 +93,7 @@ func TestFlippedBitInAnEmbeddedStoreMakesNoDuplicate(t *testing.T) {
 	setup, intents := rig.Setup{Args: []string{"--config", config, "--nats-port", "0"}}, r.WriteFile("intents.jsonl", post("first")+post("flipped")+post("last"))
 	submitAll := func() {
 		w := r.Start(setup)
-		r.MustRun("submit", intents, "--agent", "writer", "--target", "blog", "--wait", "--nats", w.AwaitLog("embedded a NATS server").NATS)
+		r.MustRun("submit", intents, "--agent", "writer", "--target", "blog", "--wait")
 		w.Kill()
 	}
 	submitAll()

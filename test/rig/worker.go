@@ -67,6 +67,9 @@ func (r *Rig) Launch(setup Setup) *Worker {
 	args := []string{"run", "--listen", address}
 	if url := cmp.Or(setup.NATS, r.URL); url != "" {
 		args = append(args, "--nats", url)
+	} else if len(setup.Config) > 0 {
+		// The configuration is in a new folder at each start, and a store beside it would be new too.
+		args = append(args, "--data", "writeproof-data")
 	}
 	for i, text := range setup.Config {
 		path := filepath.Join(dir, fmt.Sprintf("config-%d.yaml", i+1))
@@ -171,7 +174,7 @@ func (w *Worker) Log() string {
 }
 
 // LogLine is some of what a line of the log says.
-type LogLine struct{ Message, NATS, Listen string }
+type LogLine struct{ Message, NATS, Data, Listen string }
 
 // AwaitLog waits for the first line of the log whose message starts with a text. Every line up to it must be JSON.
 // A field that the line lacks has its value from the latest earlier line.
@@ -193,6 +196,13 @@ func (w *Worker) AwaitLog(start string) (line LogLine) {
 		return false
 	})
 	return line
+}
+
+// EmbeddedURL waits for the worker's embedded server, and returns its URL, token included.
+func (w *Worker) EmbeddedURL() string {
+	w.rig.T.Helper()
+	data := w.AwaitLog("embedded a NATS server").Data
+	return strings.TrimSpace(w.rig.ReadFile(filepath.Join(data, "nats-url")))
 }
 
 // Ports come from below the range that the system hands out, so that no other socket of the tests

@@ -1,6 +1,6 @@
 // Package console is the web console for reviewers and operators. It renders its pages on the
-// server, and lists and decides through the service, as the command line does. It keeps no state of its
-// own, so any worker can answer any request.
+// server, and lists and decides through the service, as the command line does. Apart from the links that
+// it has printed, it keeps no state of its own, so any worker can answer any request.
 package console
 
 import (
@@ -37,8 +37,9 @@ type Console struct {
 	board     *flow.Board
 	decider   *service.Decider
 	templates *template.Template
-	// ownerToken is made at each start, and is empty if there is no owner.
+	// ownerToken signs the owner's sessions, and is shown to nobody. It is made at each start, and is empty if there is no owner.
 	ownerToken string
+	links      *links
 	mux        *http.ServeMux
 	// sameOrigin is the mux behind the check that a request comes from the console's own pages.
 	sameOrigin http.Handler
@@ -46,7 +47,7 @@ type Console struct {
 
 // New returns a console. Its replays and discards need Run.
 func New(options Options) (c *Console, err error) {
-	c = &Console{Options: options, board: flow.NewBoard(options.Store), decider: service.NewDecider(options.Service), mux: http.NewServeMux()}
+	c = &Console{Options: options, board: flow.NewBoard(options.Store), decider: service.NewDecider(options.Service), links: newLinks(), mux: http.NewServeMux()}
 	if c.templates, err = c.parseTemplates(); err != nil {
 		return nil, err
 	}

@@ -36,14 +36,6 @@ func (c *Console) owner() (person, bool) {
 	return person{c.Owner, config.RoleReviewer, c.ownerToken}, open
 }
 
-// SignInPath is the path of the link that signs the owner in, or empty if there is none.
-func (c *Console) SignInPath() string {
-	if _, ok := c.owner(); !ok {
-		return ""
-	}
-	return "/sign-in?token=" + c.ownerToken
-}
-
 func (c *Console) holderOf(token string) (person, bool) {
 	if owner, ok := c.owner(); ok && subtle.ConstantTimeCompare([]byte(token), []byte(owner.token)) == 1 {
 		return owner, true
@@ -159,23 +151,6 @@ func (c *Console) askToSignIn(v *visit, back, fault string) error {
 	}
 	v.w.Header().Set("WWW-Authenticate", `Bearer realm="writeproof"`)
 	return c.render(v, http.StatusUnauthorized, "signin", &signInPage{frame{Title: "Sign in"}, back, fault, v.note(), byLink, nobody})
-}
-
-// followLink accepts only the owner's token, because a token from access must never be put in a URL.
-func (c *Console) followLink(v *visit) error {
-	token := v.URL.Query().Get("token")
-	if token == "" {
-		return c.askToSignIn(v, "/", "")
-	} else if p, ok := c.holderOf(token); ok && p.token == c.ownerToken {
-		back, cookie := "/", c.returnCookie(v)
-		if asked, err := v.Cookie(cookie.Name); err == nil {
-			back, _ = url.QueryUnescape(asked.Value) // localPath replaces what is not a path
-			cookie.MaxAge = -1
-			http.SetCookie(v.w, cookie)
-		}
-		return c.startSession(v, p, localPath(back))
-	}
-	return c.askToSignIn(v, "/", "This link does not sign in. A link lasts only until its worker stops.")
 }
 
 func (c *Console) signIn(v *visit) error {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/writeproof/writeproof/client"
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/broker"
 	"github.com/writeproof/writeproof/internal/tools/sandbox"
 	"github.com/writeproof/writeproof/internal/worker/web"
 )
@@ -63,7 +64,7 @@ func (d *Demo) Tour(ctx context.Context, program string) (Tour, error) {
 		return Tour{}, err
 	}
 
-	setUp := []string{"export NATS_URL=" + d.server.URL()}
+	setUp := []string{`export NATS_URL="$(cat ` + quote(broker.URLFile(d.server.Data())) + `)"`}
 	if program != "worker" {
 		setUp = append(setUp, "worker() { "+quote(program)+` "$@"; }`)
 	}

@@ -21,8 +21,12 @@ func (s *Server) mountConsole(context.Context) error {
 		return err
 	}
 	s.mux.Handle("/", c)
-	if path := c.SignInPath(); path != "" {
-		s.showLink(s.URL() + path)
+	if err := s.serveLinks(c); err != nil {
+		return err
+	}
+	link := s.newLink(c)
+	if link.SignsIn {
+		s.showLink(link.URL)
 	}
 
 	notifier := &notify.Notifier{Store: s.Worker.Store, Service: s.Worker.Service, Config: s.Worker.Config, Address: s.URL(), Log: s.Log}
@@ -37,7 +41,7 @@ func (s *Server) mountConsole(context.Context) error {
 // showLink writes JSON where no person is reading, as the log beside it does.
 func (s *Server) showLink(link string) {
 	if report.IsTerminal(s.Terminal) {
-		fmt.Fprintf(s.Terminal, "\nSign in to the console: %s\n\n", link)
+		fmt.Fprintf(s.Terminal, "\nSign in to the console: %s\nThe link works once. \"worker console\" prints a new one.\n\n", link)
 		return
 	}
 	log := zerolog.New(s.Terminal)

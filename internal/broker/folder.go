@@ -1,0 +1,179 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// DefaultData is the data folder of writeproof.yaml.
+const DefaultData = "writeproof-data"
+
+// What a data folder holds. The process that has the lock leaves its addresses there, for others to join it.
+const (
+	storeFolder    = "jetstream"
+	lockFile       = "lock"
+	tokenFile      = "nats-token"
+	natsURLFile    = "nats-url"
+	serverIDFile   = "nats-id"
+	consoleURLFile = "console-url"
+)
+
+const (
+	lockPollEvery = 200 * time.Millisecond
+	// lockPatience outlasts another process that only tests the lock, as Served does.
+	lockPatience = 250 * time.Millisecond
+)
+
+// ErrDataInUse means that another process holds the lock on a data folder.
+var ErrDataInUse = errors.New("another worker holds its lock")
+
+// DataBeside gives the absolute path of a configuration's data folder: NAME-data beside NAME.yaml, or beside
+// the folder NAME. It does not depend on the working folder, because a second store would know no key, and so
+// would make every repeated write again.
+func DataBeside(config string) (string, error) { return dataBeside(config, DefaultData) }
+
+// dataBeside also takes a relative store_dir from a NATS configuration, which then starts beside the configuration.
+func dataBeside(config, storeDir string) (string, error) {
+	path, err := filepath.Abs(config)
+	if err != nil {
+		return "", err
+	}
+	if info, err := os.Stat(path); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
+		return "", fmt.Errorf("%s is not a file that a data folder can be beside. Name one with --data", config)
+	}
+	data := strings.TrimSuffix(path, filepath.Ext(path)) + "-data"
+	if filepath.Clean(storeDir) != DefaultData {
+		data = filepath.Join(filepath.Dir(path), storeDir)
+	}
+	// Earlier releases kept the store in the working folder.
+	if !exists(data) && exists(storeDir) {
+		return "", fmt.Errorf("the data folder of %s is %s, which does not exist, but there is a ./%s here.\n"+
+			"If that is its store, move it there or give --data %[3]s: a new store would know no key, and would write again.\n"+
+			"To start a new store, give --data %[2]s", config, data, filepath.Clean(storeDir))
+	}
+	return data, nil
+}
+
+// dataFolder picks the embedded server's folder, given the store_dir of its NATS configuration.
+func (o EmbedOptions) dataFolder(storeDir string) (string, error) {
+	storeDir = cmp.Or(storeDir, DefaultData)
+	if o.Data == "" && o.Beside != "" && !filepath.IsAbs(storeDir) {
+		return dataBeside(o.Beside, storeDir)
+	}
+	return filepath.Abs(cmp.Or(o.Data, storeDir))
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// HasStore reports whether a server has ever run on a data folder.
+func HasStore(dir string) bool { return exists(filepath.Join(dir, storeFolder)) }
+
+// URLFile is the file in a data folder that holds its server's URL, token included.
+func URLFile(dir string) string { return filepath.Join(dir, natsURLFile) }
+
+// lockData locks the store's folder, which NATS does not. Two servers on one folder would both grant the same claim.
+func lockData(ctx context.Context, dir string) (*flock.Flock, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot make the data folder: %w. Name another with --data", err)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lockPatience)
+	defer cancel()
+	lock := flock.New(filepath.Join(dir, lockFile))
+	_, err := lock.TryLockContext(ctx, lockPatience/10)
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return nil, fmt.Errorf("the data folder %s is in use: %w.\n"+
+			"To add a worker, set NATS_URL to the text of %s. For a separate system, name another folder with --data", dir, ErrDataInUse, URLFile(dir))
+	case err != nil:
+		return nil, fmt.Errorf("cannot lock the data folder %s: %w", dir, err)
+	}
+	return lock, nil
+}
+
+// takeOver readies a folder whose lock has just been won.
+func takeOver(dir string) error {
+	// With the id gone, nobody dials the address of the last holder.
+	if err := os.RemoveAll(filepath.Join(dir, serverIDFile)); err != nil {
+		return fmt.Errorf("cannot write to the data folder: %w", err)
+	}
+	// A store that was copied here may be open to all. The folder itself may be the user's, and have other uses.
+	// This fails where there is no store yet, or on a volume that has no modes.
+	_ = os.Chmod(filepath.Join(dir, storeFolder), 0o700)
+	return nil
+}
+
+// folderToken gives the token of a data folder, which is made once and then kept.
+func folderToken(dir string) (string, error) {
+	kept, err := os.ReadFile(filepath.Join(dir, tokenFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("cannot read the embedded server's token: %w", err)
+	}
+	token := cmp.Or(strings.TrimSpace(string(kept)), rand.Text())
+	return token, writeNote(dir, tokenFile, token)
+}
+
+// writeNote leaves a line in a data folder that only the owner can read. A reader never sees a part of it.
+func writeNote(dir, name, text string) error {
+	path := filepath.Join(dir, name)
+	info, err := os.Stat(path)
+	if err == nil && info.Mode().Perm() == 0o600 && readNote(dir, name) == text {
+		return nil
+	}
+	file, err := os.CreateTemp(dir, name+".new-*")
+	if err != nil {
+		return fmt.Errorf("cannot write to the data folder: %w", err)
+	}
+	defer os.Remove(file.Name())
+	_, err = file.WriteString(text + "\n")
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return fmt.Errorf("cannot write to the data folder: %w", err)
+	}
+	return os.Rename(file.Name(), path)
+}
+
+// readNote gives what the folder's last holder wrote to one of its files, or nothing.
+func readNote(dir, name string) string {
+	text, _ := os.ReadFile(filepath.Join(dir, name))
+	return strings.TrimSpace(string(text))
+}
+
+// Advertise writes the address of the worker's console into the data folder.
+func (e *Embedded) Advertise(consoleURL string) error {
+	return writeNote(e.data, consoleURLFile, consoleURL)
+}
+
+// ConsoleURL is the address of the console of the process that holds a data folder, or empty.
+func ConsoleURL(dir string) string { return readNote(dir, consoleURLFile) }
+
+// Served reports whether a running process holds a data folder, and has said where its server listens.
+func Served(dir string) bool {
+	if readNote(dir, serverIDFile) == "" {
+		return false
+	}
+	lock := flock.New(filepath.Join(dir, lockFile))
+	defer lock.Close()
+	free, err := lock.TryRLock()
+	return err == nil && !free
+}
+
+// AwaitFree waits until no process holds a data folder. Another may still take it before the caller does.
+func AwaitFree(ctx context.Context, dir string) error {
+	lock := flock.New(filepath.Join(dir, lockFile))
+	if _, err := lock.TryLockContext(ctx, lockPollEvery); err != nil {
+		return err
+	}
+	return lock.Unlock()
+}
