@@ -23,7 +23,7 @@ type Intent struct {
 	Operation string `json:"operation"`
 	// Body is any JSON. Use json.RawMessage or json.Number where every digit counts.
 	Body any `json:"body,omitempty"`
-	// Params holds strings and numbers for the operation's paths.
+	// Params holds strings and numbers for the operation's paths. One that fills a query may be an array of them.
 	Params map[string]any `json:"params,omitempty"`
 	// IfMatch is the version that an update or a delete was based on.
 	IfMatch string `json:"if_match,omitempty"`

@@ -49,8 +49,10 @@ type Operation struct {
 
 // ParamDoc describes a param to callers. The worker does not check a param against it.
 type ParamDoc struct {
-	// Type is string, integer or number, or empty if the profile does not say.
-	Type        string `json:"type,omitempty"`
+	// Type is string, integer, number or array, or empty if the profile does not say.
+	Type string `json:"type,omitempty"`
+	// Items is the type of an array's items, or empty.
+	Items       string `json:"items,omitempty"`
 	Description string `json:"description,omitempty"`
 }
 

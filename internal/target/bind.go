@@ -49,6 +49,9 @@ func (c *Client) Bind(agent string, in *intent.Intent, fingerprint string) (*Wri
 		base, _ := c.target.Base()
 		return nil, &UnfilledError{strategies.Plan{Kind: op.Kind, Guarantees: op.Guarantees(base)}}
 	}
+	if err := checkParams(op.About, &op.Write.Request, in.Params); err != nil {
+		return nil, c.cleanError(err)
+	}
 	if err := op.CheckBody(in.Body); err != nil {
 		return nil, c.cleanError(fmt.Errorf("the body does not fit the schema of %s: %w", op.Name, err))
 	}

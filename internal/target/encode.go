@@ -4,9 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"net/url"
-	"slices"
 	"strconv"
 
 	"github.com/writeproof/writeproof/internal/config/expr"
@@ -28,10 +25,10 @@ func encode(spec *profile.Request, value any, raw []byte) (body []byte, contentT
 	}
 	switch spec.Encoding {
 	case profile.Form:
-		body, err = encodeForm(fields)
+		body, err = encodeForm(fields, spec.Arrays)
 		contentType = "application/x-www-form-urlencoded"
 	case profile.Multipart:
-		body, contentType, err = encodeMultipart(fields)
+		body, contentType, err = encodeMultipart(fields, spec.Arrays)
 	case profile.Base64:
 		body, err = decodeBase64(value)
 		contentType = "application/octet-stream"
@@ -50,55 +47,6 @@ func encode(spec *profile.Request, value any, raw []byte) (body []byte, contentT
 		err = errRequestTooBig
 	}
 	return body, contentType, err
-}
-
-// encodeForm sends null as an empty value.
-func encodeForm(fields map[string]any) (form []byte, err error) {
-	add := func(name string, value any) error {
-		if len(form) > maxRequestBytes { // stop early, since a long name is repeated for each value below it
-			return errRequestTooBig
-		} else if len(form) > 0 {
-			form = append(form, '&')
-		}
-		text, _ := scalar(value)
-		form = append(form, url.QueryEscape(name)+"="+url.QueryEscape(text)...)
-		return nil
-	}
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		if err := flatten(name, fields[name], func(any) bool { return false }, add); err != nil {
-			return nil, err
-		}
-	}
-	return form, nil
-}
-
-// flatten calls add for each scalar or file in a value, under names that nest as a[b] and a[0].
-// The files of an array all get the array's own name, as in a browser's form.
-func flatten(name string, value any, isFile func(any) bool, add func(name string, value any) error) error {
-	if isFile(value) {
-		return add(name, value)
-	}
-	switch value := value.(type) {
-	case map[string]any:
-		for _, key := range slices.Sorted(maps.Keys(value)) {
-			if err := flatten(name+"["+key+"]", value[key], isFile, add); err != nil {
-				return err
-			}
-		}
-	case []any:
-		for i, item := range value {
-			itemName := name
-			if !isFile(item) {
-				itemName += "[" + strconv.Itoa(i) + "]"
-			}
-			if err := flatten(itemName, item, isFile, add); err != nil {
-				return err
-			}
-		}
-	default:
-		return add(name, value)
-	}
-	return nil
 }
 
 // scalar spells a string, a number or a boolean as text.

@@ -169,7 +169,7 @@ func (s *search) nextPage(current *transport.Request, r *response) (*transport.R
 		return next, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		if next.URL.RawQuery, err = addQuery(httptarget.WithoutQuery(next.URL.RawQuery, name), name, values[name]); err != nil {
+		if next.URL.RawQuery, err = addQuery(httptarget.WithoutQuery(next.URL.RawQuery, name), name, values[name], spec.Arrays); err != nil {
 			return nil, err
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"unicode"
 
 	"github.com/writeproof/writeproof/internal/config/expr"
+	"github.com/writeproof/writeproof/internal/config/profile"
 	"github.com/writeproof/writeproof/internal/task/canon"
 )
 
@@ -31,12 +32,12 @@ func decodeBase64(value any) ([]byte, error) {
 }
 
 // encodeMultipart derives the boundary from the content, so that every send of a task has the same bytes.
-func encodeMultipart(fields map[string]any) (body []byte, contentType string, err error) {
+func encodeMultipart(fields map[string]any, arrays profile.Arrays) (body []byte, contentType string, err error) {
 	var out bytes.Buffer
 	form := multipart.NewWriter(&out)
 	_ = form.SetBoundary(strings.TrimPrefix(canon.Sum(fields), "sha256:")) // 64 hex digits are a valid boundary
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		err := flatten(name, fields[name], isFile, func(name string, value any) error {
+		err := flatten(name, fields[name], arrays.InForm(name), isFile, func(name string, value any) error {
 			if out.Len() > maxRequestBytes {
 				return errRequestTooBig
 			}

@@ -82,10 +82,8 @@ func expectAnswer(q *profile.Query) expectation {
 }
 
 func renderQuery(q *profile.Query, vars *expr.Vars, params map[string]any) (*rendered, error) {
-	for name, value := range params {
-		if _, ok := scalar(value); !ok {
-			return nil, fmt.Errorf("params.%.100s is of type %s, and must be a string or a number", name, expr.TypeOf(value))
-		}
+	if err := checkParams(q.About, &q.Request, params); err != nil {
+		return nil, err
 	}
 	if err := q.CheckBody(vars.Body); err != nil {
 		return nil, fmt.Errorf("the body does not fit the schema of %s: %w", q.Name, err)

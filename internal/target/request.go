@@ -3,7 +3,6 @@ package target
 import (
 	"fmt"
 	"net/http"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/writeproof/writeproof/internal/config/expr"
@@ -74,7 +73,7 @@ func render(spec *profile.Request, in inputs) (*rendered, error) {
 	for _, q := range spec.Query {
 		value, err := in.eval(q.Value)
 		if err == nil {
-			r.query, err = addQuery(r.query, q.Name, value)
+			r.query, err = addQuery(r.query, q.Name, value, spec.Arrays)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s.query.%s: %w", in.role, q.Name, err)
@@ -173,19 +172,3 @@ func (w *Write) Preview() (Request, error) {
 	return p, err
 }
 
-// addQuery adds nothing for null, and the name once per item for an array.
-func addQuery(query, name string, value any) (string, error) {
-	items, isArray := value.([]any)
-	if !isArray {
-		items = []any{value}
-	}
-	var pairs []string
-	for _, item := range items {
-		if text, ok := scalar(item); ok {
-			pairs = append(pairs, profile.Escape(name)+"="+profile.Escape(text))
-		} else if item != nil {
-			return "", fmt.Errorf("a query cannot hold a value of type %s", expr.TypeOf(item))
-		}
-	}
-	return httptarget.JoinQuery(query, strings.Join(pairs, "&")), nil
-}

@@ -84,7 +84,11 @@ func paramsSchema(o wire.Operation) (*schema, wire.Need) {
 	}
 	for name, need := range o.Params {
 		doc := o.ParamDocs[name]
-		s.add(name, need, &schema{Type: cmp.Or(doc.Type, "string"), Description: doc.Description, anyType: true})
+		param := &schema{Type: cmp.Or(doc.Type, "string"), Description: doc.Description, anyType: doc.Type != "array"}
+		if doc.Type == "array" {
+			param.Items = &schema{Type: cmp.Or(doc.Items, "string"), anyType: true}
+		}
+		s.add(name, need, param)
 	}
 	if len(s.Required) > 0 {
 		return s, wire.Always

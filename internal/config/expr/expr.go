@@ -104,14 +104,14 @@ func Compile(text string, scope Scope) (*Expr, error) {
 	if strings.Contains(text, "fromdate") {
 		query = &gojq.Query{FuncDefs: fractionalDates, Term: &gojq.Term{Type: gojq.TermTypeQuery, Query: query}}
 	}
-	if e.code, err = gojq.Compile(query, gojq.WithVariables(names), redactCredentials); err != nil {
+	if e.code, err = gojq.Compile(query, gojq.WithVariables(names), redactCredentials, tidyFunction); err != nil {
 		if strings.HasPrefix(err.Error(), "variable not defined") {
 			return nil, fmt.Errorf("%w (here there are %s)", err, strings.Join(names, ", "))
 		}
 		return nil, err
 	}
 	asPath := &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeFunc, Func: &gojq.Func{Name: "path", Args: []*gojq.Query{query}}}}
-	if e.path, err = gojq.Compile(asPath, gojq.WithVariables(names), redactCredentials); err != nil {
+	if e.path, err = gojq.Compile(asPath, gojq.WithVariables(names), redactCredentials, tidyFunction); err != nil {
 		return nil, err
 	}
 	// An expression uses a variable if it does not compile without it.
@@ -119,7 +119,7 @@ func Compile(text string, scope Scope) (*Expr, error) {
 		if !strings.Contains(text, name) {
 			continue
 		}
-		if _, err := gojq.Compile(query, gojq.WithVariables(slices.Delete(slices.Clone(names), i, i+1)), redactCredentials); err != nil {
+		if _, err := gojq.Compile(query, gojq.WithVariables(slices.Delete(slices.Clone(names), i, i+1)), redactCredentials, tidyFunction); err != nil {
 			e.uses = append(e.uses, name)
 		}
 	}

@@ -52,6 +52,16 @@ func (o *Operation) digest() string {
 	if l := o.Lookup; l != nil && l.StablePages {
 		all["stable_pages"] = true
 	}
+	if l := o.Lookup; l != nil && l.By != ByKey {
+		all["lookup_by"] = []any{string(l.By), l.CreatedAt.String()}
+	}
+	if l := o.Lookup; l != nil && l.By == ByContent { // the compared fields say what the lookup finds
+		var fields []any
+		for _, f := range o.Compare {
+			fields = append(fields, []any{f.Sent.String(), f.Remote.String(), f.Normalize.String()})
+		}
+		all["compare"] = fields
+	}
 	if j := o.Job; j != nil {
 		all["job"] = []any{t.describe(&j.Request), j.ID.String(), j.State.String(), int64(j.Wait)}
 	}
@@ -71,7 +81,11 @@ func (t *Target) describe(r *Request) []any {
 	for _, e := range r.Classify {
 		classify = append(classify, e.String())
 	}
-	return []any{cmp.Or(r.Tool, r.Method), r.Path.String(), query, headers, r.Body.String(), string(r.Encoding), classify}
+	all := []any{cmp.Or(r.Tool, r.Method), r.Path.String(), query, headers, r.Body.String(), string(r.Encoding), classify}
+	if arrays := r.Arrays.describe(); arrays != nil {
+		all = append(all, arrays)
+	}
+	return all
 }
 
 func (t *Target) noteIdentityFiles(v source.Value) {

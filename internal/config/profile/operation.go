@@ -56,6 +56,9 @@ func (t *Target) readOperation(n source.Node) *Operation {
 		// $body is the body as sent unless the write has an expression for its body.
 		o.Compare[i].Reads = field.Sent.Reads(field.Normalize, o.Write.Body == nil || strings.TrimSpace(o.Write.Body.String()) == "$body")
 	}
+	if t.settles && !o.guarantees.Settles && clean() && o.findsByIdentity() {
+		o.guarantees.Settles, o.guarantees.SettlesIn = true, t.settlesIn
+	}
 	// After a fault the parts are incomplete, and what they lack together would mislead.
 	if clean() {
 		o.check(n, f)
@@ -84,6 +87,9 @@ func (o *Operation) check(n source.Node, f map[string]source.Node) {
 	}
 	if o.Lookup != nil && o.Lookup.ID == nil && o.Read != nil && o.Read.NeedsID() && !o.knowsID() {
 		f["lookup"].Fail("the read needs the id of what the lookup finds. Add \"id\" to the lookup, such as \"id: .id\".")
+	}
+	if o.Lookup != nil && o.Lookup.By == ByContent && len(o.Compare) == 0 {
+		f["lookup"].Fail(`a lookup by content needs "compare", which says what the content is.`)
 	}
 	if o.Ordered && o.ResourceKey == nil {
 		f["ordered"].Fail(`ordered needs "resource_key", which says which tasks wait for each other.`)

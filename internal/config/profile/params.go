@@ -20,12 +20,19 @@ func readParamDocs(n source.Node) map[string]wire.ParamDoc {
 	for _, entry := range n.Entries() {
 		var doc wire.ParamDoc
 		if entry.Given() && entry.Kind == yaml.MappingNode {
-			f := entry.Fields("type", "description")
-			doc = wire.ParamDoc{Type: source.Choice(f["type"], "", "string", "integer", "number"), Description: readDescription(f["description"])}
+			f := entry.Fields("type", "items", "description")
+			doc = wire.ParamDoc{
+				Type:        source.Choice(f["type"], "", "string", "integer", "number", "array"),
+				Items:       source.Choice(f["items"], "", "string", "integer", "number"),
+				Description: readDescription(f["description"]),
+			}
+			if doc.Items != "" && doc.Type != "array" {
+				f["items"].Fail(`items is for an array. Add "type: array", or remove it.`)
+			}
 		} else {
 			doc.Description = readDescription(entry)
 		}
-		if size += len(entry.Key) + len(doc.Description) + len(`"":{"type":"integer","description":""},`); size > maxParamDocsBytes {
+		if size += len(entry.Key) + len(doc.Description) + len(`"":{"type":"array","items":"integer","description":""},`); size > maxParamDocsBytes {
 			entry.Fail("params is larger than %d KiB. Shorten it.", maxParamDocsBytes>>10)
 			break
 		}
@@ -97,4 +104,15 @@ func (q *Query) Params() map[string]bool {
 		params.add("id", true)
 	}
 	return params
+}
+
+// TakesArray reports whether a param of the request may be an array: it is described as one, or it
+// fills a query value. A path's template takes no array.
+func (a About) TakesArray(r *Request, name string) bool {
+	inQuery := paramSet{}
+	for _, q := range r.Query {
+		inQuery.addUsedBy(q.Value)
+	}
+	_, fillsQuery := inQuery[name]
+	return (fillsQuery || a.ParamDocs[name].Type == "array") && !r.Path.Uses(name)
 }

@@ -46,6 +46,9 @@ type Target struct {
 	idempotency    Idempotency
 	classifier     classifier
 	tls            *tls.Config
+	// settles is true if the target has a settles_in, which may be zero.
+	settles   bool
+	settlesIn time.Duration
 	// subject is that of the client certificate, or empty.
 	subject string
 	// identityFiles are the files, named in headers or in the user, that say who writes and hold no credential.
@@ -141,6 +144,7 @@ type Request struct {
 	Query    []QueryValue
 	Body     *expr.Expr
 	Encoding Encoding
+	Arrays   Arrays
 	// Classify and RetryAfter hold the request's expression, then the target's. The first that gives a value decides.
 	Classify, RetryAfter []*expr.Expr
 
@@ -170,12 +174,27 @@ func (w *Write) ChoosesID() bool {
 	return w.ID != nil && !w.ID.ReadsResponse() && !w.ID.Uses("$sent_at")
 }
 
-// Lookup searches for a resource by its business key.
+// LookupBy says what a lookup's matches have in common with the write.
+type LookupBy string
+
+const (
+	// ByKey is a business key, which the profile states that only this resource has.
+	ByKey LookupBy = "key"
+	// ByName is a name that the caller chose, and that other resources may have too.
+	ByName LookupBy = "name"
+	// ByContent takes the items of a list whose compared fields are as they were sent.
+	ByContent LookupBy = "content"
+)
+
+// Lookup searches for the resource of a create.
 type Lookup struct {
 	Request
+	By                        LookupBy
 	Matches, ID, Next, Absent *expr.Expr
-	MaxPages                  int
-	BeforeWrite               bool
+	// CreatedAt reads an item's time of creation.
+	CreatedAt   *expr.Expr
+	MaxPages    int
+	BeforeWrite bool
 	// StablePages means that the pages follow a cursor, so that a deletion cannot hide an item.
 	StablePages bool
 }
@@ -243,6 +262,12 @@ func (o *Operation) IDIsParam() bool {
 }
 
 func (o *Operation) knowsID() bool { return o.IDIsParam() || o.Write.ChoosesID() }
+
+// findsByIdentity reports whether the write can be looked for by an id that is known before the send,
+// or by a key, a name or a marker. Finding nothing then does not depend on how the target stores the content.
+func (o *Operation) findsByIdentity() bool {
+	return o.Read != nil && (!o.Read.NeedsID() || o.knowsID()) || o.Lookup != nil && o.Lookup.By != ByContent
+}
 
 // Verifies reports whether the operation has a way to check that its write took effect.
 func (o *Operation) Verifies() bool {

@@ -16,7 +16,7 @@ import (
 
 // readRequest reads the keys that any request has. It returns the nodes of the further keys too.
 func (t *Target) readRequest(n source.Node, method string, further ...string) (Request, map[string]source.Node) {
-	keys := []string{"method", "path", "query", "headers", "body", "encoding"}
+	keys := []string{"method", "path", "query", "headers", "body", "encoding", "arrays"}
 	if t.MCP != nil {
 		keys = []string{"tool", "arguments"}
 	}
@@ -36,6 +36,7 @@ func (t *Target) readRequest(n source.Node, method string, further ...string) (R
 	r.Method = source.Choice(f["method"], method, "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY",
 		"SEARCH", "REPORT", "PROPFIND", "PROPPATCH", "MKCOL", "COPY", "MOVE", "MERGE", "PURGE", "LINK", "UNLINK")
 	r.Body, r.Encoding = readBody(f["body"]), source.Choice(f["encoding"], JSON, JSON, Form, Text, Base64, Multipart)
+	r.Arrays = readArrays(f["arrays"])
 	r.headers = t.readHeaders(f["headers"])
 	if text, ok := f["path"].Text(); ok {
 		if path, err := parseTemplate(text); err != nil {
@@ -93,15 +94,23 @@ func (t *Target) readLookup(n source.Node) *Lookup {
 	if !n.Given() {
 		return nil
 	}
-	r, f := t.readSafeRequest(n, "matches", "id", "next", "max_pages", "stable_pages", "absent", "before_write")
+	r, f := t.readSafeRequest(n, "by", "matches", "id", "created_at", "next", "max_pages", "stable_pages", "absent", "before_write")
 	if !f["matches"].Given() && n.Kind == yaml.MappingNode {
 		n.Fail("lookup has no matches. Add the items that are this resource, such as \"matches: .items[] | select(.slug == $body.slug)\".")
 	}
-	return &Lookup{
-		Request: r, Matches: f["matches"].Expr(expr.Response), ID: f["id"].Expr(expr.Response),
-		Next: f["next"].Expr(expr.Response), Absent: f["absent"].Expr(expr.Response),
-		MaxPages: f["max_pages"].Count(50, 100_000), StablePages: f["stable_pages"].Bool(false), BeforeWrite: f["before_write"].Bool(true),
+	by := source.Choice(f["by"], ByKey, ByKey, ByName, ByContent)
+	l := &Lookup{
+		Request: r, By: by, Matches: f["matches"].Expr(expr.Response), ID: f["id"].Expr(expr.Response),
+		CreatedAt: f["created_at"].Expr(expr.Response), Next: f["next"].Expr(expr.Response), Absent: f["absent"].Expr(expr.Response),
+		MaxPages: f["max_pages"].Count(50, 100_000), StablePages: f["stable_pages"].Bool(false), BeforeWrite: f["before_write"].Bool(by == ByKey),
 	}
+	if by != ByKey && l.BeforeWrite {
+		f["before_write"].Fail("what a lookup by %s finds may be another resource, so it cannot skip a write. Remove before_write.", by)
+	}
+	if by == ByKey && l.CreatedAt != nil {
+		f["created_at"].Fail(`created_at has no effect on a lookup by key. Add "by: name" or "by: content", or remove it.`)
+	}
+	return l
 }
 
 func (t *Target) readRead(n source.Node, further ...string) (*Read, map[string]source.Node) {

@@ -20,7 +20,7 @@ func ReadTarget(n source.Node) *Target {
 		n.Fail("%.80q cannot name a target. Use 1 to 64 letters, digits, _ and -.", n.Key)
 	}
 	f := n.Fields("base_url", "mcp", "headers", "basic_auth", "oauth2", "tls", "timeout", "concurrency", "rate", "retry", "breaker",
-		"recheck", "cache_bust", "idempotency", "classify", "retry_after", "operations", "queries")
+		"recheck", "cache_bust", "idempotency", "settles_in", "classify", "retry_after", "operations", "queries")
 	retry, recheck := f["retry"].Fields("attempts", "backoff", "max_backoff"), f["recheck"].Fields("after", "for")
 	t := &Target{
 		Name: n.Key, Source: n.Place(), Secrets: &secret.Set{}, Operations: map[string]*Operation{}, Queries: map[string]*Query{},
@@ -44,6 +44,7 @@ func ReadTarget(n source.Node) *Target {
 	t.Concurrency = f["concurrency"].Count(t.Concurrency, 65536)
 	t.CacheBust, _ = f["cache_bust"].Text()
 	t.idempotency = t.readIdempotency(f["idempotency"])
+	t.settlesIn, t.settles = f["settles_in"].Duration(0, 0), f["settles_in"].Given()
 	t.headers = t.readHeaders(f["headers"])
 	t.readBasicAuth(f["basic_auth"])
 	t.readOAuth2(f["oauth2"])

@@ -64,7 +64,7 @@ func TestInvalidIntentNamesItsCauseAndKeepsItsKey(t *testing.T) {
 		`,"body":{"a":1,"a":2}}`:      `"a" is repeated`,
 		`,"if_match":7}`:              "must be a string",
 		`,"if_match":""}`:             "has 0 bytes",
-		`,"params":{"id":[1]}}`:       "a string or a number",
+		`,"params":{"id":[[1]]}}`:     "a string or a number",
 		`,"approval":"yes"}`:          "true or false",
 		`,"expires_at":"2030-01-01"}`: "RFC 3339",
 		`,"metadata":[]}`:             "must be an object",

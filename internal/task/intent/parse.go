@@ -155,10 +155,16 @@ func (in *Intent) setParams(value any, raw []byte) error {
 		return errors.New(`"params" must be an object of strings and numbers`)
 	}
 	for _, name := range slices.Sorted(maps.Keys(params)) {
-		switch params[name].(type) {
-		case string, json.Number:
-		default:
-			return fmt.Errorf(`%.64q in "params" must be a string or a number`, name)
+		items, isArray := params[name].([]any)
+		if !isArray {
+			items = []any{params[name]}
+		}
+		for _, item := range items {
+			switch item.(type) {
+			case string, json.Number:
+			default:
+				return fmt.Errorf(`%.64q in "params" must be a string or a number, or an array of them`, name)
+			}
 		}
 	}
 	in.Params, in.RawParams = params, raw
