@@ -95,7 +95,7 @@ func TestFill(t *testing.T) {
 		{from("/body/a~1b/~0") + `, "body": {"n": 12345678901234567890.10}`, `"x"`, `{"a/b":{"~":"x"},"n":12345678901234567890.10}  `},
 		{from("/body/l/0", "/body/l/1/id", "/body/l/2") + `, "body": {"l": [null, {}]}`, `1`, `{"l":[1,{"id":1},1]}  `},
 		{from("/body/-") + `, "body": [0]`, `1`, `[0,1]  `},
-		{from("/params/id"), `[[1]]`, `with the values of "from", "id" in "params" must be a string or a number`},
+		{from("/params/id"), `[[1]]`, `with the values of "from", "id" in "params" must be a string or a number, or an array of them`},
 		{from("/if_match"), `""`, `with the values of "from", "if_match" has 0 bytes, and must have 1 to 4096`},
 		{from("/body/a"), strings.Repeat("[", 99) + strings.Repeat("]", 99), `with the values of "from", in "body": it nests deeper than the limit of 100 levels`},
 		{from("/body/a", "/body/b"), `"` + strings.Repeat("x", 300<<10) + `"`, `with the values of "from" the intent has 614543 bytes, and the limit is 524288 (512 KiB)`},
