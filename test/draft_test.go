@@ -100,7 +100,7 @@ func TestDraftRunsWithoutAnEdit(t *testing.T) {
 	v := agent.ExpectSubmit(`{"key": "a", "operation": "add", "body": {"sku": "a", "labels": {"size": "S"}}}`, "confirmed/written compared=labels,sku")
 	rig.Equal(t, "the id", v.Resource.ID, "p 1")
 	agent.ExpectSubmit(`{"key": "b", "operation": "add", "body": {"sku": "lost"}}`, "confirmed/recovered content=match")
-	agent.ExpectSubmit(`{"key": "c", "operation": "add", "body": {"sku": "a", "labels": {"size": "S"}}}`, "confirmed/already_present sends=0")
+	agent.ExpectSubmit(`{"key": "c", "operation": "add", "body": {"sku": "a", "labels": {"size": "S"}}}`, "conflict/possible_duplicate sends=0")
 	agent.ExpectSubmit(`{"key": "d", "operation": "add", "body": {"sku": "a", "labels": {"size": "L"}}}`, "sends=0 diff=labels")
 	rig.Equal(t, "the number of products", stored(), 2)
 

@@ -1,15 +1,12 @@
 package draft
 
-import (
-	"go.yaml.in/yaml/v3"
-
-	"github.com/writeproof/writeproof/internal/task"
-)
+import "github.com/writeproof/writeproof/internal/task"
 
 const (
 	maxDescriptionBytes = 1000
 	// maxToolDescriptionBytes is larger, since an MCP server wrote its descriptions for a model. A profile takes 4 KiB.
 	maxToolDescriptionBytes = 4000
+	duplicateWindow         = "10m"
 )
 
 // guess is an expression or a name, with the reason for it if the document does not state it outright.
@@ -42,7 +39,8 @@ func (a *about) entries() []entry {
 // request is an HTTP request, or a call of an MCP tool.
 type request struct {
 	method, path, encoding string
-	query, headers         []entry
+	query, arrays, headers []entry
+	body                   string
 	tool, arguments        string
 	// more holds the keys that only a write, a read or a lookup has.
 	more []entry
@@ -50,19 +48,20 @@ type request struct {
 	why string
 }
 
-func (r *request) node() *yaml.Node {
-	return mapping(append([]entry{
+func (r *request) entries() []entry {
+	return append([]entry{
 		pair("method", text(r.method)), pair("path", text(r.path)), pair("query", mapping(r.query...)),
-		pair("headers", mapping(r.headers...)), pair("encoding", text(r.encoding)),
+		pair("headers", mapping(r.headers...)), pair("body", text(r.body)), pair("encoding", text(r.encoding)),
+		pair("arrays", inline(mapping(r.arrays...))),
 		pair("tool", text(r.tool)), pair("arguments", text(r.arguments)),
-	}, r.more...)...)
+	}, r.more...)
 }
 
 func (r *request) entry(key string) entry {
 	if r == nil {
 		return entry{}
 	}
-	return pair(key, r.node()).commented("Guess: " + r.why)
+	return pair(key, mapping(r.entries()...)).commented("Guess: " + r.why)
 }
 
 // operation is one drafted write.
@@ -70,7 +69,11 @@ type operation struct {
 	about
 	kind task.Kind
 	// unverified says why no read was drafted.
-	unverified           string
+	unverified string
+	// sometimesUnverified says when the read or the lookup that was drafted cannot check an accepted write.
+	sometimesUnverified string
+	// upsert is true for a create that updates what is already there. Repeating it makes no duplicate.
+	upsert               bool
 	approval             entry
 	require, resourceKey guess
 	idempotencyHeader    string
@@ -85,9 +88,14 @@ type operation struct {
 func (o *operation) verified() bool { return o.read != nil || o.lookup != nil }
 
 func (o *operation) entry() entry {
-	var risk, idempotency entry
+	var risk, window, idempotency entry
 	if !o.verified() {
 		risk = pair("risk", scalar("low")).commented("Confirmed without being read back: " + o.unverified)
+	} else if o.sometimesUnverified != "" {
+		risk = pair("risk", scalar("low")).commented("Confirmed without being read back if " + o.sometimesUnverified)
+	}
+	if o.kind == task.Create && !o.upsert {
+		window = pair("duplicate_window", scalar(duplicateWindow))
 	}
 	if o.idempotencyHeader != "" {
 		idempotency = pair("idempotency", inline(mapping(pair("header", scalar(o.idempotencyHeader))))).
@@ -105,7 +113,7 @@ func (o *operation) entry() entry {
 	}
 	return pair(o.name, mapping(append(o.entries(),
 		pair("kind", scalar(string(o.kind))), risk, o.approval, o.require.entry("require"), o.resourceKey.entry("resource_key"),
-		idempotency, pair("write", write.node()), o.job, o.lookup.entry("lookup"), o.read.entry("read"), compared,
+		window, idempotency, pair("write", mapping(write.entries()...)), o.job, o.lookup.entry("lookup"), o.read.entry("read"), compared,
 		pair("result", text(o.result)),
 	)...))
 }
@@ -117,5 +125,5 @@ type query struct {
 }
 
 func (q *query) entry() entry {
-	return pair(q.name, mapping(append(q.entries(), pair("tool", text(q.request.tool)), pair("arguments", text(q.request.arguments)))...))
+	return pair(q.name, mapping(append(q.entries(), q.request.entries()...)...))
 }
