@@ -60,6 +60,9 @@ func TestUnusableAccessSettingsAreNamed(t *testing.T) {
 	t.Parallel()
 	const oauth = "oauth2: {token_url: 'https://login.example', client_id: me"
 	for setting, want := range map[string]string{
+		oauth + ", params: {grant_type: refresh_token}}":                                            "cannot keep up the grant_type refresh_token",
+		oauth + ", params: {grant_type: 'urn:ietf:params:oauth:grant-type:jwt-bearer'}}":            "user_token",
+		"oauth2: {token_url: 'https://login.example?grant_type=authorization_code', client_id: me}": "cannot keep up",
 		"oauth2: {client_id: me}":                            "needs token_url",
 		"oauth2: {token_url: login.example, client_id: me}":  "token_url is not",
 		oauth + ", client_auth: jwt}":                        "basic",

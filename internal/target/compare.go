@@ -75,7 +75,8 @@ func (w *Write) compare(k strategies.Known, remote any, vars *expr.Vars) task.Co
 			continue
 		}
 		if len(result.Diff) < maxDiffs {
-			result.Diff = append(result.Diff, w.client.difference(f.Name, sent.value, found.value, note))
+			shown, shownVars := w.client.redacted(remote, *vars)
+			result.Diff = append(result.Diff, w.client.difference(f.Name, sent.value, readSide(f.Remote, f.Normalize, shown, shownVars).value, note))
 		}
 	}
 	if err == nil && w.op.Kind != task.Delete {
@@ -95,6 +96,9 @@ func (w *Write) compare(k strategies.Known, remote any, vars *expr.Vars) task.Co
 // difference shows both values, cut so that the first place where they differ is in view.
 func (c *Client) difference(field string, sent, found any, note string) wire.Difference {
 	a, b := c.shown(sent), c.shown(found)
+	if a == b && note == "" && expr.TypeOf(sent) == expr.TypeOf(found) {
+		note = "the values differ in a part that is redacted"
+	}
 	same := 0
 	for same < len(a) && same < len(b) && a[same] == b[same] {
 		same++

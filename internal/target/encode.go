@@ -87,7 +87,11 @@ func (c *Client) remoteID(e *expr.Expr, input any, vars *expr.Vars) (string, err
 		return "", err
 	}
 	id, err := identifier(value, maxIDBytes)
-	if c.target.Secrets.Redact(id) != id {
+	shown := value
+	if vars.IsConfidential() {
+		shown, _ = e.One(c.redacted(input, *vars)) // an error gives null, which is another id
+	}
+	if c.hasSecret(id) || err == nil && asText(shown) != asText(value) {
 		return "", errors.New("it holds a secret")
 	}
 	return id, err

@@ -26,8 +26,9 @@ type expectation struct {
 	// hasContent reports whether a response has what is wanted, although it has the shape of an error.
 	// A resource may have a member such as "success" of its own.
 	hasContent func(*response) bool
-	// mayBeCached is true for a query, whose response no verdict rests on.
-	mayBeCached bool
+	// isQuery is true if no verdict rests on the response. Then it may come from a cache, and no
+	// expression sees its secrets: an agent's params could be used to test for them.
+	isQuery bool
 }
 
 // expect leaves the format to the condition for absence only if no other expression shows one.

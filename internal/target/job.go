@@ -37,10 +37,13 @@ func (w *Write) jobName(r *response, req *transport.Request) string {
 		return ""
 	}
 	name := path.Base(u.Path)
+	if name != path.Base(w.client.target.Secrets.Redact(u.Path)) { // it is a secret, or the end of one
+		return ""
+	}
 	if spec.AtLocation {
 		name = httptarget.Relative(req.Base.URL, u)
 	}
-	if len(name) > maxLabelBytes || w.client.target.Secrets.Redact(name) != name {
+	if len(name) > maxLabelBytes || w.client.hasSecret(name) {
 		return ""
 	}
 	return name

@@ -77,7 +77,7 @@ func expectAnswer(q *profile.Query) expectation {
 		readsWhole := slices.ContainsFunc(q.Result.Reads(nil, false), func(p expr.Path) bool { return len(p) == 0 })
 		return q.Result.Format() != expr.JSON || readsWhole || holds(r.value, q.Result, nil)
 	}, q.Result)
-	e.mayBeCached = true
+	e.isQuery = true
 	return e
 }
 

@@ -77,16 +77,26 @@ func (c *Client) read(ctx context.Context, spec *profile.Read, req *transport.Re
 
 // label gives a resource's version or URL: the expression's value or, without one, the fallback.
 func (c *Client) label(r *response, e *expr.Expr, fallback string) (string, error) {
+	text, err := labelOf(e, r.value, &r.vars, fallback)
+	// A version that equals if_match must go on doing so, even if a short secret happens to occur in it.
+	if err != nil || text == r.vars.IfMatch {
+		return text, err
+	}
+	value, vars := c.redacted(r.value, r.vars)
+	text, err = labelOf(e, value, vars, fallback)
+	return c.clean(text, maxLabelBytes), err
+}
+
+func labelOf(e *expr.Expr, input any, vars *expr.Vars, fallback string) (string, error) {
 	var value any = fallback
 	var err error
 	if e != nil {
-		value, err = e.One(r.value, &r.vars)
+		value, err = e.One(input, vars)
 	}
 	if err != nil || value == "" {
 		return "", err
 	}
-	text, err := identifier(value, maxLabelBytes)
-	return c.clean(text, maxLabelBytes), err
+	return identifier(value, maxLabelBytes)
 }
 
 // fetch makes one request that changes nothing, and asks caches to pass it on. It calls use with the
@@ -106,7 +116,11 @@ func (c *Client) fetch(ctx context.Context, req *transport.Request, e expectatio
 	}
 	r := c.interpret(received, req.Spec, vars)
 	defer r.release()
-	if !e.mayBeCached && !r.classified && transport.HidesAge(r.header) && (r.Class == task.OK || r.Class == task.Refused || r.HTTPStatus/100 == 3) {
+	if e.isQuery {
+		value, vars := c.redacted(r.value, r.vars)
+		r.value, r.vars = value, *vars
+	}
+	if !e.isQuery && !r.classified && transport.HidesAge(r.header) && (r.Class == task.OK || r.Class == task.Refused || r.HTTPStatus/100 == 3) {
 		return c.failed(r.HTTPStatus, "the response came from a cache that does not state its age: have cache_bust name a parameter that the cache does not ignore")
 	}
 	errorPage := ""

@@ -171,4 +171,3 @@ func (w *Write) Preview() (Request, error) {
 	}
 	return p, err
 }
-

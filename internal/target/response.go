@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -57,6 +58,8 @@ func (c *Client) interpret(received *transport.Response, spec *profile.Request, 
 	if r.HTTPStatus != 0 {
 		r.vars.Status = r.HTTPStatus
 	}
+	value, asReceived := r.value, r.vars
+	r.vars.Confidential = sync.OnceValue(func() bool { return c.holdsSecret(value, &asReceived) })
 	err := r.classify(spec.Classify)
 	renewed := received.RenewToken != nil && received.RenewToken(r.HTTPStatus, r.Class)
 	if r.Class == task.OK {

@@ -39,33 +39,20 @@ func (w *Write) result(input any, vars expr.Vars) task.Result {
 
 // pick gives an expression's value as JSON, with secrets redacted. A nil expression picks the whole input.
 func (c *Client) pick(e *expr.Expr, value any, vars expr.Vars, limit int) ([]byte, error) {
-	if e.Uses("$bytes") { // a secret could no longer be recognized in base64
-		vars.Bytes = []byte(c.target.Secrets.Redact(string(vars.Bytes)))
-	}
+	value, shown := c.redacted(value, vars)
 	if e != nil {
 		var err error
-		if value, err = e.One(value, &vars); err != nil {
+		if value, err = e.One(value, shown); err != nil {
 			return nil, errors.New(expr.Cause(err))
 		}
 	}
 	text := expr.Marshal(value)
-	// Most results hold no secret, and one search of the whole text shows that.
-	if len(text) <= limit && c.target.Secrets.Redact(string(text)) != string(text) {
+	// The expression may have decoded a secret, or put one together.
+	if len(text) <= limit && c.hasSecret(string(text)) {
 		text = expr.Marshal(c.redactValue(value))
 	}
 	if len(text) > limit {
 		return nil, fmt.Errorf("it has %d bytes, and the limit is %d KiB", len(text), limit>>10)
 	}
 	return text, nil
-}
-
-// redactValue copies a JSON value without its secrets. Redacting its text could leave invalid JSON.
-func (c *Client) redactValue(value any) any {
-	redact := c.target.Secrets.Redact
-	return mapScalars(value, redact, func(value any) any {
-		if text, _ := scalar(value); redact(text) != text {
-			return redact(text)
-		}
-		return value
-	})
 }

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/task"
 )
@@ -93,5 +95,60 @@ func TestSendNamesTheTenantThatItsDigestStandsFor(t *testing.T) {
 	}
 	if old.Plan().Guarantees == f.bind("").Plan().Guarantees {
 		t.Error("another tenant has the same digest")
+	}
+}
+
+const bearer = "Hn4bYc7vXw2pLmZr9t"
+
+func TestExpressionCannotCutOrEncodeASecretIntoView(t *testing.T) {
+	t.Parallel()
+	var escaped string
+	for _, r := range bearer {
+		escaped += fmt.Sprintf(`\u%04x`, r)
+	}
+	file := base64.StdEncoding.EncodeToString([]byte("x" + bearer))
+	for _, c := range []struct{ body, echo, part string }{
+		{`{"t": "` + bearer + `"}`, "", ".t[:9]"},
+		{`{"t": "` + escaped + `"}`, "", ".t[:9]"},
+		{`{"t": "` + bearer + `"}`, "", ".t | ascii_downcase"},
+		{`{"t": "` + bearer + `"}`, "", "error(.t[:9])"},
+		{`{"t": "` + file + `"}`, "", ".t | @base64d | .[:9]"},
+		{`{"t": "` + bearer + `"}`, "", "$bytes | @base64d | .[:16]"},
+		{`{}`, bearer, `$headers["x-echo"][:9]`},
+	} {
+		target := "headers: {Authorization: 'Bearer " + bearer + "'}, queries: {get: {path: /p, result: '" + c.part + "'}},"
+		operation := fmt.Sprintf("write: {path: /p, id: '%[1]s'}, read: {path: /p, url: '%[1]s'}, compare: {a: '%[1]s'}, result: '[$response, (%[1]s)]'", c.part)
+		f := start(t, target, operation, answer(200, c.body, "X-Echo", c.echo))
+		sent := f.send(`"body": {"a": "b"}`)
+		found, remote := f.bind(`"body": {"a": "b"}`).Inspect(t.Context(), strategies.Known{ID: "7"})
+		all, _ := json.Marshal([]any{sent, sent.Receipt, found, fmt.Sprint(found.Failure), remote.Fields, f.client.Query(t.Context(), "writer", "get", nil, nil)})
+		if text := strings.ToLower(string(all)); strings.Contains(text, "hn4byc") || strings.Contains(string(all), file[:16]) {
+			t.Errorf("%s of %s leaks: %s", c.part, c.body, all)
+		}
+	}
+}
+
+func TestDiffOfAnUploadHasNoSecretInItsBase64(t *testing.T) {
+	t.Parallel()
+	f := start(t, "headers: {Authorization: 'Bearer "+bearer+"'},",
+		"write: {path: /p, encoding: base64}, read: {path: /p}, compare: {file: {sent: ., remote: $bytes}}", answer(200, "from "+bearer))
+	var encoded string
+	if err := json.Unmarshal(f.read(`"body": "eA=="`).Items[0].Comparison.Diff[0].Found, &encoded); err != nil {
+		t.Fatal(err)
+	}
+	if shown, _ := base64.StdEncoding.DecodeString(encoded); string(shown) != "from [redacted]" {
+		t.Errorf("the diff shows %q", shown)
+	}
+}
+
+func TestRedactionChangesNoComparison(t *testing.T) {
+	t.Parallel()
+	for sent, want := range map[string]wire.Content{"my 2027 plan": wire.Match, "my [redacted] plan": wire.Mismatch} {
+		f := start(t, "basic_auth: {user: me, password: '2027'},",
+			"kind: update, write: {path: /p}, read: {path: /p}, compare: {a: .a}", answer(200, `{"a": "my 2027 plan"}`, "ETag", "v2027"))
+		got := f.read(`"if_match": "v2027", "body": {"a": "` + sent + `"}`).Items[0]
+		if got.Comparison.Content != want || got.Resource.Version != "v2027" || want == wire.Mismatch && got.Comparison.Diff[0].Note == "" {
+			t.Errorf("having sent %q: %+v", sent, got)
+		}
 	}
 }

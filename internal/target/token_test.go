@@ -145,3 +145,17 @@ func TestSlowTokenLeavesTheSendToTheNextClaim(t *testing.T) {
 		t.Errorf("the next send: %+v", a)
 	}
 }
+
+func TestClientWithoutASecretNamesItselfInTheForm(t *testing.T) {
+	t.Parallel()
+	var issued atomic.Int32
+	keys := endpoint(t, "", func(w http.ResponseWriter, r *http.Request) {
+		if r.PostFormValue("client_id") == "me" && r.Header.Get("Authorization") == "" {
+			issuing(&issued)(w, r)
+		}
+	})
+	f := start(t, strings.Replace(keys, "client_secret: 'open/sesame',", "", 1), post, answer(201, ""))
+	if got := f.send(""); got.Class != task.OK {
+		t.Errorf("got %+v", got)
+	}
+}

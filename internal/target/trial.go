@@ -28,7 +28,7 @@ type Trial struct {
 // Remote is a resource as the target gave it.
 type Remote struct {
 	Value any
-	// Fields has the compared fields that it holds, before normalize.
+	// Fields has the compared fields that it holds, before normalize, read from a redacted copy.
 	Fields map[string]any
 }
 
@@ -75,7 +75,8 @@ func (w *Write) fields(input any, vars *expr.Vars, finder func(profile.Field) *e
 
 func (w *Write) noteRemote(remote any, vars *expr.Vars) {
 	if t := w.trial; t != nil {
-		t.Remotes = append(t.Remotes, Remote{remote, w.fields(remote, vars, func(f profile.Field) *expr.Expr { return f.Remote })})
+		shown, shownVars := w.client.redacted(remote, *vars)
+		t.Remotes = append(t.Remotes, Remote{remote, w.fields(shown, shownVars, func(f profile.Field) *expr.Expr { return f.Remote })})
 	}
 }
 

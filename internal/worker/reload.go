@@ -95,6 +95,7 @@ func (w *Worker) apply(ctx context.Context, config *config.Config) error {
 
 	for name, s := range next.targets {
 		t := config.Targets[name]
+		w.secrets.Join(name, t.Secrets)
 		w.grace = max(w.grace, t.Timeout+recordingTime)
 		if before := s.client.Swap(target.New(t, target.WithLog(w.Log.With().Str("target", name).Logger()))); before != nil {
 			before.Close()

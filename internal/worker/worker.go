@@ -19,6 +19,7 @@ import (
 	"github.com/writeproof/writeproof/internal/api/natsapi"
 	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/config"
+	"github.com/writeproof/writeproof/internal/config/secret"
 	"github.com/writeproof/writeproof/internal/consumer"
 	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/consumer/handler"
@@ -63,6 +64,7 @@ type Worker struct {
 
 	ballast []byte
 	inForce atomic.Pointer[setup]
+	secrets secret.Pool
 	// handler is copied for each target. As it is, it answers for targets that have no profile.
 	handler   handler.Handler
 	flow      *flow.Control

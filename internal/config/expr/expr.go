@@ -50,6 +50,8 @@ type Vars struct {
 	Bytes []byte
 	// Response is the body of the write's own response, whichever response the other variables describe.
 	Response any
+	// Confidential, if it is not nil, reports whether the response holds a secret. Few evaluations need to know.
+	Confidential func() bool
 }
 
 func (v *Vars) values(e *Expr) []any {
@@ -149,12 +151,12 @@ func (e *Expr) One(input any, vars *Vars) (any, error) {
 			return value, nil
 		}
 	}
-	return only(run(e.code, input, vars.values(e), 2))
+	return only(e.evaluate(input, vars, 2))
 }
 
 // First gives the expression's outputs, and stops once it has limit of them.
 func (e *Expr) First(input any, vars *Vars, limit int) ([]any, error) {
-	return run(e.code, input, vars.values(e), limit)
+	return e.evaluate(input, vars, limit)
 }
 
 // Field is One, and also tells an explicit null from an absent value. A null is present only if the

@@ -28,6 +28,22 @@ var spent = func() chan struct{} {
 	return c
 }()
 
+// errWithheld stands for an error that an expression raised with "error". Its text may hold a part
+// of a secret, which could no longer be recognized.
+var errWithheld = errors.New("it raised an error, whose text is left out because the response holds a secret")
+
+// IsConfidential reports whether the response that the variables describe holds a secret.
+func (v *Vars) IsConfidential() bool { return v.Confidential != nil && v.Confidential() }
+
+// evaluate runs the expression, and stops once it has limit outputs.
+func (e *Expr) evaluate(input any, vars *Vars, limit int) ([]any, error) {
+	outputs, err := run(e.code, input, vars.values(e), limit)
+	if _, raised := errors.AsType[gojq.ValueError](err); raised && vars.IsConfidential() {
+		return nil, errWithheld
+	}
+	return outputs, err
+}
+
 // budget is a context that counts: gojq calls Done once per instruction.
 type budget struct {
 	context.Context

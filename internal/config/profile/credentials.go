@@ -79,7 +79,8 @@ func (t *Target) resolveBase() (Base, error) {
 	u.User, address.User, u.RawQuery = nil, nil, escapeLiteral(u.RawQuery)
 	if base.user != nil {
 		password, _ := base.user.Password()
-		if basic(t.Secrets, base.user.Username(), password); password != "" {
+		basic(t.Secrets, base.user.Username(), password)
+		if password != "" {
 			address.User = url.User(base.user.Username())
 		}
 	}
@@ -109,8 +110,12 @@ func (h header) resolve(secrets *secret.Set) (string, error) {
 		return "", err
 	}
 	if text = strings.TrimSpace(text); h.secret {
-		_, afterScheme, _ := strings.Cut(text, " ")
-		secrets.Add(text, strings.TrimSpace(afterScheme))
+		scheme, afterScheme, _ := strings.Cut(text, " ")
+		afterScheme = strings.TrimSpace(afterScheme)
+		secrets.Add(text, afterScheme)
+		if strings.EqualFold(scheme, "Basic") {
+			noteBasic(secrets, afterScheme)
+		}
 		if h.name == "Cookie" {
 			for pair := range strings.SplitSeq(text, ";") {
 				_, cookie, _ := strings.Cut(pair, "=")
@@ -134,10 +139,20 @@ func (h header) masked() string {
 // basic gives the value of a Basic Authorization header, and notes its secrets.
 func basic(secrets *secret.Set, user, password string) string {
 	encoded := base64.StdEncoding.EncodeToString([]byte(user + ":" + password))
-	if secrets.Add(encoded, password); password == "" {
+	secrets.Add(encoded, password)
+	if password == "" {
 		secrets.Add(user)
 	}
 	return "Basic " + encoded
+}
+
+// noteBasic notes the secrets inside basic credentials that a profile gives in base64.
+func noteBasic(secrets *secret.Set, encoded string) {
+	decoded, err := base64.StdEncoding.DecodeString(encoded)
+	user, password, isPair := strings.Cut(string(decoded), ":")
+	if err == nil && isPair {
+		basic(secrets, user, password)
+	}
 }
 
 func (t *Target) authorization(base Base) (string, error) {

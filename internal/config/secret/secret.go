@@ -3,12 +3,10 @@ package secret
 
 import (
 	"cmp"
-	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
-	"unicode/utf16"
+	"sync/atomic"
 )
 
 // Mask stands in for a secret.
@@ -27,52 +25,57 @@ const (
 // Set remembers a target's credentials, earlier ones too, to keep them out of what the worker
 // stores and prints. It is safe for concurrent use.
 type Set struct {
+	// joined is the set that holds the values once this one is in a Pool.
+	joined atomic.Pointer[Set]
+	// pool is not nil in such a set.
+	pool *Pool
+
 	mu sync.RWMutex
-	// values is in the order of insertion. The first pinned of them are never forgotten.
-	values []*value
-	pinned int
+	// pinned values are never forgotten. The rotated ones are in the order of insertion.
+	pinned, rotated []*value
 	// longestFirst hides a secret that contains another as a whole. It is replaced, never changed.
 	longestFirst []*value
 }
 
-type value struct {
-	text string
-	// anchor is the longest run of letters and digits, which escaping leaves as it is.
-	anchor string
-	// escaped matches the text with any of its other characters escaped. It is nil if that pattern is too large.
-	escaped func() *regexp.Regexp
+func (s *Set) holder() *Set { return cmp.Or(s.joined.Load(), s) }
+
+func (s *Set) values() []*value {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.longestFirst
 }
 
-// Redact replaces each secret in text, be it plain or escaped for a URL, JSON or HTML. Call it before
-// cutting a text: half a secret is not recognized.
+// Redact replaces each secret in text: plain, escaped for a URL, JSON or HTML, or inside base64. Call
+// it before cutting a text: half a secret is not recognized.
 func (s *Set) Redact(text string) string {
-	s.mu.RLock()
-	values := s.longestFirst
-	s.mu.RUnlock()
-	for _, v := range values {
-		if len(text) < len(v.text) || !strings.Contains(text, v.anchor) {
-			continue
-		}
-		if text = strings.ReplaceAll(text, v.text, Mask); v.anchor != v.text && v.escaped() != nil {
-			text = v.escaped().ReplaceAllLiteralString(text, Mask)
-		}
+	s = s.holder()
+	values := s.values()
+	if s.pool != nil {
+		values = s.pool.withShared(s, values)
 	}
-	return text
+	for _, v := range values {
+		text = v.replace(text, func(string) string { return Mask })
+	}
+	return redactBase64(text, values)
 }
 
 // Pin keeps the values so far for good.
-func (s *Set) Pin() { s.pinned = len(s.values) }
+func (s *Set) Pin() {
+	s = s.holder()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pinned, s.rotated = append(s.pinned, s.rotated...), nil
+}
 
 // Add has Redact hide these values from now on.
 func (s *Set) Add(texts ...string) {
+	s = s.holder()
 	for _, text := range texts {
-		s.mu.RLock()
-		known := len(text) < minSecret || slices.ContainsFunc(s.values, func(v *value) bool { return v.text == text })
-		s.mu.RUnlock()
-		if !known {
-			s.insert(text)
+		if len(text) < minSecret || contains(s.values(), text) {
+			continue
 		}
-		if known || !strings.Contains(text, "\n") {
+		s.insert(newValue(text))
+		if !strings.Contains(text, "\n") {
 			continue
 		}
 		// A log is redacted line by line, so each line of a key or a certificate is a secret too.
@@ -84,45 +87,22 @@ func (s *Set) Add(texts ...string) {
 	}
 }
 
-func (s *Set) insert(text string) {
-	v := &value{text: text, escaped: sync.OnceValue(func() *regexp.Regexp { return escapedPattern(text) })}
-	for run := range strings.FieldsFuncSeq(text, isEscapable) {
-		if len(run) > len(v.anchor) {
-			v.anchor = run
-		}
-	}
+func contains(values []*value, text string) bool {
+	return slices.ContainsFunc(values, func(v *value) bool { return v.text == text })
+}
+
+func (s *Set) insert(v *value) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.values = append(s.values, v); len(s.values) > s.pinned+maxRotated {
-		s.values = slices.Delete(s.values, s.pinned, s.pinned+1)
+	s.rotated = append(s.rotated, v)
+	if len(s.rotated) > maxRotated {
+		s.rotated = slices.Delete(s.rotated, 0, 1)
 	}
-	s.longestFirst = slices.SortedFunc(slices.Values(s.values), func(a, b *value) int { return cmp.Compare(len(b.text), len(a.text)) })
+	s.longestFirst = longestFirst(s.pinned, s.rotated)
 }
 
-func isEscapable(r rune) bool {
-	return (r < '0' || r > '9') && (r < 'A' || r > 'Z') && (r < 'a' || r > 'z')
-}
-
-// escapedPattern lets each character have its own spelling, since targets escape different sets of
-// characters, and sometimes escape a text twice.
-func escapedPattern(text string) *regexp.Regexp {
-	var pattern strings.Builder
-	for _, r := range text {
-		if !isEscapable(r) {
-			pattern.WriteRune(r)
-			continue
-		}
-		var percent, unicode string
-		for _, b := range []byte(string(r)) {
-			percent += fmt.Sprintf("%%(?:25)*%02x", b)
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			unicode += fmt.Sprintf(`\\+u%04x`, unit)
-		}
-		entity := fmt.Sprintf(`(?:&|\\+u0026)(?:amp;)*(?:#0*%d|#x0*%x|[a-z]+);`, r, r)
-		short := map[rune]string{' ': `|\+`, '\n': `|\\+n`, '\r': `|\\+r`, '\t': `|\\+t`}[r]
-		fmt.Fprintf(&pattern, `(?:(?i:%s|%s|%s)%s|\\*\x{%x})`, percent, unicode, entity, short, r)
-	}
-	compiled, _ := regexp.Compile(pattern.String()) // only its size can be refused
-	return compiled
+func longestFirst(a, b []*value) []*value {
+	all := slices.Concat(a, b)
+	slices.SortFunc(all, func(a, b *value) int { return cmp.Compare(len(b.text), len(a.text)) })
+	return all
 }

@@ -126,7 +126,7 @@ func (c *Client) fetchToken(ctx context.Context) (*accessToken, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.target.Secrets.Add(token.AccessToken)
+	c.target.Secrets.Add(token.AccessToken, token.RefreshToken)
 	a := &accessToken{header: token.Type() + " " + token.AccessToken}
 	if !source.ValidHeaderValue(a.header) {
 		return nil, errors.New("the token has a control character")
