@@ -23,7 +23,7 @@ import (
 var starter []byte
 
 func initCommand(g *globals) *cobra.Command {
-	var name string
+	var name, settlesIn string
 	var list, force bool
 	var drafting draftFlags
 	cmd := &cobra.Command{
@@ -60,6 +60,11 @@ With --openapi, --mcp or --mcp-url it is a draft, with an operation for each wri
 				}
 				file.Draft, file.text, file.summary = d, d.YAML, draftSummary(d, credentials)
 			}
+			if settlesIn != "" {
+				if file.text, err = withSettlesIn(file.text, settlesIn); err != nil {
+					return err
+				}
+			}
 			if file.File == "-" {
 				fmt.Fprint(cmd.ErrOrStderr(), file.summary)
 				_, err := cmd.OutOrStdout().Write(file.text)
@@ -76,6 +81,7 @@ With --openapi, --mcp or --mcp-url it is a draft, with an operation for each wri
 		names = append(names, p.Name)
 	}
 	choiceFlag(cmd, &name, "profile", "start from the ready profile of this `NAME`: "+strings.Join(names, ", "), names)
+	parsedFlag(cmd, &settlesIn, "settles-in", "state that this `DURATION` after a request's timeout its write shows or never will, so that a lost one is sent again", parseSettlesIn)
 	cmd.Flags().BoolVar(&list, "list", false, "list the ready profiles")
 	cmd.Flags().BoolVar(&force, "force", false, "replace the file if it exists")
 	drafting.register(cmd)
