@@ -23,7 +23,7 @@ func TestGitHubsDocumentedAnswers(t *testing.T) {
 	listed := step{request: "GET " + issues, answer: `[` + issue + `]`}
 	limited := func(status int, header map[string]string) []step {
 		// An error can follow a commit, so the issue is looked for before it is sent again.
-		later := step{request: listed.request, answer: `[]`, after: 2 * time.Second}
+		later := step{request: listed.request, answer: `[]`, after: 2 * time.Second, repeats: true}
 		return []step{{request: post.request, status: status, header: header, answer: `{"message": "API rate limit exceeded"}`}, later, post, read, listed}
 	}
 	theirFile := step{request: "GET " + file, answer: `{"sha": "theirs", "content": "eA==\n"}`, repeats: true}
@@ -74,13 +74,13 @@ func TestGitHubsDocumentedAnswers(t *testing.T) {
 			{request: post.request, status: 403, answer: `{"message": "Repository was archived so is read-only."}`}, none,
 		}},
 		{name: "a renamed repository refuses a create", intent: create, want: "rejected/target_refused problem=307", steps: []step{
-			moved(post.request, 307), moved("GET "+issues, 301),
+			moved(post.request, 307), again(moved("GET "+issues, 301)),
 		}},
 		{name: "another 403 is no limit", intent: create, want: "dead_letter/unauthorized", steps: []step{
 			{request: post.request, status: 403, answer: `{"message": "Resource not accessible by personal access token"}`}, none,
 		}},
 		{name: "a missing repository is a refusal", intent: create, want: "rejected/target_refused", steps: []step{
-			{request: post.request, status: 404, answer: notFound}, {request: "GET " + issues, status: 404, answer: notFound},
+			{request: post.request, status: 404, answer: notFound}, {request: "GET " + issues, status: 404, answer: notFound, repeats: true},
 		}},
 		{
 			name: "an issue is closed", want: "confirmed/written",
@@ -107,7 +107,7 @@ func TestGitHubsDocumentedAnswers(t *testing.T) {
 		{name: "an update does not bring a deleted file back", intent: update, want: "rejected/not_found sends=0", steps: []step{noFile}},
 		{name: "an update needs if_match", intent: `"operation": "update_file", ` + commit, want: "rejected/invalid_intent"},
 		{name: "a protected branch is a refusal", intent: update, want: "rejected/target_refused sends=1 problem=409", steps: []step{
-			oldFile, {request: "PUT " + file, status: 409, answer: `{"message": "Could not update file: 2 of 2 required status checks are expected."}`},
+			oldFile, {request: "PUT " + file, status: 409, answer: `{"message": "Could not update file: 2 of 2 required status checks are expected."}`}, oldFile,
 		}},
 		{name: "a stale update is a conflict", intent: update, want: "conflict/version_changed", steps: []step{
 			oldFile,

@@ -54,6 +54,12 @@ type step struct {
 	repeats bool
 }
 
+// again is a step that repeats, as the lookup or the read after an error does.
+func again(s step) step {
+	s.repeats = true
+	return s
+}
+
 var uuid = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 
 type mock struct {
@@ -79,6 +85,7 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var s step // With no step left, any request is a fault.
 	if m.done > 0 && m.steps[m.done-1].repeats && m.steps[m.done-1].request == request {
 		s = m.steps[m.done-1]
+		s.after = 0
 	} else if m.done < len(m.steps) {
 		s = m.steps[m.done]
 		m.done++

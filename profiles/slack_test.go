@@ -17,7 +17,7 @@ func TestSlacksDocumentedAnswers(t *testing.T) {
 	)
 	const history = "GET /api/conversations.history"
 	post := step{request: "POST /api/chat.postMessage", has: []string{`"token":"TOKEN"`}, answer: `{"ok": true, "channel": "C1", "ts": "17.000100"}`}
-	later := step{request: history, answer: none, after: 2 * time.Second}
+	later := step{request: history, answer: none, after: 2 * time.Second, repeats: true}
 	read := step{request: history, has: []string{"channel=C1", "latest=17.000100", "inclusive=true"}, answer: ours}
 	fails := func(request, code string) step {
 		return step{request: request, answer: `{"ok": false, "error": "` + code + `"}`}
@@ -50,10 +50,10 @@ func TestSlacksDocumentedAnswers(t *testing.T) {
 			{request: post.request, lost: true}, {request: history, answer: none, repeats: true},
 		}},
 		{name: "a 200 can be a refusal", intent: intent, want: "rejected/target_refused", steps: []step{
-			fails(post.request, "channel_not_found"), fails(history, "channel_not_found"),
+			fails(post.request, "channel_not_found"), again(fails(history, "channel_not_found")),
 		}},
 		{name: "a 200 can be a bad token", intent: intent, want: "dead_letter/unauthorized", steps: []step{
-			fails(post.request, "invalid_auth"), fails(history, "invalid_auth"),
+			fails(post.request, "invalid_auth"), again(fails(history, "invalid_auth")),
 		}},
 		{name: "a limit is waited out", intent: intent, want: "confirmed/written", steps: []step{
 			{request: post.request, status: 429, header: map[string]string{"Retry-After": "2"}}, later, post, read, {request: history, answer: ours},

@@ -46,7 +46,7 @@ func TestStripesDocumentedAnswers(t *testing.T) {
 			post(400, `{"error": {"type": "invalid_request_error", "code": "charge_already_refunded"}}`), none,
 		}},
 		{name: "a missing payment is a refusal", want: "rejected/target_refused", steps: []step{
-			post(404, missing), {request: none.request, status: 400, answer: missing},
+			post(404, missing), {request: none.request, status: 400, answer: missing, repeats: true},
 		}},
 		{name: "a failed refund is not confirmed", want: "needs_review/content_mismatch", steps: []step{
 			post(200, refund), {request: read.request, answer: strings.Replace(refund, "succeeded", "failed", 1), repeats: true},

@@ -22,7 +22,8 @@ func (e *evaluation) checkVersion() Action {
 	if action != nil {
 		return action
 	}
-	if e.t.SawNothing(); v.single() {
+	e.t.SawNothing()
+	if v.single() {
 		e.record(v)
 	}
 	switch {
@@ -54,7 +55,8 @@ func (e *evaluation) observeAfterStale() Action {
 		return action
 	}
 	// The target has just said that something is there, or has changed. A view that disagrees may lag.
-	if e.record(v); v.listedOnly || e.atVersion(v) || v.empty() && e.plan.Kind != task.Delete {
+	e.record(v)
+	if v.observed && !e.explainsStale(v) {
 		if action := e.observeAgain(v, send.RespondedAt, send.RespondedAt.Add(e.plan.ReadWait)); action != nil {
 			return action
 		}
@@ -65,10 +67,11 @@ func (e *evaluation) observeAfterStale() Action {
 		e.t.DoubtErrors(errorUnderOtherProfile, e.now)
 		return e.evaluate()
 	}
-	switch e.t.ConfirmErrors(); {
+	e.t.ConfirmErrors()
+	switch {
 	case e.plan.Kind == task.Create && len(v.items) > 0:
 		return e.alreadyThere(v)
-	case e.isWritten(v):
+	case e.provesWrite(v):
 		return e.alreadyPresent()
 	case e.atVersion(v):
 		return e.retryIfBusy()
@@ -78,9 +81,17 @@ func (e *evaluation) observeAfterStale() Action {
 	return e.refused()
 }
 
+// explainsStale reports whether a view shows the write, or what stood in its way.
+func (e *evaluation) explainsStale(v view) bool {
+	if v.listedOnly || e.atVersion(v) {
+		return false
+	}
+	return e.showsWrite(v) || v.single() && e.leftVersion(v) || v.empty() && e.plan.Kind == task.Delete
+}
+
 // versionChanged ends an update or a delete whose resource is not at the version that it was based on.
 func (e *evaluation) versionChanged(v view) Action {
-	if e.isWritten(v) {
+	if e.provesWrite(v) {
 		return e.alreadyPresent()
 	}
 	return e.finish(wire.Conflict, wire.VersionChanged,

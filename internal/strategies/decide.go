@@ -23,7 +23,7 @@ import (
 //
 // A send that certainly wrote nothing needs no ground (write). Either it never reached the target, or it
 // got a temporary error: throttling, a busy target, or credentials that the target refuses from every task
-// (turnedDown). A create that has a lookup believes no error until that has found nothing (confirmError).
+// (turnedDown). A write that can be looked for believes no error until that has found nothing (confirmError).
 //
 // A write that the target has accepted is sent again only on ground 4.
 
@@ -81,7 +81,7 @@ func (e *evaluation) write() Action {
 		return e.stopped(e.t.Forbid(e.now))
 	}
 	if !e.t.HasAttemptsLeft(e.plan.Retry) {
-		return e.giveUp(wire.AttemptsExhausted, fmt.Sprintf("%d attempts failed%s", e.t.Attempts, e.lastCause()))
+		return e.giveUp(wire.AttemptsExhausted, fmt.Sprintf("%d attempts failed%s", e.t.Attempts, e.causeOf(e.t.LastSend())))
 	}
 	for _, check := range [...]func(*evaluation) Action{
 		(*evaluation).checkApproval, // strategy 6: may this happen?
@@ -100,45 +100,6 @@ func (e *evaluation) write() Action {
 	}
 	return e.claim() // strategy 5: the claim is stored before the request leaves
 }
-
-// confirmError deals with an error response to a create that has a lookup. Some targets store a write
-// and then answer with an error, so the error is believed only if the lookup finds nothing.
-func (e *evaluation) confirmError() Action {
-	if e.t.LastSend().Response.Class == task.Stale {
-		return e.observeAfterStale()
-	}
-	if action := e.takeLock(); action != nil {
-		return action
-	}
-	v, action := e.require(Lookup, e.plan.ID)
-	switch {
-	case action != nil:
-		return action
-	case len(v.items) > 0:
-		e.t.DoubtErrors("the target answered with an error, but the lookup finds a resource", e.now)
-	case v.otherProfile:
-		e.t.DoubtErrors(errorUnderOtherProfile, e.now)
-	default:
-		if action := e.allowThrottledWriteToShow(v); action != nil {
-			return action
-		}
-		e.t.ConfirmErrors()
-		e.forgetOldViews()
-	}
-	return e.evaluate()
-}
-
-// allowThrottledWriteToShow waits out the lag that the profile declares, up to read.wait, before an
-// empty lookup may lead to another send, or to a cancellation.
-func (e *evaluation) allowThrottledWriteToShow(v view) Action {
-	last, lag := e.t.LastSend(), min(e.plan.ReadWait, e.plan.Guarantees.SettlesIn)
-	if last.Response.Class != task.Throttled || lag == 0 {
-		return nil
-	}
-	return e.observeAgain(view{request: v.request, began: v.began, date: v.date}, last.RespondedAt, last.RespondedAt.Add(lag))
-}
-
-const errorUnderOtherProfile = "the target answered with an error, and the profile has changed, so no lookup can confirm that"
 
 // maxBusyRetries is how often a write is tried again after a conflict although its version is current.
 const maxBusyRetries = 2
@@ -180,11 +141,12 @@ func (e *evaluation) reconcile() Action {
 	if action != nil {
 		return action
 	}
-	if e.record(v); e.showsWrite(v) {
+	e.record(v)
+	if e.showsWrite(v) {
 		return e.recovered(v)
 	}
 
-	_, settled := e.t.DoubtEnds()
+	settled := e.settledAt()
 	if e.wasParkedInBackup() && e.wouldShowWrite(v) {
 		if action := e.observeAgain(v, e.t.UpdatedAt, settled); action != nil {
 			return action
@@ -205,7 +167,7 @@ func (e *evaluation) reconcile() Action {
 		return e.resend(g)
 	case e.wouldShowWrite(v) && e.plan.Guarantees.Settles && e.guaranteesApply():
 		return e.reviewOnceOver(v, settled, "no guarantee is left that allows another send") // ground 3 may still come
-	case e.t.Baseline != "" && !e.wouldShowWrite(v) && !v.otherProfile:
+	case e.t.Baseline != "" && e.t.Baseline != baseline(v) && !v.otherProfile:
 		return e.reviewOnceOver(v, time.Time{}, "the resource has changed since just before the send")
 	}
 	return e.reviewOnceOver(v, time.Time{}, "no guarantee of its profile allows another send")
@@ -238,7 +200,6 @@ func (e *evaluation) groundToResend(v view) ground {
 	g := e.plan.Guarantees
 	first := e.t.Sends[slices.IndexFunc(e.t.Sends, task.Send.Unaccounted)]
 	keyForgotten := first.At.Add(g.HonoredFor - g.Margin)
-	_, settled := e.t.DoubtEnds()
 	switch {
 	case !e.guaranteesApply():
 		return ""
@@ -246,10 +207,16 @@ func (e *evaluation) groundToResend(v view) ground {
 		return keyHonored
 	case g.Conditional:
 		return conditional
-	case g.Settles && e.wouldShowWrite(v) && v.date.After(settled) && e.t.AbsenceProofs() < max(g.MaxResends, 1):
+	case g.Settles && e.wouldShowWrite(v) && v.date.After(e.settledAt()) && e.t.AbsenceProofs() < max(g.MaxResends, 1):
 		return provedAbsent
 	}
 	return ""
+}
+
+// settledAt is when the write of every send so far has had to show, if the profile has settles_in.
+func (e *evaluation) settledAt() time.Time {
+	_, settled := e.t.DoubtEnds()
+	return task.Latest(settled, e.errorLagEnds())
 }
 
 // guaranteesApply reports whether every unaccounted send left under the current profile. No guarantee

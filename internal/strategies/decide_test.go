@@ -1,6 +1,7 @@
 package strategies
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -68,27 +69,97 @@ func TestCachedResponsesCountFromTheirAge(t *testing.T) {
 
 func TestErrorIsBelievedOnlyAfterALookup(t *testing.T) {
 	stored := all(observe(Lookup, found("1", "", "")), observe(Read, found("1", "", wire.Match)), want("confirmed/recovered"))
+	lag := all(want("wait"), run(4.999), observe(Lookup, nothing), want("wait"), run(5), observe(Lookup, nothing))
 	cancel := decide(0.5, task.Decision{Action: task.Cancel})
 	playAll(t, "", map[string]step{
-		"refused":              all(lookup, lost, answer(task.Refused), observe(Lookup, nothing), want("rejected/target_refused")),
+		"refused":              all(lookup, lost, answer(task.Refused), observe(Lookup, nothing), lag, want("rejected/target_refused")),
 		"refused and stored":   all(lookup, lost, answer(task.Refused), stored),
-		"throttled":            all(lookup, lost, answer(task.Throttled), want("wait"), run(1), observe(Lookup, nothing), want(send)),
+		"throttled":            all(lookup, lost, answer(task.Throttled), want("wait"), run(1), observe(Lookup, nothing), lag, want(send)),
 		"throttled and stored": all(lookup, lost, answer(task.Throttled), run(1), stored),
 		"forbidden and stored": all(lookup, lost, answer(task.Unauthorized), stored),
 		"found, and the read is forbidden": all(lookup, lost, answer(task.Unauthorized), observe(Lookup, found("1", "", "")),
 			run(20), observe(Lookup, found("1", "", "")), observe(Read, failed(task.Unauthorized)), feed(OutageChecked{}), want(unknown)),
-		"throttled, and the lookup lags": all(lookup, settles, lost, answer(task.Throttled), run(1), observe(Lookup, nothing), want("wait"), run(5.001), stored),
-		"cancelled, and the lookup lags": all(lookup, settles, lost, answer(task.Throttled), cancel, observe(Lookup, nothing), want("wait")),
-		"forbidden meanwhile":            all(lookup, lost, answer(task.Throttled), forbidden, run(1), observe(Lookup, nothing), want("rejected/not_allowed")),
+		"throttled, and the lookup lags": all(lookup, lost, answer(task.Throttled), run(1), observe(Lookup, nothing), want("wait"), run(5.001), stored),
+		"refused, and the lookup lags":   all(lookup, lost, answer(task.Refused), observe(Lookup, nothing), want("wait"), run(5), stored),
+		"a cache lags longer":            all(lookup, lost, answer(task.Refused), run(5), observe(Lookup, cached(nothing, time.Second)), want("wait")),
+		"an outage that ends meanwhile":  all(lookup, lost, answer(task.Unauthorized), observe(Lookup, nothing), feed(OutageChecked{Outage: true}), lag, want(send)),
+		"settles_in ends before the lag": all(lookup, settles, profile(func(p *Plan) { p.ReadWait = time.Minute }), lost, answer(task.Unknown),
+			run(59), observe(Lookup, nothing), want("wait"), run(61), observe(Lookup, nothing), want(send)),
+		"cancelled, and the lookup lags": all(lookup, lost, answer(task.Throttled), cancel, observe(Lookup, nothing), want("wait")),
+		"forbidden meanwhile":            all(lookup, lost, answer(task.Throttled), forbidden, run(5), observe(Lookup, nothing), want("rejected/not_allowed")),
 		"at another address":             all(lookup, lost, answer(task.Throttled), moved, run(20), observe(Lookup, nothing), want(unknown)),
-		"cancelled":                      all(lookup, lost, answer(task.Throttled), cancel, observe(Lookup, nothing), want("rejected/cancelled")),
+		"cancelled":                      all(lookup, lost, answer(task.Throttled), decide(5, task.Decision{Action: task.Cancel}), observe(Lookup, nothing), want("rejected/cancelled")),
 		"cancelled, no lookup":           all(lookup, lost, answer(task.Throttled), cancel, observe(Lookup, failed(task.Throttled)), want("cancelrefused")),
 		"cancelled but stored":           all(lookup, lost, answer(task.Throttled), cancel, observe(Lookup, found("1", "", "")), want("cancelrefused")),
 		"the lookup keeps failing": all(lookup, profile(func(p *Plan) { p.Retry.Attempts = 1 }), lost, answer(task.Refused),
 			run(20), observe(Lookup, failed(task.Unknown)), feed(OutageChecked{}), want(unknown)),
 		"the lookup is forbidden too, and a replay looks first": all(lookup, lost, answer(task.Unauthorized), observe(Lookup, failed(task.Unauthorized)),
-			feed(OutageChecked{}), want("dead_letter/unauthorized"), decide(99, task.Decision{Action: task.Replay}), want("lookup")),
+			feed(OutageChecked{}), want("wait"), run(5), observe(Lookup, failed(task.Unauthorized)), feed(OutageChecked{}), want("dead_letter/unauthorized"), decide(99, task.Decision{Action: task.Replay}), want("lookup")),
 	})
+}
+
+func TestErrorIsCheckedByAReadWhereThereIsNoLookup(t *testing.T) {
+	old, written := observe(Read, found("1", "", wire.Mismatch)), observe(Read, found("1", "", wire.Match))
+	chosenID := profile(func(p *Plan) { p.ID = "1" })
+	playAll(t, "", map[string]step{
+		"a refused update":       all(update, lost, answer(task.Refused), old, want("wait"), run(5), old, want("rejected/target_refused")),
+		"and one that is stored": all(update, lost, answer(task.Refused), old, run(5), written, want("confirmed/recovered")),
+		"a throttled delete":     all(deletes, run(0), old, answer(task.Throttled), run(1), observe(Read, nothing), want("confirmed/recovered")),
+		"a chosen id":            all(chosenID, lost, answer(task.Refused), written, want("confirmed/recovered")),
+		"an id that is taken":    all(chosenID, lost, answer(task.Refused), run(5), old, want("rejected/target_refused")),
+		"a malformed id":         all(update, lost, answer(task.Refused), run(5), observe(Read, failed(task.Refused)), want("rejected/target_refused")),
+		"no such resource":       all(update, lost, respond(task.Response{Class: task.Refused, NotFound: true}), want("rejected/not_found")),
+	})
+}
+
+func TestMatchMustBeAboutTheWrite(t *testing.T) {
+	partly := func(version string, content wire.Content, basis string) Observation {
+		o := found("1", version, content)
+		c := &o.Items[0].Comparison
+		c.Unchecked, c.Digest.Found, c.Basis = []string{"slug"}, string(content), basis
+		return o
+	}
+	before, after := partly("1", wire.Mismatch, "a"), partly("1", wire.Match, "a")
+	from := func(o Observation) step {
+		return all(update, profile(func(p *Plan) { p.SendsUnchecked = true }), run(0), observe(Read, o), want(send))
+	}
+	later := all(run(99), observe(Read, after))
+	playAll(t, "", map[string]step{
+		"a field has changed":        all(from(before), later, want("confirmed/recovered")),
+		"it matched all along":       all(from(after), later, want(unknown)),
+		"which is no absence either": all(settles, from(after), later, want(unknown)),
+		"nor confirms on a recheck":  all(from(after), later, begin(200, TimerFired{}), observe(Read, after), want("nochange")),
+		"a recheck sees the change":  all(from(before), run(99), observe(Read, before), begin(200, TimerFired{}), observe(Read, after), want("confirmed/already_present")),
+		"a key allows another send":  all(honored, from(after), run(20), observe(Read, after), want(send)),
+		"the read before failed":     all(from(failed(task.Unknown)), later, want(unknown)),
+		"it came from a cache":       all(from(cached(before, time.Second)), later, want(unknown)),
+		"other fields are compared":  all(from(before), run(99), observe(Read, partly("1", wire.Match, "b")), want(unknown)),
+		"an accepted send is enough": all(from(after), answer(task.OK), observe(Read, after), want("confirmed/written")),
+		"a refusal stands":           all(from(after), answer(task.Refused), later, want("rejected/target_refused")),
+		"so does a conflict":         all(from(after), answer(task.Stale), later, want("rejected/target_refused")),
+	})
+	moved := observe(Read, partly("2", wire.Match, "a"))
+	playAll(t, `, "if_match": "1"`, map[string]step{
+		"stale before the send": all(update, run(0), moved, run(6), moved, want("conflict/version_changed")),
+		"stale at the target":   all(enforced, from(partly("2", wire.Mismatch, "a")), answer(task.Stale), moved, want("conflict/version_changed")),
+		"its own change":        all(enforced, from(before), run(20), moved, want("confirmed/recovered")),
+	})
+}
+
+func TestReviewNamesTheSendInDoubt(t *testing.T) {
+	refusal := task.Response{Class: task.Unauthorized, HTTPStatus: 401, Detail: "the target answered 401", Problem: &wire.Problem{Status: 401}}
+	for name, again := range map[string]step{
+		"a replay":  all(feed(OutageChecked{}), want("dead_letter/unauthorized"), decide(20, task.Decision{Action: task.Replay})),
+		"an outage": all(feed(OutageChecked{Outage: true}), run(20)),
+	} {
+		v := play(t, "", lost, respond(refusal), again, want(send), run(40), want(unknown)).state.Task.Verdict()
+		if !strings.HasPrefix(v.Summary, "Send 2 ") || strings.Contains(v.Summary, "401") || v.Problem != nil {
+			t.Errorf("after %s the review says %q, with the problem %v", name, v.Summary, v.Problem)
+		}
+		if last := v.Evidence[len(v.Evidence)-1]; last.Send != 2 || last.Outcome != "claimed" || !last.At.Equal(at(20)) {
+			t.Errorf("after %s the evidence lacks the second claim: %+v", name, v.Evidence)
+		}
+	}
 }
 
 func TestOutageEndsNoTask(t *testing.T) {
@@ -109,7 +180,8 @@ func TestVersionHasChangedOnlyIfItDiffers(t *testing.T) {
 		"changed": all(update, enforced, lost, answer(task.Stale), observe(Read, found("1", `"2"`, wire.Mismatch)), want("conflict/version_changed")),
 		"busy":    all(update, enforced, lost, busyAt(10), run(10), busyAt(20), run(20), busyAt(30), want("rejected/target_refused")),
 	})
-	play(t, "", update, lost, answer(task.Stale), observe(Read, found("1", `"2"`, wire.Mismatch)), want("rejected/target_refused"))
+	play(t, "", update, lost, answer(task.Stale), observe(Read, found("1", `"2"`, wire.Mismatch)), want("wait"),
+		run(6), observe(Read, found("1", `"2"`, wire.Mismatch)), want("rejected/target_refused"))
 }
 
 func TestAbsenceElsewhereConfirmsNoDelete(t *testing.T) {

@@ -34,7 +34,7 @@ func (e *evaluation) confirmUnverified(send task.Send) Action {
 	if action := e.checkSingle(view{}); action != nil {
 		return action
 	}
-	return e.confirm(wire.Written, "The write was accepted. It is of low risk, and was not read back.")
+	return e.confirm(wire.Written, send.Response.WithStatus("The target accepted the write")+". It was not checked: the profile gives no way to read it back.")
 }
 
 // alreadyPresent ends a task whose content is there although its latest request wrote nothing.

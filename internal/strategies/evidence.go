@@ -141,17 +141,18 @@ func (e *evaluation) isWritten(v view) bool {
 // showsWrite reports whether a view has found what may be an unaccounted send's write. For a create
 // that is any resource. The resource of an update or a delete was there before.
 func (e *evaluation) showsWrite(v view) bool {
-	return e.isWritten(v) || e.plan.Kind == task.Create && len(v.items) > 0
+	return e.provesWrite(v) || e.plan.Kind == task.Create && len(v.items) > 0
 }
 
 // wouldShowWrite reports whether a view that shows no trace of a write would have, had the write been
-// there. Other content alone is not enough for an update: the target may have rewritten what it got.
+// there. Other content alone is not enough for an update: the target may have rewritten what it got. And
+// if the compared fields had its content all along, they say nothing about the rest of it.
 func (e *evaluation) wouldShowWrite(v view) bool {
 	switch {
 	case v.otherProfile:
 		return false
 	case e.plan.Kind == task.Update:
-		return e.atVersion(v) || e.t.Baseline != "" && e.t.Baseline == baseline(v)
+		return e.atVersion(v) || e.t.Baseline != "" && e.t.Baseline == baseline(v) && !e.isWritten(v)
 	}
 	return v.absent() || v.single()
 }

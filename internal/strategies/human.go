@@ -53,13 +53,16 @@ func (e *evaluation) reviewOnceOver(v view, notBefore time.Time, why string) Act
 	if v.observed {
 		until, seen = task.Latest(until, last.RespondedAt.Add(e.plan.ReadWait)), "A look did not show it"
 	}
+	if e.isWritten(v) {
+		seen = "The compared fields match, but are not known to have changed, so they say nothing about " + namesOf(e.t.Comparison.Unchecked)
+	}
 	if v.otherProfile {
 		seen = "The profile has changed since, so finding nothing proves nothing"
 	}
 	if action := e.observeAgain(v, last.At, until); action != nil {
 		return action
 	}
-	return e.review(wire.OutcomeUnknown, "A send had no clear answer"+e.lastCause()+", so the write may be there. "+seen+", and "+why+".")
+	return e.review(wire.OutcomeUnknown, e.sendsInDoubt()+", so the write may be there. "+seen+", and "+why+".")
 }
 
 // ownID is the id that the task knew for its resource before a person named one.

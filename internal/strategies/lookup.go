@@ -36,6 +36,10 @@ func (e *evaluation) checkAbsent() Action {
 	if action := e.observeAgain(v, e.heldLock().Made.At, trustedFrom); action != nil {
 		return action
 	}
+	// A person may have asked for this send soon after an error.
+	if action := e.allowForLagAfterError(v); action != nil {
+		return action
+	}
 	e.t.SawBeforeWrite(true, "")
 	return nil
 }

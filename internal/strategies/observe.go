@@ -31,7 +31,8 @@ func (e *evaluation) trace() (view, Action) {
 		return first, action
 	}
 	v, action := e.search()
-	if v.began = first.began; first.date.Before(v.date) {
+	v.began = first.began
+	if first.date.Before(v.date) {
 		v.date = first.date
 	}
 	return v, action
@@ -97,9 +98,8 @@ func (e *evaluation) known(id string) Known {
 
 // observationFailed has a lookup or a read tried again later, or gives up.
 func (e *evaluation) observationFailed(source Source, failure task.Response) Action {
-	if e.t.Phase() == task.Unconfirmed && failure.Class == task.Unauthorized && e.t.LastSend().Response.Class == task.Unauthorized {
-		e.t.ConfirmErrors() // the credentials are refused for everything, so the write was refused too
-		return e.evaluate()
+	if e.refusedAlike(failure) {
+		return e.believeError(view{began: e.now, date: e.now})
 	}
 	if e.purpose == cancelling {
 		return e.refuseCancel("the target answered a send with an error, and the " + string(source) + " that must confirm it failed (" + failure.Detail + ")")
@@ -135,7 +135,8 @@ func (e *evaluation) retryLater(failure task.Response) Action {
 		e.t.ObservationFailed(failure, false)
 		return e.postpone(task.Latest(e.now.Add(failure.RetryAfter), e.afterOutageFailure(e.now)))
 	}
-	if e.t.ObservationFailed(failure, attested || !failure.NamesWait()); last {
+	e.t.ObservationFailed(failure, attested || !failure.NamesWait())
+	if last {
 		return nil
 	}
 	return e.postpone(e.now.Add(cmp.Or(failure.RetryAfter, e.plan.Retry.Delay(e.t.ObserveFailures))))

@@ -66,6 +66,8 @@ type Plan struct {
 	HasRead, ReadNeedsID bool
 	// Compares is true if the profile names fields to compare.
 	Compares bool
+	// SendsUnchecked is true for an update whose body has compared fields, and also members that none of them reads.
+	SendsUnchecked bool
 	// ReadWait is how long a stale or missing answer is put down to lag. It has its default even without a read.
 	ReadWait time.Duration
 }

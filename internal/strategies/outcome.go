@@ -2,7 +2,7 @@ package strategies
 
 import (
 	"cmp"
-	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/writeproof/writeproof/client/wire"
@@ -33,12 +33,18 @@ func (e *evaluation) stopped(err error) Action {
 // maxUncheckedInSummary bounds how many unchecked members a summary names.
 const maxUncheckedInSummary = 8
 
+// namesOf lists unchecked members in a sentence.
+func namesOf(unchecked []string) string {
+	if len(unchecked) > maxUncheckedInSummary {
+		return strings.Join(unchecked[:maxUncheckedInSummary], ", ") + " and more"
+	}
+	return strings.Join(unchecked, ", ")
+}
+
 // confirm ends a task whose write is there. The summary also says what was not compared.
 func (e *evaluation) confirm(reason wire.Reason, summary string) Action {
-	if unchecked := e.t.Comparison.Unchecked; len(unchecked) > maxUncheckedInSummary {
-		summary += " Sent but not checked: " + strings.Join(unchecked[:maxUncheckedInSummary], ", ") + " and more."
-	} else if len(unchecked) > 0 {
-		summary += " Sent but not checked: " + strings.Join(unchecked, ", ") + "."
+	if unchecked := e.t.Comparison.Unchecked; len(unchecked) > 0 {
+		summary += " Sent but not checked: " + namesOf(unchecked) + "."
 	}
 	if why := e.t.Result.Error; why != "" {
 		e.t.Note(wire.Evidence{At: e.now, Step: "result", Outcome: "failed", Detail: why})
@@ -90,13 +96,13 @@ func (e *evaluation) giveUp(reason wire.Reason, cause string) Action {
 		if over, _ := e.t.DoubtEnds(); e.now.Before(over) {
 			return e.waitUntil(over)
 		}
-		return e.review(wire.OutcomeUnknown, "A send had no clear answer, so the write may be there, and "+cause+".")
+		return e.review(wire.OutcomeUnknown, e.sendsInDoubt()+", so the write may be there, and "+cause+".")
 	case task.Unconfirmed:
 		if over := e.t.LastSend().Over; e.now.Before(over) {
 			return e.waitUntil(over)
 		}
 		answered := e.t.LastSend().Response.WithStatus("The target turned down the write")
-		e.t.DoubtErrors("the target answered with an error, and the lookup that should confirm it failed", e.now)
+		e.t.DoubtErrors("the target answered with an error, and the look that should confirm it failed", e.now)
 		return e.review(wire.OutcomeUnknown, answered+", but may have stored it first, and "+cause+".")
 	default:
 		e.t.Note(wire.Evidence{At: e.now, Step: "give_up", Outcome: string(reason), Detail: cause})
@@ -104,14 +110,30 @@ func (e *evaluation) giveUp(reason wire.Reason, cause string) Action {
 	}
 }
 
-// lastCause is how the latest send failed, to go at the end of a clause.
-func (e *evaluation) lastCause() string {
-	for _, note := range slices.Backward(e.t.Evidence) {
-		if note.Step == "write" && note.Detail != "" {
-			return " (" + note.Detail + ")"
-		}
+// causeOf is how a send failed, to go at the end of a clause.
+func (e *evaluation) causeOf(s task.Send) string {
+	if cause := e.t.CauseOf(s); cause != "" {
+		return " (" + cause + ")"
 	}
 	return ""
+}
+
+// sendsInDoubt begins a sentence with the unaccounted sends, by their numbers in the evidence. What
+// became of any other send says nothing about them, and stays out.
+func (e *evaluation) sendsInDoubt() string {
+	var numbers []string
+	var latest task.Send
+	for _, s := range e.t.Sends {
+		if s.Unaccounted() {
+			numbers = append(numbers, strconv.Itoa(s.N))
+			latest = s
+		}
+	}
+	subject := "Send "
+	if len(numbers) > 1 {
+		subject = "Sends "
+	}
+	return subject + strings.Join(numbers, ", ") + " had no clear answer" + e.causeOf(latest)
 }
 
 // resource names the task's resource in a sentence.

@@ -85,37 +85,6 @@ func (e *evaluation) canVerify() bool {
 	return e.plan.Compares && (e.plan.HasRead || e.hasLookup())
 }
 
-// readBaseline notes what an update is about to change, if it may later have to be shown that the update
-// was not applied. The write does not depend on this read, and goes ahead if it fails.
-func (e *evaluation) readBaseline() Action {
-	if e.plan.Kind != task.Update {
-		return nil
-	}
-	g := e.plan.Guarantees
-	if !g.Settles && g.JobWait == 0 || e.t.Intent.IfMatch != "" || !e.canRead(e.plan.ID) {
-		e.t.SawBeforeWrite(false, "")
-		return nil
-	}
-	v, action := e.fetch(Observe{Source: Read, Known: e.known(e.plan.ID), Optional: true})
-	if action == nil {
-		e.t.SawBeforeWrite(false, baseline(v))
-	}
-	return action
-}
-
-// baseline is a digest of the compared fields, or empty if the view says nothing about them.
-func baseline(v view) string {
-	switch {
-	case v.failure != nil:
-		return ""
-	case v.absent():
-		return "absent"
-	case v.content() == wire.Unverified:
-		return ""
-	}
-	return v.items[0].Comparison.Digest.Found
-}
-
 // recovered judges what the search for an unaccounted send has found.
 func (e *evaluation) recovered(v view) Action {
 	switch {

@@ -15,6 +15,9 @@ import (
 // allowed, so a pause after this can only shorten the time that the request has.
 func (e *evaluation) claim() Action {
 	claim := e.t.Claim(e.plan.Kind, e.plan.LookupRequest, e.plan.Guarantees, e.now)
+	if !e.hasLookup() && e.canRead(e.plan.ID) && e.canVerify() {
+		e.t.MarkReadable()
+	}
 	window := Window{StartBy: claim.Deadline, Deadline: claim.Deadline}
 	if e.t.Intent.ExpiredAt(claim.Deadline) {
 		window.StartBy = e.t.Intent.ExpiresAt

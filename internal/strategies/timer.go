@@ -84,10 +84,11 @@ func (e *evaluation) observeInReview() Action {
 		return e.verify()
 	}
 	v, action := e.trace()
-	if action != nil || !e.isWritten(v) {
+	if action != nil || !e.provesWrite(v) {
 		return action
 	}
-	switch e.record(v); {
+	e.record(v)
+	switch {
 	case e.t.MayHaveWritten():
 		return e.recovered(v)
 	case e.plan.Kind == task.Delete:

@@ -72,6 +72,7 @@ func (c *Client) Bind(agent string, in *intent.Intent, fingerprint string) (*Wri
 			return nil, c.cleanError(err)
 		}
 	}
+	w.plan.SendsUnchecked = op.Kind == task.Update && w.sendsUnchecked()
 	return w, nil
 }
 

@@ -13,6 +13,19 @@ const (
 	maxUncheckedBytes = 128
 )
 
+// sendsUnchecked reports whether the write sends both compared fields and members that none of them reads.
+func (w *Write) sendsUnchecked() bool {
+	var read []expr.Path
+	compares := false
+	for _, f := range w.op.Compare {
+		if sent := readSide(f.Sent, nil, w.write.value, &w.vars); sent.present || sent.err != nil {
+			compares = true
+			read = append(read, f.Reads...)
+		}
+	}
+	return compares && len(w.client.unchecked(w.write.value, read)) > 0
+}
+
 // unchecked lists, as dotted paths, the members of a body that none of the paths reads. A member that
 // is not read at all is named as a whole. A list that is cut short ends in "…".
 func (c *Client) unchecked(body any, read []expr.Path) (names []string) {

@@ -13,6 +13,9 @@ import (
 func (t *Task) Claim(kind Kind, lookupRequest string, g Guarantees, now time.Time) Send {
 	send := t.nextSend(g, now, now)
 	t.WasUnclear = t.WasUnclear || t.inDoubt()
+	if !t.inDoubt() {
+		t.Problem = nil // it is about a send that is accounted for, and would be taken for this one's
+	}
 	// A send without a response stays, since its response may still come.
 	kept := slices.DeleteFunc(slices.Clone(t.Sends), func(s Send) bool { return s.Response.Class != "" && !s.mayHaveWritten() })
 	t.addSend(fold(kept), send)
@@ -21,6 +24,9 @@ func (t *Task) Claim(kind Kind, lookupRequest string, g Guarantees, now time.Tim
 	t.ObserveFailures, t.LagSince = 0, time.Time{}
 	return send
 }
+
+// MarkReadable records that a read can look for the write of the send that has just been claimed.
+func (t *Task) MarkReadable() { t.editSend(len(t.Sends) - 1).Readable = true }
 
 // nextSend is a send that starts between earliest and latest.
 func (t *Task) nextSend(g Guarantees, earliest, latest time.Time) Send {
@@ -81,8 +87,7 @@ func (t *Task) Record(n int, r Response, retry Retry, outage bool, now time.Time
 	send.Response, send.RespondedAt = r, now
 	send.Response.RetryAfter, send.Response.Detail, send.Response.Problem, send.Response.Result = 0, "", nil, Result{}
 	send.Response.Receipt = Receipt{}
-	isError := r.Class != OK && r.Class != Unsent
-	send.NeedsLookup = isError && r.Class != Unknown && send.Account == "" && t.Kind == Create && t.LookupRequest != ""
+	send.NeedsLookup = send.Account == "" && t.errorCanBeChecked(*send)
 	outcome := string(r.Class)
 	if r.Flag == Deduplicated {
 		outcome = string(Deduplicated)
@@ -114,6 +119,18 @@ func (t *Task) Record(n int, r Response, retry Retry, outage bool, now time.Time
 		t.backOff(r, retry, now)
 	}
 	return true
+}
+
+// errorCanBeChecked reports whether the send got an error that says that it wrote nothing, and whether
+// an observation could show otherwise.
+func (t *Task) errorCanBeChecked(s Send) bool {
+	switch r := s.Response; {
+	case r.Class == OK || r.Class == Unsent || r.Class == Unknown:
+		return false
+	case s.Readable:
+		return r.Class != Stale && !r.NotFound // a stale write is read anyway, and a missing resource cannot be
+	}
+	return t.Kind == Create && t.LookupRequest != ""
 }
 
 // backOff sets the time of the next request after a failed send.

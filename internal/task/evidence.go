@@ -19,6 +19,10 @@ type Findings struct {
 	Receipt      Receipt       `json:"receipt,omitzero"`
 	// Baseline is a digest of what an update's resource held before the send, where that was read.
 	Baseline string `json:"baseline,omitempty"`
+	// Differed is true if that resource was then seen to lack the update's content. DifferedBasis is the
+	// Basis of that comparison, or empty if there was no resource.
+	Differed      bool   `json:"differed,omitempty"`
+	DifferedBasis string `json:"differed_basis,omitempty"`
 	// Unapplied is true if the resource was read after an accepted update or delete, which may still be to come.
 	Unapplied bool `json:"unapplied,omitempty"`
 	// ObserveFailures counts the lookups and reads that have failed in a row.
@@ -42,6 +46,18 @@ func (t *Task) SawNothing() {
 // SawBeforeWrite records what the target held just before the next send.
 func (t *Task) SawBeforeWrite(absent bool, baseline string) {
 	t.AbsentBefore, t.Baseline = absent && len(t.ExcludedIDs) == 0, baseline
+}
+
+// SawDifference records that an update's resource lacks its content, just before the next send.
+func (t *Task) SawDifference(basis string) { t.Differed, t.DifferedBasis = true, basis }
+
+// ForgetDifference withdraws that.
+func (t *Task) ForgetDifference() { t.Differed, t.DifferedBasis = false, "" }
+
+// DifferedUnder reports whether a match under that basis is new since the send. One under another basis
+// may be due to a change of the compared fields.
+func (t *Task) DifferedUnder(basis string) bool {
+	return t.Differed && (t.DifferedBasis == "" || t.DifferedBasis == basis)
 }
 
 // SawUnapplied records that the target has accepted an update or a delete and does not show it yet.

@@ -22,9 +22,11 @@ type Send struct {
 	// Response has no class until one is recorded.
 	Response    Response  `json:"answer,omitzero"`
 	RespondedAt time.Time `json:"answered_at,omitzero"`
-	// NeedsLookup is true from an error response to a create until its lookup has found nothing.
+	// NeedsLookup is true from an error response until a lookup or a read has found no trace of the write.
 	// Some targets store a write and then answer with an error.
 	NeedsLookup bool `json:"needs_lookup,omitempty"`
+	// Readable is true if the operation has no lookup, but a read by an id that is known before the send.
+	Readable bool `json:"readable,omitempty"`
 	// JobState is how the job that the response named has ended, at JobEndedAt. It is empty while the job runs.
 	JobState   JobState  `json:"job_state,omitempty"`
 	JobEndedAt time.Time `json:"job_ended_at,omitzero"`
@@ -95,7 +97,7 @@ type Phase int
 const (
 	// Unwritten means that nothing can have been written. A claim leaves this phase.
 	Unwritten Phase = iota
-	// Unconfirmed means that the target answered a create with an error, which a lookup has yet to confirm.
+	// Unconfirmed means that the target answered with an error, which a lookup or a read has yet to confirm.
 	Unconfirmed
 	// TurnedDown means that the target refused the latest send, and that no other may have written.
 	TurnedDown

@@ -19,7 +19,7 @@ func (t *Task) Verdict() wire.Verdict {
 		Resource: t.Resource,
 		Compared: append([]string{}, t.Comparison.Compared...), Skipped: append([]string{}, t.Comparison.Skipped...),
 		Unchecked: t.Comparison.Unchecked, Digest: t.Comparison.Digest, Diff: t.Comparison.Diff,
-		Sends: t.Sent, Evidence: append([]wire.Evidence{}, t.Evidence...), WaitingFor: t.WaitingFor, Problem: t.Problem,
+		Sends: t.Sent, Evidence: t.timeline(), WaitingFor: t.WaitingFor, Problem: t.Problem,
 		Params: t.Intent.RawParams, Metadata: t.Intent.RawMetadata, At: t.UpdatedAt,
 		WaitingForKey: t.waitingForKey(), DuplicateOf: t.DuplicateOf,
 	}

@@ -133,11 +133,15 @@ func outcomeOf(item service.Standing, id, by string) notice {
 	return notice{tone, "You " + did.says + ".", text}
 }
 
-// describeStatus says how a task stands after a decision. Only a confirmed write is good news.
+// describeStatus says how a task stands after a decision. Only a write that was read back is good news.
 func describeStatus(v wire.Verdict, after task.Action) (tone, text string) {
 	switch {
 	case v.Status == wire.Confirmed && v.Content == wire.Mismatch:
 		return "unsure", "The task is confirmed, although the target holds other content."
+	case v.Status == wire.Confirmed && v.Content == wire.Unverified && v.Reason == wire.Reviewed:
+		return "unsure", "The task is confirmed on a person's word. Its content was not checked."
+	case v.Status == wire.Confirmed && v.Content == wire.Unverified:
+		return "unsure", "The target accepted the write. It was not checked."
 	case v.Status == wire.Confirmed:
 		return "good", "The write is confirmed."
 	case v.Status.Active():

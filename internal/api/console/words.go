@@ -89,6 +89,7 @@ var findings = map[string]finding{
 	"job done":    {"The target's job is done", "good"},
 	"job failed":  {"The target's job failed, or could not be read", "bad"},
 
+	"write claimed":      {"It was sent, or was about to be: it may have been applied", "unsure"},
 	"write ok":           {"The target accepted it", "good"},
 	"write deduplicated": {"The target's dedup flag says that it created nothing", "unsure"},
 	"write throttled":    {"The target asked us to wait", "unsure"},

@@ -57,7 +57,7 @@ func Verdicts(w io.Writer, verdicts iter.Seq2[wire.Verdict, error], none string)
 		if err != nil {
 			return err
 		}
-		t.Row(v.Task, string(v.Status), dash(string(v.Reason)), v.Agent, v.Target, dash(v.Operation), stamp(v.At), dash(v.Key))
+		t.Row(v.Task, string(v.Status), dash(reason(v)), v.Agent, v.Target, dash(v.Operation), stamp(v.At), dash(v.Key))
 	}
 	text := t.String()
 	if len(t.rows) == 1 {
@@ -89,12 +89,30 @@ func JSONArray[T any](w io.Writer, items iter.Seq2[T, error]) error {
 	return out.Flush()
 }
 
+// Unchecked says that a confirmed write was not read back. It is empty for any other verdict.
+func Unchecked(v wire.Verdict) string {
+	switch {
+	case v.Status != wire.Confirmed || v.Content != wire.Unverified:
+		return ""
+	case v.Reason == wire.Reviewed:
+		return "not checked"
+	}
+	return "accepted, not checked"
+}
+
 // State is a verdict's status with its reason: "confirmed / written".
 func State(v wire.Verdict) string {
 	if v.Reason == "" {
 		return Line(string(v.Status))
 	}
-	return Line(string(v.Status) + " / " + string(v.Reason))
+	return Line(string(v.Status) + " / " + reason(v))
+}
+
+func reason(v wire.Verdict) string {
+	if unchecked := Unchecked(v); unchecked != "" {
+		return string(v.Reason) + " (" + unchecked + ")"
+	}
+	return string(v.Reason)
 }
 
 func dash(text string) string { return cmp.Or(text, "-") }

@@ -1,0 +1,40 @@
+package task
+
+import (
+	"slices"
+
+	"github.com/writeproof/writeproof/client/wire"
+)
+
+// NoResponse is what is known of a send that was claimed, if nothing more is.
+const NoResponse = "no response is recorded"
+
+// timeline is the evidence with every claim in it. A send enters the evidence with its response, so one
+// that is under way, or that a crash has cut off, is added here at the time of its claim.
+func (t *Task) timeline() []wire.Evidence {
+	entries := append([]wire.Evidence{}, t.Evidence...)
+	for _, s := range t.Sends {
+		if s.Response.Class != "" {
+			continue
+		}
+		at := slices.IndexFunc(entries, func(e wire.Evidence) bool { return e.At.After(s.At) || e.Send > s.N })
+		if at < 0 {
+			at = len(entries)
+		}
+		entries = slices.Insert(entries, at, wire.Evidence{At: s.At, Step: "write", Outcome: "claimed", Send: s.N, Detail: NoResponse})
+	}
+	return entries
+}
+
+// CauseOf says in a few words what became of a send. It is empty if the evidence does not tell.
+func (t *Task) CauseOf(s Send) string {
+	if s.Response.Class == "" {
+		return NoResponse
+	}
+	for _, e := range slices.Backward(t.Evidence) {
+		if e.Step == "write" && e.Send == s.N {
+			return e.Detail
+		}
+	}
+	return ""
+}
