@@ -37,6 +37,7 @@ type Client struct {
 	target    *profile.Target
 	transport Transport
 	log       zerolog.Logger
+	commands  *mcptarget.Commands
 	// queries is a semaphore that limits the queries in flight to the target's concurrency.
 	queries chan struct{}
 }
@@ -49,12 +50,12 @@ func WithLog(log zerolog.Logger) Option { return func(c *Client) { c.log = log }
 
 // New returns a client that connects when it first has to.
 func New(t *profile.Target, options ...Option) *Client {
-	c := &Client{target: t, log: zerolog.Nop(), queries: make(chan struct{}, t.Concurrency)}
+	c := &Client{target: t, log: zerolog.Nop(), commands: new(mcptarget.Commands), queries: make(chan struct{}, t.Concurrency)}
 	for _, apply := range options {
 		apply(c)
 	}
 	if t.MCP != nil {
-		c.transport = mcptarget.New(t, c.log)
+		c.transport = mcptarget.New(t, c.log, c.commands)
 	} else {
 		c.transport = httptarget.New(t)
 	}

@@ -38,7 +38,10 @@ func newToolServer() *toolServer {
 
 func (s *toolServer) act(ctx context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	s.calls.Add(1)
-	var in struct{ Do, Text, Cursor string }
+	var in struct {
+		Do, Text, Cursor string
+		Milliseconds     int
+	}
 	if err := json.Unmarshal(r.Params.Arguments, &in); err != nil {
 		return nil, err
 	}
@@ -65,6 +68,8 @@ func (s *toolServer) act(ctx context.Context, r *mcp.CallToolRequest) (*mcp.Call
 		case <-ctx.Done():
 		case <-time.After(time.Minute):
 		}
+	case "count":
+		return count(in.Text, time.Duration(in.Milliseconds)*time.Millisecond)
 	case "exit":
 		fmt.Fprintln(os.Stderr, "giving up on", os.Getenv("API_TOKEN"))
 		os.Exit(3)
@@ -76,6 +81,17 @@ func (s *toolServer) act(ctx context.Context, r *mcp.CallToolRequest) (*mcp.Call
 	return &mcp.CallToolResult{StructuredContent: r.Params.Arguments, Content: []mcp.Content{&mcp.TextContent{Text: "done"}}}, nil
 }
 
+// count adds a byte to a file, in the way of a server that keeps its state in one: it reads all, takes its
+// time whatever the caller does, and writes all. Two at once lose one of the bytes.
+func count(file string, pause time.Duration) (*mcp.CallToolResult, error) {
+	before, _ := os.ReadFile(file)
+	if err := os.WriteFile(file+".begun", nil, 0o600); err != nil {
+		return nil, err
+	}
+	time.Sleep(pause)
+	return &mcp.CallToolResult{StructuredContent: map[string]any{"id": os.Getpid()}}, os.WriteFile(file, append(before, '.'), 0o600)
+}
+
 func serveOnStdio(mode string) {
 	server := newToolServer()
 	switch mode {
@@ -84,7 +100,7 @@ func serveOnStdio(mode string) {
 	case "hang":
 		time.Sleep(time.Minute)
 	case "banner":
-		fmt.Println("Server running on stdio")
+		fmt.Print("Server running on stdio\n{\"level\": \"info\"}\nWaiting… ")
 	case "crash":
 		fmt.Fprintln(os.Stderr, "no such database")
 		os.Exit(2)
@@ -120,7 +136,7 @@ func cacheableTools(next mcp.MethodHandler) mcp.MethodHandler {
 const act = "result: ., write: {tool: act, id: .id}"
 
 // startCommand gives a client of the test binary, and a function that returns its log.
-func startCommand(t *testing.T, mode, target, operation string) (*fixture, func() string) {
+func startCommand(t *testing.T, mode, target, operation string, options ...Option) (*fixture, func() string) {
 	t.Helper()
 	binary, err := os.Executable()
 	if err != nil {
@@ -128,7 +144,7 @@ func startCommand(t *testing.T, mode, target, operation string) (*fixture, func(
 	}
 	f, log := &fixture{T: t}, &lockedBuffer{}
 	f.load(fmt.Sprintf("mcp: {command: [%q], env: {%s: %s, API_TOKEN: open-sesame, GORACE: atexit_sleep_ms=0}}, %s", binary, serveVariable, mode, target),
-		operation, WithLog(zerolog.New(log)))
+		operation, append(options, WithLog(zerolog.New(log)))...)
 	return f, log.String
 }
 

@@ -86,6 +86,12 @@ func TestOneSendIsOneCallWhateverTheServerDoes(t *testing.T) {
 		return func(_ *webServer, w http.ResponseWriter, r *http.Request, _ string) bool { handle(w, r); return true }
 	}
 	const json, events = "application/json", "text/event-stream"
+	replying := func(status int, problem string) intercept {
+		return func(_ *webServer, w http.ResponseWriter, r *http.Request, body string) bool {
+			answer(status, `{"jsonrpc":"2.0",`+regexp.MustCompile(`"id":\d+`).FindString(body)+`,"error":`+problem+`}`, "Content-Type", json)(w, r)
+			return true
+		}
+	}
 	for name, c := range map[string]struct {
 		fault intercept
 		want  task.Class
@@ -98,22 +104,26 @@ func TestOneSendIsOneCallWhateverTheServerDoes(t *testing.T) {
 		"session forgotten": {func(s *webServer, _ http.ResponseWriter, _ *http.Request, _ string) bool {
 			s.forgetSessions()
 			return false
-		}, task.Unsent},
-		"404 in reply to the call": {func(_ *webServer, w http.ResponseWriter, r *http.Request, body string) bool {
-			answer(404, `{"jsonrpc":"2.0",`+regexp.MustCompile(`"id":\d+`).FindString(body)+`,"error":{"code":-32002,"message":"no"}}`, "Content-Type", json)(w, r)
+		}, task.Throttled},
+		"404 from a gateway that has passed the call on": {func(s *webServer, w http.ResponseWriter, r *http.Request, _ string) bool {
+			s.sessions.Load().ServeHTTP(httptest.NewRecorder(), r)
+			http.NotFound(w, r)
 			return true
 		}, task.Unknown},
-		"stream ends early": {answering(answer(200, ": nothing\n\n", "Content-Type", events)), task.Unknown},
-		"stream is garbled": {answering(answer(200, "data: {\n\n", "Content-Type", events)), task.Unknown},
-		"body is cut":       {answering(answer(200, "{", "Content-Type", json, "Content-Length", "99")), task.Unknown},
-		"not MCP":           {answering(answer(200, "<html>")), task.Unknown},
-		"redirect":          {answering(answer(307, "", "Location", "/mcp")), task.Unknown},
-		"400":               {answering(answer(400, `{"jsonrpc":"2.0","id":1,"error":{"code":-32602,"message":"no"}}`, "Content-Type", json)), task.Unknown},
-		"401":               {answering(answer(401, "")), task.Unauthorized},
-		"403":               {answering(answer(403, "")), task.Unauthorized},
-		"409":               {answering(answer(409, "")), task.Unknown},
-		"429":               {answering(answer(429, "")), task.Throttled},
-		"503":               {answering(answer(503, "")), task.Unknown},
+		"missing capability":       {replying(400, `{"code":-32021,"message":"no","data":{"requiredCapabilities":{"elicitation":{}}}}`), task.Refused},
+		"its code alone":           {replying(200, `{"code":-32021,"message":"the disk is full"}`), task.Unknown},
+		"404 in reply to the call": {replying(404, `{"code":-32002,"message":"no"}`), task.Unknown},
+		"stream ends early":        {answering(answer(200, ": nothing\n\n", "Content-Type", events)), task.Unknown},
+		"stream is garbled":        {answering(answer(200, "data: {\n\n", "Content-Type", events)), task.Unknown},
+		"body is cut":              {answering(answer(200, "{", "Content-Type", json, "Content-Length", "99")), task.Unknown},
+		"not MCP":                  {answering(answer(200, "<html>")), task.Unknown},
+		"redirect":                 {answering(answer(307, "", "Location", "/mcp")), task.Unknown},
+		"400":                      {answering(answer(400, `{"jsonrpc":"2.0","id":1,"error":{"code":-32602,"message":"no"}}`, "Content-Type", json)), task.Unknown},
+		"401":                      {answering(answer(401, "")), task.Unauthorized},
+		"403":                      {answering(answer(403, "")), task.Unauthorized},
+		"409":                      {answering(answer(409, "")), task.Unknown},
+		"429":                      {answering(answer(429, "")), task.Throttled},
+		"503":                      {answering(answer(503, "")), task.Unknown},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -255,8 +265,8 @@ func TestCommandIsStartedAgainAndGetsOnlyItsOwnVariables(t *testing.T) {
 func TestCommandThatCannotStartNamesTheCause(t *testing.T) {
 	t.Parallel()
 	for mode, want := range map[string]string{
-		"hang":   "did not answer within 300ms. If it is slow to start, raise the target's timeout",
-		"banner": `standard output: "Server running on stdio"`, "crash": "no such database", "missing": "not found",
+		"hang":  "did not answer within 300ms. If it is slow to start, raise the target's timeout",
+		"crash": "no such database", "missing": "not found",
 	} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
@@ -274,9 +284,9 @@ func TestCommandThatCannotStartNamesTheCause(t *testing.T) {
 	}
 }
 
-func TestCommandsOfOldAndNewProtocolVersionsWork(t *testing.T) {
+func TestCommandsOfOldAndNewProtocolVersionsOrWithABannerWork(t *testing.T) {
 	t.Parallel()
-	for _, age := range []string{"old", "new"} {
+	for _, age := range []string{"old", "new", "banner"} {
 		f, _ := startCommand(t, age, "", act)
 		if r := f.send(""); r.Class != task.OK {
 			t.Errorf("%s: %+v", age, r)

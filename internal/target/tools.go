@@ -14,6 +14,11 @@ import (
 // ErrUnknownTool means that an MCP server does not list the tool of an operation's write.
 var ErrUnknownTool = mcptarget.ErrUnknownTool
 
+// WithCommands has the client share the processes of MCP commands with the other clients of a worker.
+func WithCommands(commands *mcptarget.Commands) Option {
+	return func(c *Client) { c.commands = commands }
+}
+
 // ListTools starts a session with an MCP server, lists its tools, and ends the session.
 func ListTools(ctx context.Context, t *profile.Target) ([]*mcp.Tool, error) {
 	if t.MCP == nil {
@@ -23,7 +28,7 @@ func ListTools(ctx context.Context, t *profile.Target) ([]*mcp.Tool, error) {
 	if err != nil {
 		return nil, err
 	}
-	server := mcptarget.New(t, zerolog.Nop())
+	server := mcptarget.New(t, zerolog.Nop(), new(mcptarget.Commands))
 	defer server.Close()
 	tools, err := server.Tools(ctx, base)
 	if err != nil {

@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -23,41 +22,38 @@ import (
 	"github.com/writeproof/writeproof/internal/task"
 )
 
-// Client keeps one session with an MCP server. It is safe for concurrent use.
+// Client calls the tools of one target. It is safe for concurrent use.
 type Client struct {
-	target *profile.Target
-	log    zerolog.Logger
+	target   *profile.Target
+	log      zerolog.Logger
+	commands *Commands
+	server   *server
 	// web carries the requests to a server at a URL. It is nil for a command.
 	web *httptarget.Client
-	// calls is a semaphore for a command's concurrency, which covers reads and queries too. It is nil for a URL.
-	calls chan struct{}
-	// connecting is held while the session is checked or replaced.
-	connecting chan struct{}
-	// unreachable is true if the last attempt to connect failed.
-	unreachable atomic.Bool
-
-	mu      sync.Mutex
-	current *session
-	closed  bool
+	// turn is the target's. It is nil for a URL.
+	turn    *turn
+	closing sync.Once
 }
 
 // New returns a client that connects when it first has to.
-func New(t *profile.Target, log zerolog.Logger) *Client {
-	c := &Client{target: t, log: log, connecting: make(chan struct{}, 1)}
+func New(t *profile.Target, log zerolog.Logger, commands *Commands) *Client {
+	c := &Client{target: t, log: log, commands: commands}
 	if t.IsCommand() {
-		c.calls = make(chan struct{}, t.Concurrency)
-	} else {
-		c.web = httptarget.New(t)
+		c.server, c.turn = commands.join(t)
+		return c
 	}
+	c.server, c.web = newServer(""), httptarget.New(t)
+	c.server.clients.Add(1)
 	return c
 }
 
-// Close ends the session as soon as no call uses it. A later call gets a session that ends with that call.
+// Close ends the session as soon as no call uses it. A later call gets a new session, which ends with
+// that call unless another client has the same command.
 func (c *Client) Close() {
-	c.mu.Lock()
-	c.closed = true
-	c.mu.Unlock()
-	if c.replace(nil); c.web != nil {
+	c.closing.Do(func() { c.commands.leave(c.server) })
+	c.server.unreachable.Store(false) // a reload may have put that right
+	c.server.replace(nil)
+	if c.web != nil {
 		c.web.Close()
 	}
 }
@@ -75,7 +71,7 @@ func (c *Client) Tools(ctx context.Context, base profile.Base) ([]*mcp.Tool, err
 // Prepare connects, and checks a call against the server's tools. It does not wait for a server that
 // could not be reached the last time.
 func (c *Client) Prepare(ctx context.Context, r *transport.Request) error {
-	if c.unreachable.Load() {
+	if c.server.unreachable.Load() {
 		return nil
 	}
 	s, failure := c.acquire(ctx, r.Base)
@@ -91,11 +87,13 @@ func (c *Client) Send(ctx context.Context, r *transport.Request, window strategi
 	ctx, cancel := context.WithDeadline(ctx, window.Deadline)
 	defer cancel()
 	began, latest := time.Now(), time.Now().Add(time.Until(window.Deadline)/2)
-	s, done, failure := c.startCall(ctx, r.Base)
+	s, failure := c.startCall(ctx, r.Base)
 	if failure != nil {
 		return nil, failure
 	}
-	defer done()
+	x := newCall(r, window)
+	x.write = true
+	defer c.endCall(s, x)
 	if err := s.tools.Load().check(r); err != nil {
 		// Prepare can judge the next attempt by a new session. With an older one, it has let this write pass before.
 		failure = transport.Unsent(err)
@@ -107,109 +105,38 @@ func (c *Client) Send(ctx context.Context, r *transport.Request, window strategi
 	if time.Now().After(latest) { // a call with little time left would end unclear
 		return nil, transport.Unsent(errors.New("waiting for the MCP server left too little time"))
 	}
-	return s.call(ctx, &exchange{request: r, write: true, window: window})
+	response, failure := s.call(ctx, x)
+	if x.maybeForgotten && s.isForgotten(ctx, r.Base) {
+		// A server answers 404 to a session that it does not know, and runs nothing. But a gateway in front
+		// of it may have passed the call on first. So this counts as a send that was turned away, as by a
+		// 429: the write is looked for before it is sent again. Any other 404 stays unknown.
+		return nil, &transport.Failure{Class: task.Throttled, Status: http.StatusNotFound, Detail: "the MCP server answered 404, and no longer knows the session"}
+	}
+	return response, failure
 }
 
 // Fetch calls a tool that changes nothing. If the session turns out to have ended, it tries a new one.
 func (c *Client) Fetch(ctx context.Context, r *transport.Request) (*transport.Response, *transport.Failure) {
 	for first := true; ; first = false {
-		s, done, failure := c.startCall(ctx, r.Base)
+		s, failure := c.startCall(ctx, r.Base)
 		if failure != nil {
 			return nil, failure
 		}
-		// The server's error for a missing tool must not be taken for a missing resource.
-		if err := s.tools.Load().lists(r.Spec.Tool); err != nil {
+		deadline := time.Now().Add(c.target.Timeout)
+		x := newCall(r, strategies.Window{StartBy: deadline, Deadline: deadline})
+		// The server's error for a tool that cannot be called must not be taken for a missing resource.
+		if err := s.tools.Load().callable(r.Spec.Tool); err != nil {
 			s.suspect.Store(true)
-			done()
+			c.endCall(s, x)
 			return nil, transport.Unsent(err)
 		}
-		deadline := time.Now().Add(c.target.Timeout)
-		response, failure := s.call(ctx, &exchange{request: r, window: strategies.Window{StartBy: deadline, Deadline: deadline}})
-		done()
+		response, failure := s.call(ctx, x)
+		c.endCall(s, x)
 		// Some servers answer 400 in place of 404 for a session that they have forgotten.
 		ended := (failure != nil && failure.Class == task.Unsent) || (response != nil && response.Status == http.StatusBadRequest)
 		if !first || !ended || ctx.Err() != nil {
 			return response, failure
 		}
-	}
-}
-
-// startCall waits until a call may be made, and gives a session for it.
-func (c *Client) startCall(ctx context.Context, base profile.Base) (*session, func(), *transport.Failure) {
-	leave := func() {}
-	if c.calls != nil {
-		select {
-		case c.calls <- struct{}{}:
-			leave = func() { <-c.calls }
-		case <-ctx.Done():
-			return nil, nil, transport.Unsent(errors.New("the MCP server was busy with other calls"))
-		}
-	}
-	s, failure := c.acquire(ctx, base)
-	if failure != nil {
-		leave()
-		return nil, nil, failure
-	}
-	return s, func() { s.release(); leave() }, nil
-}
-
-// acquire gives a session that must be released. One that has had trouble, or whose list of tools is
-// old, is first tested by listing its tools, and is replaced if that fails.
-func (c *Client) acquire(ctx context.Context, base profile.Base) (*session, *transport.Failure) {
-	waiting, cancel := context.WithTimeout(ctx, c.target.Timeout)
-	defer cancel()
-	select {
-	case c.connecting <- struct{}{}:
-		defer func() { <-c.connecting }()
-	case <-waiting.Done():
-		return nil, transport.Unsent(errors.New("no session with the MCP server in time"))
-	}
-	if s := c.retain(); s != nil {
-		usable := s.address == base.Address && !s.ended.Load()
-		if usable && (s.suspect.Swap(false) || time.Since(s.tools.Load().listed) > maxToolsAge) {
-			failure := s.listTools(ctx, base)
-			if failure != nil && (failure.Status != 0 || ctx.Err() != nil) { // a new session would do no better
-				s.release()
-				return nil, failure
-			}
-			usable = failure == nil
-		}
-		if usable {
-			return s, nil
-		}
-		c.replace(nil)
-		s.release()
-	}
-	s, failure := c.connect(ctx, base)
-	if c.unreachable.Store(failure != nil); failure != nil {
-		c.log.Warn().Str("cause", c.target.Secrets.Redact(strings.TrimPrefix(failure.Detail, transport.NothingSent))).Msg("cannot reach the MCP server")
-		return nil, failure
-	}
-	c.replace(s)
-	return s, nil
-}
-
-// retain gives the current session, if there is one, with a reference for the caller.
-func (c *Client) retain() *session {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.current != nil {
-		c.current.references.Add(1)
-	}
-	return c.current
-}
-
-// replace makes a session, which may be nil, the current one. A closed client keeps none.
-func (c *Client) replace(s *session) {
-	c.mu.Lock()
-	old := c.current
-	if c.current = nil; s != nil && !c.closed {
-		s.references.Add(1)
-		c.current = s
-	}
-	c.mu.Unlock()
-	if old != nil {
-		old.release()
 	}
 }
 

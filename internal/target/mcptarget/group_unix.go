@@ -3,11 +3,16 @@
 package mcptarget
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"sync"
 	"syscall"
+
+	"github.com/writeproof/writeproof/internal/clock"
 )
 
 // inheritedVariables are the only variables of the worker that a command gets.
@@ -27,9 +32,26 @@ type processGroup struct {
 	killed bool
 }
 
-func startInGroup(cmd *exec.Cmd) (*processGroup, error) {
+// lockForWatchdogs waits for the lock on a file. Such a lock belongs to the open file and not to this process,
+// so it lasts until every watchdog that has inherited the file has died, together with its group.
+func lockForWatchdogs(ctx context.Context, file *os.File) error {
+	for {
+		err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		if !errors.Is(err, syscall.EWOULDBLOCK) {
+			return err
+		}
+		if err := clock.Sleep(ctx, turnPoll); err != nil {
+			return err
+		}
+	}
+}
+
+func startInGroup(cmd *exec.Cmd, lock *os.File) (*processGroup, error) {
 	g := &processGroup{watchdog: exec.Command("/bin/sh", "-c", watchdogScript)}
 	g.watchdog.Env, g.watchdog.SysProcAttr = []string{"PATH=/bin:/usr/bin"}, &syscall.SysProcAttr{Setpgid: true}
+	if lock != nil {
+		g.watchdog.ExtraFiles = []*os.File{lock}
+	}
 	var err error
 	if g.lifeline, err = g.watchdog.StdinPipe(); err == nil {
 		err = g.watchdog.Start()

@@ -1,6 +1,8 @@
 package mcptarget
 
 import (
+	"context"
+	"os"
 	"os/exec"
 	"sync"
 	"unsafe"
@@ -19,7 +21,10 @@ type processGroup struct {
 	closed sync.Once
 }
 
-func startInGroup(cmd *exec.Cmd) (*processGroup, error) {
+// lockForWatchdogs has nothing to wait for, since a worker's jobs end with it.
+func lockForWatchdogs(context.Context, *os.File) error { return nil }
+
+func startInGroup(cmd *exec.Cmd, _ *os.File) (*processGroup, error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, err

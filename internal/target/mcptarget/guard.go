@@ -33,7 +33,16 @@ type exchange struct {
 	// refusal is an HTTP response that is not a success.
 	refusal *transport.Response
 	failure *transport.Failure
-	reply   atomic.Pointer[jsonrpc.Response]
+	// maybeForgotten is true if a write got a 404 that may be about its session.
+	maybeForgotten bool
+	reply          atomic.Pointer[jsonrpc.Response]
+	// replied is closed when a tool call's reply is set.
+	replied chan struct{}
+}
+
+// newCall is the exchange of a tool call.
+func newCall(r *transport.Request, window strategies.Window) *exchange {
+	return &exchange{request: r, window: window, replied: make(chan struct{})}
 }
 
 type exchangeKey struct{}
@@ -61,6 +70,8 @@ type guard struct {
 	calls      map[jsonrpc.ID]*exchange
 	initialize jsonrpc.ID
 	listing    jsonrpc.ID
+	// taskOnly says, by name, whether a tool must be called as an MCP task.
+	taskOnly map[string]bool
 }
 
 // Connect implements mcp.Transport.
@@ -86,7 +97,6 @@ func (g *guard) Write(ctx context.Context, message jsonrpc.Message) error {
 	default:
 		x.started, x.id = true, request.ID
 		g.update(func() { g.calls[request.ID] = x })
-		context.AfterFunc(ctx, func() { g.update(func() { delete(g.calls, request.ID) }) })
 	}
 	return g.Connection.Write(ctx, message)
 }
@@ -107,6 +117,7 @@ func (g *guard) Read(ctx context.Context) (jsonrpc.Message, error) {
 	var list map[string]json.RawMessage
 	if listed && json.Unmarshal(reply.Result, &list) == nil && list != nil {
 		list["ttlMs"] = json.RawMessage("0")
+		g.noteTaskOnly(list["tools"])
 		reply.Result, _ = json.Marshal(list) // it was decoded from JSON
 	}
 	var agreed mcp.InitializeResult
@@ -117,8 +128,34 @@ func (g *guard) Read(ctx context.Context) (jsonrpc.Message, error) {
 	if _, fromServer := errors.AsType[*jsonrpc.Error](reply.Error); x == nil || (reply.Error != nil && !fromServer) {
 		return message, nil
 	}
-	x.reply.CompareAndSwap(nil, reply)
+	first := x.reply.CompareAndSwap(nil, reply)
+	if first {
+		close(x.replied)
+	}
 	return &jsonrpc.Response{ID: reply.ID, Result: json.RawMessage(`{"content": []}`)}, nil
+}
+
+// noteTaskOnly reads what the SDK drops from a page of tools.
+func (g *guard) noteTaskOnly(page json.RawMessage) {
+	var tools []struct {
+		Name      string
+		Execution struct{ TaskSupport string }
+	}
+	_ = json.Unmarshal(page, &tools) // the SDK reports a list that is malformed
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, tool := range tools {
+		if tool.Execution.TaskSupport == "required" {
+			g.taskOnly[tool.Name] = true
+		} else {
+			delete(g.taskOnly, tool.Name)
+		}
+	}
+}
+
+// forget stops waiting for a call's reply.
+func (g *guard) forget(x *exchange) {
+	g.update(func() { delete(g.calls, x.id) })
 }
 
 func (g *guard) update(change func()) {

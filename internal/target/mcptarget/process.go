@@ -45,6 +45,8 @@ type process struct {
 	lines                 *bufio.Scanner
 	// answered is true once the server has replied to a request. Only Read uses it.
 	answered bool
+	// skipped is the last line of standard output that was not MCP.
+	skipped atomic.Pointer[string]
 	// writing is held while a message is written.
 	writing chan struct{}
 
@@ -56,7 +58,8 @@ type process struct {
 	stop     sync.Once
 }
 
-func startProcess(t *profile.Target, base profile.Base, log zerolog.Logger) (*process, error) {
+// startProcess takes a locked file, or nil. The lock lasts until the process has gone.
+func startProcess(t *profile.Target, base profile.Base, log zerolog.Logger, lock *os.File) (*process, error) {
 	args, env, err := t.Command(base)
 	if err != nil {
 		return nil, err
@@ -79,7 +82,7 @@ func startProcess(t *profile.Target, base profile.Base, log zerolog.Logger) (*pr
 	defer closeAll(in, out, errOut)
 	if err = errors.Join(failed[:]...); err == nil {
 		cmd.Stdin, cmd.Stdout, cmd.Stderr = in, out, errOut
-		p.group, err = startInGroup(cmd)
+		p.group, err = startInGroup(cmd, lock)
 	}
 	if err != nil {
 		closeAll(p.stdin, p.stdout, p.stderr)
@@ -108,13 +111,15 @@ func (p *process) supervise(cmd *exec.Cmd) {
 	giveUp := time.AfterFunc(exitGrace, func() { p.stderr.Close() })
 	logging.Wait()
 	giveUp.Stop()
-	if p.stderr.Close(); p.stopping.Load() {
+	p.stderr.Close()
+	if p.stopping.Load() {
 		return
 	}
 	err := fmt.Errorf("%s ended (%s)", p.name, cmd.ProcessState)
 	if last := p.lastLine.Load(); last != nil {
 		err = fmt.Errorf("%w; its last message: %.200s", err, *last)
 	}
+	err = fmt.Errorf("%w%s", err, p.otherOutput())
 	p.log.Warn().Str("cause", p.secrets.Redact(err.Error())).Msg("the MCP server has ended, and is started again when it is needed")
 	p.cause.CompareAndSwap(nil, &err)
 }
@@ -149,26 +154,21 @@ func (p *process) Connect(context.Context) (mcp.Connection, error) { return p, n
 // SessionID implements mcp.Connection.
 func (p *process) SessionID() string { return "" }
 
-// Read fails on other text while the session starts. Later it logs and skips such text, since failing
-// would make the calls in flight unclear.
+// Read logs and skips other text. Many servers print a banner, or log to standard output.
 func (p *process) Read(context.Context) (jsonrpc.Message, error) {
 	for p.lines.Scan() {
 		line := bytes.TrimSpace(bytes.TrimPrefix(p.lines.Bytes(), []byte("\uFEFF")))
 		if len(line) == 0 {
 			continue
 		}
-		message, err := jsonrpc.DecodeMessage(bytes.Clone(line))
-		if err == nil {
+		if message := p.decode(bytes.Clone(line)); message != nil {
 			_, isReply := message.(*jsonrpc.Response)
 			p.answered = p.answered || isReply
 			return message, nil
 		}
-		err = fmt.Errorf("%s printed text that is not MCP on its standard output: %.100q. Have it log to standard error", p.name, p.secrets.Redact(string(line)))
-		if !p.answered {
-			p.cause.CompareAndSwap(nil, &err)
-			return nil, err
-		}
-		p.log.Error().Err(err).Msg("a line from the MCP server was skipped")
+		text := fmt.Sprintf("%.200s", p.secrets.Redact(string(line)))
+		p.skipped.Store(&text)
+		p.log.Warn().Str("stdout", text).Msg("a line from the MCP server is not MCP, and was skipped")
 	}
 	if errors.Is(p.lines.Err(), bufio.ErrTooLong) {
 		p.cause.CompareAndSwap(nil, new(fmt.Errorf("a message from %s could not be read: %w", p.name, transport.ErrTooBig)))
@@ -176,6 +176,31 @@ func (p *process) Read(context.Context) (jsonrpc.Message, error) {
 		p.waitForExit() // so that fault can say how it ended
 	}
 	return nil, io.EOF
+}
+
+// decode gives nil for a line that is not MCP. The first reply may follow a banner that has no line end.
+// Later replies may not: the line could be a log that quotes a message, and no call must take that for its result.
+func (p *process) decode(line []byte) jsonrpc.Message {
+	if message, err := jsonrpc.DecodeMessage(line); err == nil {
+		return message
+	}
+	start := bytes.Index(line, []byte(`{"`))
+	if p.answered || start <= 0 {
+		return nil
+	}
+	message, _ := jsonrpc.DecodeMessage(line[start:]) // it is nil after an error
+	if reply, isReply := message.(*jsonrpc.Response); isReply {
+		return reply
+	}
+	return nil
+}
+
+// otherOutput is a sentence to follow an error, if the process has printed text that is not MCP.
+func (p *process) otherOutput() string {
+	if text := p.skipped.Load(); text != nil {
+		return fmt.Sprintf(". It printed %.100q, which is not MCP", *text)
+	}
+	return ""
 }
 
 // Write checks a tool call's window just before its first byte leaves.

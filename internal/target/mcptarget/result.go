@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/writeproof/writeproof/internal/target/transport"
 	"github.com/writeproof/writeproof/internal/task"
@@ -23,7 +25,7 @@ type toolResult struct {
 	ResultType        string
 }
 
-// responseOf reads the server's reply to a tool call. Any error is Unknown, since a tool can fail after its effect.
+// responseOf reads the server's reply to a tool call. Nearly any error is Unknown, since a tool can fail after its effect.
 func responseOf(reply *jsonrpc.Response, x *exchange) (*transport.Response, *transport.Failure) {
 	r := &transport.Response{Class: task.Unknown, Status: x.status, Header: x.header}
 	if reply.Error != nil {
@@ -33,6 +35,7 @@ func responseOf(reply *jsonrpc.Response, x *exchange) (*transport.Response, *tra
 	if json.Unmarshal(reply.Result, &result) != nil || result == nil {
 		return nil, &transport.Failure{Class: task.Unknown, Status: x.status, Detail: "the answer is not the result of a tool call"}
 	}
+	r.ToolResult = reply.Result
 	text, attachment := result.parts()
 	switch {
 	case len(result.StructuredContent) > 0 && string(result.StructuredContent) != "null":
@@ -57,7 +60,22 @@ func responseOf(reply *jsonrpc.Response, x *exchange) (*transport.Response, *tra
 func withProtocolError(r *transport.Response, err error) *transport.Response {
 	r.ToolError = cmp.Or(err.Error(), "a protocol error without a message")
 	r.Body = []byte(r.ToolError)
+	if lacksCapability(err) {
+		r.Class = task.Refused
+	}
 	return r
+}
+
+// lacksCapability reports whether the server has declined to process a call, because that needs something
+// that this client does not offer, such as asking a person. The code alone is not enough, since servers of
+// earlier protocol versions were free to give it another meaning.
+func lacksCapability(err error) bool {
+	refusal, ok := errors.AsType[*jsonrpc.Error](err)
+	if !ok || refusal.Code != mcp.CodeMissingRequiredClientCapabilities {
+		return false
+	}
+	var data struct{ RequiredCapabilities map[string]json.RawMessage }
+	return json.Unmarshal(refusal.Data, &data) == nil && data.RequiredCapabilities != nil
 }
 
 // parts gives the text blocks, one per line, and the bytes of the first image, audio or embedded resource.

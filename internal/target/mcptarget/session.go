@@ -21,6 +21,7 @@ import (
 type session struct {
 	client *Client
 	sdk    *mcp.ClientSession
+	guard  *guard
 	// process is nil for a server at a URL.
 	process *process
 	// address is that of the profile.Base that the session was started with.
@@ -32,6 +33,8 @@ type session struct {
 	suspect atomic.Bool
 	// ended is set once the connection can no longer be read.
 	ended atomic.Bool
+	// forgotten is set once a request that is no write has been told that the server does not know the session.
+	forgotten atomic.Bool
 }
 
 // handshakeVersion is the last version of the protocol whose sessions start with "initialize".
@@ -55,12 +58,13 @@ func (c *Client) connectAs(parent context.Context, base profile.Base, version st
 	s.references.Add(1)
 	// The SDK would otherwise call a tool again when it asks for more input.
 	options := &mcp.ClientOptions{MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true}, Capabilities: &mcp.ClientCapabilities{}}
-	conn := &guard{session: s, calls: map[jsonrpc.ID]*exchange{}}
+	conn := &guard{session: s, calls: map[jsonrpc.ID]*exchange{}, taskOnly: map[string]bool{}}
+	s.guard = conn
 	if c.web != nil {
 		conn.transport = streamable(c.web, base, conn)
 	} else {
 		var err error
-		if s.process, err = startProcess(c.target, base, c.log); err != nil {
+		if s.process, err = c.startProcess(parent, base); err != nil {
 			return nil, transport.Unsent(err), false
 		}
 		conn.transport = s.process
@@ -96,6 +100,13 @@ func (s *session) release() {
 	}
 }
 
+// isForgotten asks the server whether it still knows the session.
+func (s *session) isForgotten(ctx context.Context, base profile.Base) bool {
+	x := &exchange{request: &transport.Request{Base: base}}
+	_ = s.sdk.Ping(x.attachTo(ctx), nil) // only the HTTP status counts
+	return s.forgotten.Load()
+}
+
 // setupFailure explains why the session could not be started or its tools listed. No tool was called.
 // The failure has a status only if the server refused the credentials or asked for a pause.
 func (s *session) setupFailure(ctx context.Context, x *exchange, step string, err error) *transport.Failure {
@@ -116,7 +127,7 @@ func (s *session) setupFailure(ctx context.Context, x *exchange, step string, er
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		err = fmt.Errorf("the MCP server did not answer within %s", duration.Format(s.client.target.Timeout))
 		if s.process != nil && s.sdk == nil {
-			err = fmt.Errorf("%w. If it is slow to start, raise the target's timeout", err)
+			err = fmt.Errorf("%w. If it is slow to start, raise the target's timeout%s", err, s.process.otherOutput())
 		}
 	case x.failure != nil:
 		err = x.failure

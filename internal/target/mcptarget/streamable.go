@@ -73,17 +73,22 @@ func (t *roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
 	whole.Release, res.Body = nil, io.NopCloser(bytes.NewReader(whole.Body))
 	message, _ := jsonrpc.DecodeMessage(whole.Body)
 	reply, _ := message.(*jsonrpc.Response)
+	// A 404 that replies to this very call comes from a server that has read it, and may have run the tool.
+	repliesToCall := reply != nil && x.started && reply.ID == x.id
+	aboutSession := whole.Status == http.StatusNotFound && req.Header.Get(sessionHeader) != "" && !repliesToCall
 	switch {
 	case whole.Class == task.OK && kind == "application/json" && reply != nil:
 		return res, nil
 	case whole.Class == task.OK:
 		x.failure = &transport.Failure{Class: task.Unknown, Status: whole.Status, Detail: "the answer is not an MCP message"}
-	// A 404 that replies to this very call comes from a server that has read it, and may have run the tool.
-	case whole.Status == http.StatusNotFound && req.Header.Get(sessionHeader) != "" && (reply == nil || !x.started || reply.ID != x.id):
+	case aboutSession && !x.write:
+		t.guard.session.forgotten.Store(true)
 		x.failure = transport.Unsent(errors.New("the MCP server no longer knows the session"))
 	default:
-		if x.refusal = refusal(whole, reply); x.refusal.ToolError != "" {
-			return res, nil // the SDK reads the protocol error, such as to agree on a version, and keeps the session
+		x.refusal, x.maybeForgotten = refusal(whole, reply), aboutSession
+		// The SDK reads a protocol error, such as to agree on a version, and keeps the session. A 404 would end it.
+		if x.refusal.ToolError != "" && (whole.Status != http.StatusNotFound || !x.started) {
+			return res, nil
 		}
 	}
 	return nil, errors.New("the request failed")
@@ -114,7 +119,8 @@ func refusal(r *transport.Response, reply *jsonrpc.Response) *transport.Response
 	if r.Status == http.StatusUnauthorized || r.Status == http.StatusForbidden || r.Status == http.StatusTooManyRequests {
 		return r
 	}
-	if r.Class = task.Unknown; reply != nil && reply.Error != nil && r.Status/100 == 4 {
+	r.Class = task.Unknown
+	if reply != nil && reply.Error != nil && r.Status/100 == 4 {
 		return withProtocolError(r, reply.Error)
 	}
 	return r

@@ -50,6 +50,8 @@ type Response struct {
 	Body   []byte
 	// ToolError is the text of the error that an MCP server answered with. It is empty if there was none.
 	ToolError string
+	// ToolResult is the whole result of a tool call, as it arrived. It is nil if there was none.
+	ToolResult []byte
 	// RenewToken, if it is not nil, takes the response's status and final class. It reports whether the access
 	// token was refused and has been dropped, so that the request is worth making again.
 	RenewToken func(status int, class task.Class) bool
