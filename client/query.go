@@ -31,7 +31,7 @@ func (c *Client) Query(ctx context.Context, target string, query wire.QueryReque
 	switch err := json.Unmarshal(data, &reply); {
 	case reply.Problem != nil:
 		return reply, reply.Problem
-	case err != nil || reply.Result == nil:
+	case err != nil || reply.Result == nil && reply.Response == nil:
 		return wire.QueryReply{}, fmt.Errorf("the reply has neither a result nor a problem: %.80q", data)
 	}
 	return reply, nil

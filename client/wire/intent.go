@@ -41,6 +41,9 @@ type Intent struct {
 	From map[string]Source `json:"from,omitempty"`
 	// AllowDuplicate lets the intent through an operation's duplicate_window. It needs a new key.
 	AllowDuplicate bool `json:"allow_duplicate,omitempty"`
+	// KeepResponse has the worker keep the target's own response for a while, at the cost of one more
+	// stored message. It counts only in a key's first intent.
+	KeepResponse bool `json:"keep_response,omitempty"`
 }
 
 // Source names a value in the final verdict of another task of the same agent.
@@ -61,6 +64,8 @@ type StatusRequest struct {
 	Intent json.RawMessage `json:"intent,omitempty"`
 	// Wait, such as "30s", holds the reply while the task is missing, pending or submitted.
 	Wait string `json:"wait,omitempty"`
+	// Response, with Key alone, asks for a ResponseReply in place of the verdict.
+	Response bool `json:"response,omitempty"`
 }
 
 // NoVerdict is the reply to a status request that has no verdict to give. Its problem's status is

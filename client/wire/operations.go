@@ -33,6 +33,8 @@ type Operation struct {
 	Kind string `json:"kind"`
 	// Risk is low, normal or high.
 	Risk string `json:"risk"`
+	// Destructive is true if it may change or remove what is there, and for an MCP tool whose server does not deny that.
+	Destructive bool `json:"destructive,omitempty"`
 	// Approval says whether the profile has a person approve the write first.
 	Approval Need `json:"approval"`
 	// IfMatch says whether an intent gives if_match.

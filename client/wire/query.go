@@ -15,12 +15,16 @@ type QueryRequest struct {
 	Params map[string]any `json:"params,omitempty"`
 	// Body is any JSON. Use json.RawMessage or json.Number where every digit counts.
 	Body any `json:"body,omitempty"`
+	// Response asks for the target's own response too, wherever the result may not tell all of it.
+	Response bool `json:"response,omitempty"`
 }
 
-// QueryReply has either a Result or a Problem.
+// QueryReply has either a Result or a Problem. One with a Response may have neither.
 type QueryReply struct {
 	Result json.RawMessage `json:"result,omitempty"`
 	// Version can be given as the IfMatch of an update or a delete.
 	Version string   `json:"version,omitempty"`
 	Problem *Problem `json:"problem,omitempty"`
+	// Response is set only if the request asked for it.
+	Response *Response `json:"response,omitempty"`
 }

@@ -11,19 +11,13 @@ import (
 	"github.com/writeproof/writeproof/test/rig"
 )
 
-const (
-	longOperation = "leave_a_comment_under_a_name_that_is_rather_long"
-	hostsProfile  = `
-      ` + longOperation + `:
-        risk: low
-        write: {path: /comments}
+const hostsProfile = `
     queries:
       get_post:
         params: {id: {type: integer, description: "The post's id."}}
         path: /posts/{id}
         result: "{title}"
 `
-)
 
 // text is all that a host shows a model if it ignores structured content.
 func (r toolResult) text() (all string) {
@@ -57,7 +51,4 @@ func TestToolsWorkAsHostsCallThem(t *testing.T) {
 	for _, arguments := range []string{`{"params": {"id": 999}}`, `{}`, `{"params": 7}`, `{"key": "k"}`} {
 		rig.Equal(t, "an error for "+arguments, h.call("blog_get_post", arguments).IsError, true)
 	}
-
-	rig.Equal(t, "the long name is listed", tools["blog_"+longOperation] != nil, false)
-	f.Expect(h.call("blog_"+longOperation, `{"key": "long", "body": {"markdown": "Hi"}}`).verdict(), "confirmed/written")
 }

@@ -23,15 +23,17 @@ func Describe(cfg *config.Config) []wire.Operation {
 			changes := o.Kind != task.Create
 			all = append(all, wire.Operation{
 				Target: t.Name, Name: o.Name, Description: o.Description, Kind: string(o.Kind), Risk: string(o.Risk),
-				Approval: need(o.Risk == profile.High, o.Approval != nil),
-				IfMatch:  need(changes && o.Write.Conditional, changes && o.Read != nil),
-				Params:   needs(o.Params()), ParamDocs: o.ParamDocs, Schema: bodySchema(o), DuplicateWindow: o.DuplicateWindow > 0,
+				Destructive: changes || o.Risk == profile.High || t.MCP != nil && o.Hint != profile.Additive,
+				Approval:    need(o.Risk == profile.High, o.Approval != nil),
+				IfMatch:     need(changes && o.Write.Conditional, changes && o.Read != nil),
+				Params:      needs(o.Params()), ParamDocs: o.ParamDocs, Schema: bodySchema(o), DuplicateWindow: o.DuplicateWindow > 0,
 			})
 		}
 		for _, q := range t.Queries {
 			all = append(all, wire.Operation{
 				Target: t.Name, Name: q.Name, Description: q.Description, Kind: wire.KindQuery, Risk: string(profile.Low),
-				Approval: wire.Never, IfMatch: wire.Never, Params: needs(q.Params()), ParamDocs: q.ParamDocs, Schema: q.Schema,
+				Destructive: t.MCP != nil && q.Hint != profile.ReadOnly,
+				Approval:    wire.Never, IfMatch: wire.Never, Params: needs(q.Params()), ParamDocs: q.ParamDocs, Schema: q.Schema,
 			})
 		}
 	}

@@ -54,9 +54,8 @@ type Server struct {
 	options Options
 
 	mu sync.Mutex
-	// offered holds the operations by the names of their tools, and renamed the earlier names of those tools.
+	// offered holds the operations by the names of their tools.
 	offered map[string]wire.Operation
-	renamed map[string]string
 	// listErr is why the last attempt to list the operations failed, if it did.
 	listErr error
 }
@@ -107,36 +106,32 @@ func (s *Server) withCurrentTools(next mcp.MethodHandler) mcp.MethodHandler {
 		case *mcp.ListToolsRequest:
 			s.refresh(ctx)
 		case *mcp.CallToolRequest:
-			name, err := s.resolve(r.Params.Name)
+			err := s.checkName(r.Params.Name)
 			if err != nil {
 				s.refresh(ctx)
-				name, err = s.resolve(r.Params.Name)
+				err = s.checkName(r.Params.Name)
 			}
 			if err != nil {
 				return nil, err
 			}
-			r.Params.Name = name
 		}
 		return next(ctx, method, request)
 	}
 }
 
-// resolve gives the present name of the tool that a call names, or says why there is none.
-func (s *Server) resolve(name string) (string, error) {
+// checkName says why there is no tool of that name.
+func (s *Server) checkName(name string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if _, ok := s.offered[name]; ok || name == statusToolName || name == cancelToolName {
-		return name, nil
-	}
-	if present, ok := s.renamed[name]; ok {
-		return present, nil
+		return nil
 	}
 	why := "It does not exist, or you are not allowed to use it. Do not try it again. The tools are " +
 		strings.Join(append([]string{statusToolName, cancelToolName}, slices.Sorted(maps.Keys(s.offered))...), ", ")
 	if s.listErr != nil {
 		why = fmt.Sprintf("The workers cannot be asked for their operations (%v). Call again later with the same key", s.listErr)
 	}
-	return "", &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("unknown tool %.100q, so nothing was sent. %.2000s", name, why)}
+	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("unknown tool %.100q, so nothing was sent. %.2000s", name, why)}
 }
 
 // refresh updates the tools. While no worker answers it keeps them, since their intents can still be stored.
@@ -150,10 +145,11 @@ func (s *Server) refresh(ctx context.Context) {
 	if err != nil && s.listErr == nil {
 		s.options.Log.Warn().Err(err).Msg("cannot learn the operations; trying again")
 	}
-	if s.listErr = err; err != nil {
+	s.listErr = err
+	if err != nil {
 		return
 	}
-	named := toolNames(operations, maxToolName, statusToolName, cancelToolName)
+	named := toolNames(operations)
 	for name := range s.offered {
 		if _, ok := named[name]; !ok {
 			s.RemoveTools(name)
@@ -169,5 +165,5 @@ func (s *Server) refresh(ctx context.Context) {
 			s.AddTool(writeTool(name, o, input), s.write(o, input))
 		}
 	}
-	s.offered, s.renamed = named, releasedNames(named)
+	s.offered = named
 }

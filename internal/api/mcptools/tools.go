@@ -129,7 +129,7 @@ func writeTool(name string, o wire.Operation, input *schema) *mcp.Tool {
 	return &mcp.Tool{
 		Name: name, Title: o.Target + ": " + o.Name, Description: description, InputSchema: input, OutputSchema: verdictSchema,
 		Annotations: &mcp.ToolAnnotations{
-			DestructiveHint: new(o.Kind != "create" || o.Risk == "high"), IdempotentHint: true, OpenWorldHint: new(true),
+			DestructiveHint: new(o.Destructive), IdempotentHint: true, OpenWorldHint: new(true),
 		},
 	}
 }
@@ -138,7 +138,9 @@ func queryTool(name string, o wire.Operation, input *schema) *mcp.Tool {
 	return &mcp.Tool{
 		Name: name, Title: o.Target + ": " + o.Name, InputSchema: input,
 		Description: cmp.Or(o.Description, fmt.Sprintf("Reads %q from %s.", o.Name, o.Target)),
-		Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true, DestructiveHint: new(false), IdempotentHint: true, OpenWorldHint: new(true)},
+		Annotations: &mcp.ToolAnnotations{
+			ReadOnlyHint: !o.Destructive, DestructiveHint: new(o.Destructive), IdempotentHint: !o.Destructive, OpenWorldHint: new(true),
+		},
 	}
 }
 

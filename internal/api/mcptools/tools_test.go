@@ -58,7 +58,7 @@ func TestEveryToolOfTheShippedProfilesHasOneTypeForEachValue(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for name, o := range toolNames(catalog.Describe(cfg), maxToolName) {
+		for name, o := range toolNames(catalog.Describe(cfg)) {
 			tools = append(tools, writeTool(name, o, inputSchema(o)))
 		}
 	}
@@ -125,15 +125,31 @@ func TestNamesAreShortAndNeverMeanTwoThings(t *testing.T) {
 	named := toolNames([]wire.Operation{
 		{Target: "a", Name: long}, {Target: "a", Name: long + long}, {Target: "write", Name: "cancel"}, {Target: "a", Name: "b.c"},
 		{Target: "a_b", Name: "d"}, {Target: "a", Name: "b_d", Kind: wire.KindQuery},
-	}, maxToolName, statusToolName, cancelToolName)
+	})
 	for name := range named {
 		if len("mcp__writeproof__"+name) > 64 || unfitForName.MatchString(name) || name == cancelToolName || len(named) != 6 {
 			t.Errorf("%q is among %d names", name, len(named))
 		}
 	}
-	renamed := releasedNames(named)
-	if len(renamed) != 3 || named[renamed["a_"+long]].Name != long || named[renamed["a_b_d"]].Target != "a_b" {
-		t.Errorf("the released names lead to %v", renamed)
+}
+
+func TestToolIsNeverListedAsSaferThanItsServerSays(t *testing.T) {
+	cfg, err := config.Parse("test.yaml", []byte(`targets: {db: {mcp: {command: [db]},
+  queries: {guess: {tool: a}, peek: {tool: b, hint: read_only}},
+  operations: {sql: {risk: low, write: {tool: c}}, add: {risk: low, hint: additive, write: {tool: d}},
+               set: {risk: low, kind: update, hint: additive, write: {tool: e}}}}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, o := range toolNames(catalog.Describe(cfg)) {
+		tool := writeTool(name, o, nil)
+		if o.Kind == wire.KindQuery {
+			tool = queryTool(name, o, nil)
+		}
+		harmless := name == "db_peek" || name == "db_add"
+		if a := tool.Annotations; *a.DestructiveHint == harmless || a.ReadOnlyHint != (name == "db_peek") {
+			t.Errorf("%s is annotated %s", name, encoded(a))
+		}
 	}
 }
 

@@ -19,10 +19,10 @@ func (t *Target) readOperation(n source.Node) *Operation {
 		n.Fail("an operation's name has 1 to %d bytes. Rename it.", wire.MaxKeyBytes)
 	}
 	clean := n.Checkpoint()
-	f := n.Fields("description", "schema", "params", "kind", "risk", "require", "approval", "approvals", "resource_key", "replaces",
+	f := n.Fields("description", "hint", "schema", "params", "kind", "risk", "require", "approval", "approvals", "resource_key", "replaces",
 		"ordered", "duplicate_window", "settles_in", "max_resends", "idempotency", "write", "job", "lookup", "read", "compare", "result")
 	o := &Operation{
-		Name: n.Key, target: t, About: readAbout(f),
+		Name: n.Key, target: t, About: readAbout(f, Additive),
 		Kind:            source.Choice(f["kind"], task.Create, task.Create, task.Update, task.Delete),
 		Risk:            source.Choice(f["risk"], Normal, Low, Normal, High),
 		Require:         f["require"].Expr(expr.Intent),

@@ -145,6 +145,6 @@ func (t *Target) readQuery(n source.Node) *Query {
 	if t.Operations[n.Key] != nil {
 		n.Fail("%s names both an operation and a query. Rename one of the two.", n.Key)
 	}
-	read, f := t.readRead(n, "description", "schema", "params", "result")
-	return &Query{Name: n.Key, About: readAbout(f), Read: *read, Result: f["result"].Expr(expr.Result)}
+	read, f := t.readRead(n, "description", "hint", "schema", "params", "result")
+	return &Query{Name: n.Key, About: readAbout(f, ReadOnly), Read: *read, Result: f["result"].Expr(expr.Result)}
 }

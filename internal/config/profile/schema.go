@@ -35,9 +35,21 @@ type About struct {
 	ParamDocs map[string]wire.ParamDoc
 	// Schema is the JSON Schema of an intent's body. It is nil if any body will do.
 	Schema json.RawMessage
+	// Hint is empty unless the profile repeats what an MCP server says of the tool.
+	Hint Hint
 
 	compiled *Schema
 }
+
+// Hint is an MCP server's word that a tool is harmless. Without one, MCP takes a tool to be destructive.
+type Hint string
+
+const (
+	// ReadOnly is for a query whose tool has readOnlyHint.
+	ReadOnly Hint = "read_only"
+	// Additive is for an operation whose tool has "destructiveHint: false".
+	Additive Hint = "additive"
+)
 
 // Schema is a compiled JSON Schema. A nil Schema allows any value.
 type Schema struct{ compiled *jsonschema.Schema }
@@ -50,8 +62,9 @@ func readDescription(n source.Node) string {
 	return text
 }
 
-func readAbout(f map[string]source.Node) About {
-	a := About{Description: readDescription(f["description"]), ParamDocs: readParamDocs(f["params"])}
+// readAbout takes the one hint that fits what it describes.
+func readAbout(f map[string]source.Node, hint Hint) About {
+	a := About{Description: readDescription(f["description"]), ParamDocs: readParamDocs(f["params"]), Hint: source.Choice(f["hint"], "", hint)}
 	n := f["schema"]
 	if !n.Given() {
 		return a

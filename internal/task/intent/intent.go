@@ -21,6 +21,8 @@ type Intent struct {
 	IfMatch   string
 	Approval  bool
 	ExpiresAt time.Time
+	// KeepResponse asks that the target's own response be kept.
+	KeepResponse bool
 
 	After          []string
 	From           []Copy

@@ -17,7 +17,7 @@ import (
 	"github.com/writeproof/writeproof/internal/task/canon"
 )
 
-const fieldNames = "key, operation, body, params, if_match, approval, expires_at, metadata, after, from and allow_duplicate"
+const fieldNames = "key, operation, body, params, if_match, approval, expires_at, metadata, after, from, allow_duplicate and keep_response"
 
 // Parse reads an intent. Its error names the cause, for the agent to read. Even then the intent is
 // not nil: it holds the bytes and the fields that could be read, so that a verdict can name the key.
@@ -112,6 +112,8 @@ func (in *Intent) set(name string, value any, raw []byte) (err error) {
 		err = in.setFrom(value)
 	case "allow_duplicate":
 		in.AllowDuplicate, err = boolean(name, value)
+	case "keep_response":
+		in.KeepResponse, err = boolean(name, value)
 	case "expires_at":
 		err = in.setExpiry(value)
 	case "metadata":
