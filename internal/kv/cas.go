@@ -52,6 +52,9 @@ func (st *Stream) compareAndSet(ctx context.Context, key string, header nats.Hea
 			writeIDHeader: {id}, jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(expect, 10)},
 		}}
 		maps.Copy(m.Header, header)
+		if expect != 0 {
+			st.rollUp(m)
+		}
 		seq, err := st.write(ctx, m)
 		_, refused := errors.AsType[*jetstream.APIError](err)
 		switch {
@@ -59,13 +62,13 @@ func (st *Stream) compareAndSet(ctx context.Context, key string, header nats.Hea
 			return seq, nil
 		case raceOpen(err):
 		case refused && (mayBeStored || lostRace(err)):
-			last, readErr := st.last(ctx, key)
+			last, removed, readErr := st.lastOrRemoved(ctx, key)
 			switch {
 			case readErr != nil:
 			case last != nil && last.Header.Get(writeIDHeader) == id:
 				return last.Sequence, nil
-			case last != nil && isTombstone(last) && creating && last.Sequence != expect:
-				expect = last.Sequence // an operator has deleted the key
+			case last != nil && (removed || isTombstone(last)) && creating && last.Sequence != expect:
+				expect = last.Sequence // the janitor or an operator has deleted the key
 				continue
 			case last == nil:
 				st.noteUnreadable(key, err)

@@ -4,10 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/writeproof/writeproof/internal/task"
 )
@@ -15,7 +17,7 @@ import (
 // targetHeader names the target of a lock that has outlived its task.
 const targetHeader = "Writeproof-Target"
 
-// errNotYet ends a pass at a value that is newer than the janitor's survey of the unfinished work.
+// errNotYet ends a pass at a value that is within its retention, or newer than the janitor's survey of the unfinished work.
 var errNotYet = errors.New("the value cannot be judged yet")
 
 // janitor removes finished tasks after the retention, and locks once nothing needs them. It walks the
@@ -28,6 +30,13 @@ type janitor struct {
 	// cursor is where the next pass starts. An unfinished task can be passed for good, since it is
 	// stored again when it finishes.
 	cursor uint64
+	// These are as of the last sweep: how far each part of the removals had come, the connection's count
+	// of reconnects, and when the bucket was created.
+	reached    [removalParts]uint64
+	reconnects uint64
+	created    time.Time
+
+	sweep  sweep
 	queued survey[keySet]
 	users  survey[lockUsers]
 }
@@ -40,39 +49,54 @@ func (s *Store) RunJanitor(ctx context.Context) {
 		if err != nil {
 			return err
 		}
-		return j.pass(ctx, max(retention, s.settings.Retention))
+		err = errors.Join(s.purgeReplaced(ctx), j.pass(ctx, max(retention, s.settings.Retention)))
+		if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrNoStreamResponse) {
+			return errors.Join(err, s.SetUpAgain(ctx))
+		}
+		return err
 	})
 }
 
-// pass goes through the values that are older than the retention.
-func (j *janitor) pass(ctx context.Context, retention time.Duration) error {
-	began := time.Now()
-	for next, anyKept := j.cursor, false; ; {
-		m, err := j.Tasks.next(ctx, ">", next)
-		if m == nil || m.Time.Add(retention).After(began) {
-			return j.Tasks.failed("read", err)
-		}
-		kept := false
-		if name, isLock := strings.CutPrefix(j.Tasks.key(m.Subject), lockPrefix); isLock {
-			err = j.expireLock(ctx, name, m)
-		} else if strings.HasPrefix(j.Tasks.key(m.Subject), twinsPrefix) {
-			err = j.Tasks.remove(ctx, m.Sequence) // no duplicate_window is longer than the retention
-		} else if e, _ := j.entryOf(m); e.Task != nil && e.Task.Status.Final() {
-			kept, err = j.expireTask(ctx, e.Task, m.Time.Add(retention))
-		} else if _, cancelled := errors.AsType[*task.CancelledKey](e.Err); cancelled {
-			if kept, err = j.hasQueuedIntent(ctx, e.Slot, m.Time.Add(retention)); err == nil && !kept {
-				err = j.Tasks.remove(ctx, m.Sequence)
-			}
-		}
-		if errors.Is(err, errNotYet) || errors.Is(err, task.ErrConflict) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if next, anyKept = m.Sequence+1, anyKept || kept; !anyKept {
-			j.cursor = next
-		}
+// fate is what becomes of a value.
+type fate int
+
+const (
+	// stays is for a value that is stored again before it can go, such as an unfinished task.
+	stays fate = iota
+	// staysForNow is for a value that something still depends on.
+	staysForNow
+	goes
+	// storedAgain is for a lock that has moved to the end of the bucket.
+	storedAgain
+)
+
+func (j *janitor) judge(ctx context.Context, key string, m *Message, w *walk) (fate, error) {
+	due := m.Time.Add(w.retention)
+	if due.After(w.began) {
+		return stays, errNotYet
 	}
+	if isTombstone(m) || strings.HasPrefix(key, twinsPrefix) { // no duplicate_window is longer than the retention
+		return goes, nil
+	}
+	if name, isLock := strings.CutPrefix(key, lockPrefix); isLock {
+		return j.expireLock(ctx, name, m)
+	}
+	e, _ := j.entryOf(m)
+	_, cancelled := errors.AsType[*task.CancelledKey](e.Err)
+	var needed bool
+	var err error
+	switch {
+	case cancelled:
+		needed, err = j.hasQueuedIntent(ctx, e.Slot, due)
+	case e.Task != nil && e.Task.Status.Final():
+		needed, err = j.expireTask(ctx, e.Task, due)
+	default:
+		return stays, w.search.consider(ctx, e.Task)
+	}
+	if needed {
+		return staysForNow, err
+	}
+	return goes, err
 }
 
 // hasQueuedIntent reports whether a stored intent names a key whose retention ended at due. An intent
@@ -88,7 +112,7 @@ func (j *janitor) hasQueuedIntent(ctx context.Context, recordKey string, due tim
 	return j.queued.value.has(recordKey), nil
 }
 
-// expireTask removes a finished task whose retention ended at due, unless something still depends on it.
+// expireTask reports whether something still depends on a finished task whose retention ended at due. If not, it releases its lock.
 func (j *janitor) expireTask(ctx context.Context, t *task.Task, due time.Time) (kept bool, err error) {
 	if queued, err := j.hasQueuedIntent(ctx, t.RecordKey(), due); err != nil || queued {
 		return true, err
@@ -108,56 +132,62 @@ func (j *janitor) expireTask(ctx context.Context, t *task.Task, due time.Time) (
 	if stored, err := j.Stored(ctx, t.Verdict()); err != nil || stored {
 		return true, err
 	}
-	if t.Lock != "" {
-		lock, err := j.LoadLock(ctx, t.Lock)
-		if err == nil && lock.Task == t.ID {
-			lock.Remember(t)
-			err = j.releaseLock(ctx, t.Lock, t.Target, lock, t.UpdatedAt)
-		}
-		if err != nil && !task.Unreadable(err) {
-			return true, err
-		}
+	if t.Lock == "" {
+		return false, nil
 	}
-	return false, j.Tasks.remove(ctx, t.KVRevision)
+	lock, err := j.LoadLock(ctx, t.Lock)
+	if task.Unreadable(err) || err == nil && lock.Task != t.ID {
+		return false, nil
+	} else if err != nil {
+		return true, err
+	}
+	lock.Remember(t)
+	fate, err := j.releaseLock(ctx, t.Lock, t.Target, lock, t.UpdatedAt)
+	if err == nil && fate == goes && lock.KVRevision < t.KVRevision { // or else it goes when the sweep reaches it
+		j.sweep.remove(lockPrefix+t.Lock, lock.KVRevision)
+	}
+	return false, err
 }
 
 // expireLock releases a lock that has no holder. One that has is released when that task is removed.
-func (j *janitor) expireLock(ctx context.Context, name string, m *Message) error {
+func (j *janitor) expireLock(ctx context.Context, name string, m *Message) (fate, error) {
 	lock, err := lockOf(m)
-	if task.Unreadable(err) || lock.KVRevision == 0 {
-		return nil // an unreadable lock is not taken for a free one
+	if task.Unreadable(err) {
+		return stays, nil // an unreadable lock is not taken for a free one
 	}
 	if key, named := task.RecordKeyOf(lock.Task); named {
-		switch holder, err := j.Load(ctx, key); {
+		holder, err := j.Load(ctx, key)
+		switch {
+		case err == nil && slices.Contains(j.sweep.doomed, holder.KVRevision):
 		case task.Unreadable(err), err == nil && holder.ID == lock.Task && holder.Lock == name:
-			return nil
+			return stays, nil
 		case err != nil && !errors.Is(err, task.ErrMissing):
-			return err
+			return stays, err
 		}
 	}
 	return j.releaseLock(ctx, name, m.Header.Get(targetHeader), lock, m.Time)
 }
 
-// releaseLock removes a lock that was last used at a time. If unfinished work needs what the lock
+// releaseLock lets a lock go that was last used at a time. If unfinished work needs what the lock
 // remembers, it is stored again without a holder, and so comes up again after another retention.
-func (j *janitor) releaseLock(ctx context.Context, name, target string, lock task.Lock, usedAt time.Time) error {
+func (j *janitor) releaseLock(ctx context.Context, name, target string, lock task.Lock, usedAt time.Time) (fate, error) {
 	needed := time.Now().Before(lock.Made.Settled)
 	if lock.Applied != 0 && !needed {
 		if j.users.asOf.Before(usedAt) || j.users.value.need(name, target, lock) {
 			if err := j.users.renew(ctx, j.lockUsers); err != nil {
-				return err
+				return stays, err
 			} else if j.users.asOf.Before(usedAt) {
-				return errNotYet
+				return stays, errNotYet
 			}
 		}
 		needed, lock.Made = j.users.value.need(name, target, lock), task.Made{}
 	}
 	if !needed {
-		return j.Tasks.remove(ctx, lock.KVRevision)
+		return goes, nil
 	}
-	data, err := json.Marshal(task.Lock{Format: lock.Format, Applied: lock.Applied, Made: lock.Made})
+	data, err := json.Marshal(task.Lock{Format: task.Format, Applied: lock.Applied, Made: lock.Made})
 	if err == nil {
 		_, err = j.Tasks.compareAndSet(ctx, lockPrefix+name, nats.Header{targetHeader: {target}}, data, lock.KVRevision)
 	}
-	return err
+	return storedAgain, err
 }

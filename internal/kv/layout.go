@@ -54,6 +54,8 @@ type definition struct {
 	config       jetstream.StreamConfig
 	// An auxiliary stream may be missing from a store that an older worker set up. Commands work without it.
 	auxiliary bool
+	// rollsUp is for a stream with one value to a key, whose values are both replaced and deleted. See rollup.go.
+	rollsUp bool
 }
 
 // definitions lists the streams, that of the tasks first and that of the intents last. This is the
@@ -62,7 +64,7 @@ func (s *Store) definitions() []definition {
 	settings := s.settings
 	all := []definition{
 		// Buckets are made as streams, to set what the KV API will not. Direct reads stay off because a
-		// replica may be behind. History is 1, so that removing a value does not uncover an older one.
+		// replica may be behind. History is 1: see removals.go for what that takes.
 		{field: &s.Tasks, prefix: KeySubject(""), keys: ">", config: jetstream.StreamConfig{
 			Name: TaskStream, Description: "Tasks and resource locks",
 			MaxMsgsPerSubject: 1, AllowRollup: true, AllowAtomicPublish: true,
@@ -72,11 +74,11 @@ func (s *Store) definitions() []definition {
 			MaxAge: settings.Retention, Duplicates: min(maxDuplicateWindow, settings.Retention), AllowAtomicPublish: true,
 			MaxMsgsPerSubject: maxAnswers,
 		}},
-		{field: &s.Reviews, prefix: "writeproof.reviews.", keys: "*.*.*", config: jetstream.StreamConfig{
-			Name: ReviewStream, Description: "Tasks that wait for approval or review", MaxMsgsPerSubject: 1,
+		{field: &s.Reviews, prefix: "writeproof.reviews.", keys: "*.*.*", rollsUp: true, config: jetstream.StreamConfig{
+			Name: ReviewStream, Description: "Tasks that wait for approval or review",
 		}},
-		{field: &s.DeadLetters, prefix: "writeproof.deadletters.", keys: ">", config: jetstream.StreamConfig{
-			Name: wire.DeadLetterStream, Description: "Intents that could not be carried out", MaxMsgsPerSubject: 1,
+		{field: &s.DeadLetters, prefix: "writeproof.deadletters.", keys: ">", rollsUp: true, config: jetstream.StreamConfig{
+			Name: wire.DeadLetterStream, Description: "Intents that could not be carried out",
 		}},
 		{field: &s.Decisions, prefix: DecisionSubject(""), keys: ">", config: jetstream.StreamConfig{
 			Name: DecisionStream, Description: "Decisions not yet carried out",
@@ -85,22 +87,25 @@ func (s *Store) definitions() []definition {
 		{field: &s.Flow, prefix: "$KV.writeproof_flow.", keys: ">", auxiliary: true, config: jetstream.StreamConfig{
 			Name: "KV_writeproof_flow", Description: "Pauses, breakers and rates of targets", MaxMsgsPerSubject: 1, AllowRollup: true,
 		}},
-		{field: &s.timers, prefix: "writeproof.timers.", keys: "*", auxiliary: true, config: jetstream.StreamConfig{
-			Name: "WRITEPROOF_TIMERS", Description: "Times at which tasks are evaluated again", MaxMsgsPerSubject: 1, AllowAtomicPublish: true,
+		{field: &s.timers, prefix: "writeproof.timers.", keys: "*", auxiliary: true, rollsUp: true, config: jetstream.StreamConfig{
+			Name: "WRITEPROOF_TIMERS", Description: "Times at which tasks are evaluated again", AllowAtomicPublish: true,
 		}},
-		{field: &s.waiters, prefix: "writeproof.waiters.", keys: "*.*", auxiliary: true, config: jetstream.StreamConfig{
-			Name: "WRITEPROOF_WAITERS", Description: "Tasks that wait for other tasks", MaxMsgsPerSubject: 1, AllowAtomicPublish: true,
+		{field: &s.waiters, prefix: "writeproof.waiters.", keys: "*.*", auxiliary: true, rollsUp: true, config: jetstream.StreamConfig{
+			Name: "WRITEPROOF_WAITERS", Description: "Tasks that wait for other tasks", AllowAtomicPublish: true,
 		}},
-		{field: &s.workers, prefix: "$KV.writeproof_workers.", keys: ">", auxiliary: true, config: jetstream.StreamConfig{
-			Name: "KV_writeproof_workers", Description: "Running workers", MaxMsgsPerSubject: 1, AllowRollup: true,
+		{field: &s.workers, prefix: "$KV.writeproof_workers.", keys: ">", auxiliary: true, rollsUp: true, config: jetstream.StreamConfig{
+			Name: "KV_writeproof_workers", Description: "Running workers",
 		}},
-		{field: &s.batches, prefix: "$KV.writeproof_batches.", keys: ">", auxiliary: true, config: jetstream.StreamConfig{
-			Name: "KV_writeproof_batches", Description: "Replays and discards of groups of dead letters", MaxMsgsPerSubject: 1, AllowRollup: true,
+		{field: &s.batches, prefix: "$KV.writeproof_batches.", keys: ">", auxiliary: true, rollsUp: true, config: jetstream.StreamConfig{
+			Name: "KV_writeproof_batches", Description: "Replays and discards of groups of dead letters",
 			MaxAge: 7 * 24 * time.Hour,
 		}},
 		{field: &s.quotas, prefix: "$KV.writeproof_quotas.", keys: ">", auxiliary: true, config: jetstream.StreamConfig{
 			Name: "KV_writeproof_quotas", Description: "What agents have used of their quotas", MaxMsgsPerSubject: 1, AllowRollup: true,
 			MaxAge: 7 * 24 * time.Hour, // long after the longest quota has been refilled
+		}},
+		{field: &s.removals, prefix: "$KV.writeproof_removals.", keys: ">", auxiliary: true, config: jetstream.StreamConfig{
+			Name: "KV_writeproof_removals", Description: "What the retention has removed from the task bucket", MaxMsgsPerSubject: 1, AllowRollup: true,
 		}},
 		// The server drops a message whose Nats-Msg-Id it has seen, whatever its body, and reports it
 		// as stored. So the window is as short as can be, and the task bucket does the deduplication.
@@ -118,6 +123,9 @@ func (s *Store) definitions() []definition {
 		d.config.Replicas, d.config.Storage = settings.Replicas, jetstream.FileStorage
 		d.config.Duplicates = cmp.Or(d.config.Duplicates, shortestWindow)
 		d.config.Discard = jetstream.DiscardNew // a full stream refuses, and never drops what it has acknowledged
+		if d.rollsUp {
+			d.config.MaxMsgsPerSubject, d.config.AllowRollup = rollUpLimit, true
+		}
 	}
 	return all
 }

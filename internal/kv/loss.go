@@ -44,13 +44,6 @@ func (s *Store) checkBucket(ctx context.Context) error {
 	return err
 }
 
-// CheckRecords fails with ErrLost if any verdict has lost its record.
-func (s *Store) CheckRecords(ctx context.Context) error {
-	return s.LostRecords(ctx, func(v wire.Verdict) error {
-		return fmt.Errorf("task %s has a verdict at revision %d, and its record is missing or older. %w", v.Task, v.Revision, ErrLost)
-	})
-}
-
 // LostRecords calls found with the latest verdict of each task within the retention whose record is
 // missing or has a lower revision, oldest first. Workers may be running meanwhile.
 func (s *Store) LostRecords(ctx context.Context, found func(wire.Verdict) error) error {

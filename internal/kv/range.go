@@ -104,7 +104,14 @@ func (st *Stream) read(ctx context.Context, key string, r Range) iter.Seq2[*Mess
 		if err == nil {
 			name := consumer.CachedInfo().Name
 			defer func() { _ = st.DeleteConsumer(context.WithoutCancel(ctx), name) }() // or else it times out
-			err = consumer.catchUp(ctx, r, func(m *Message) bool { return yield(m, nil) })
+			err = consumer.catchUp(ctx, r, func(m *Message) bool {
+				removed, err := st.isRemoved(ctx, m)
+				if err != nil {
+					yield(nil, err)
+					return false
+				}
+				return removed || yield(m, nil)
+			})
 		}
 		if err != nil {
 			yield(nil, st.failed("read", err))

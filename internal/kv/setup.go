@@ -39,6 +39,9 @@ func SetUp(ctx context.Context, nc *nats.Conn, settings Settings) (*Store, error
 			return nil, fmt.Errorf("stream %s: %w", d.config.Name, err)
 		}
 	}
+	if err := s.retry(ctx, func() error { return s.purgeReplaced(ctx) }); err != nil {
+		return nil, err
+	}
 	return s, s.limit(ctx)
 }
 

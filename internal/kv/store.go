@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -29,8 +30,11 @@ type Store struct {
 
 	Intents, Decisions, Tasks, Verdicts, Reviews, DeadLetters, Flow *Stream
 
-	timers, waiters, workers, batches, quotas *Stream
+	timers, waiters, workers, batches, quotas, removals *Stream
 
+	removalLog removalLog
+	// lastCheck is nil until the store has been checked for lost records.
+	lastCheck atomic.Pointer[check]
 	registry   registry
 	ledgers    ledgerQueues
 	reused     reusedKeys
@@ -76,7 +80,13 @@ func (s *Store) Streams() (streams []*Stream) {
 
 // attach puts a stream in its field. The handle is nil for an auxiliary stream that does not exist.
 func (s *Store) attach(d definition, handle jetstream.Stream) {
-	st := &Stream{Stream: handle, name: d.config.Name, prefix: d.prefix, js: s.JS}
+	st := &Stream{Stream: handle, name: d.config.Name, prefix: d.prefix, js: s.JS, rollsUp: d.rollsUp}
+	switch d.field {
+	case &s.Tasks:
+		st.removals = &s.removalLog
+	case &s.removals:
+		s.removalLog.stream = st
+	}
 	if handle != nil {
 		// Replicated streams share their syncs without batches.
 		if config := handle.CachedInfo().Config; config.AllowAtomicPublish && config.Replicas == 1 {

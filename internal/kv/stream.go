@@ -24,6 +24,9 @@ type Stream struct {
 	group *groupcommit.Writer
 	// unreadable maps a key to the sequence of its value, if NATS seems unable to read that.
 	unreadable sync.Map
+	// These keep what was deleted from coming back after a crash: removals in the task bucket, and rollsUp elsewhere.
+	removals *removalLog
+	rollsUp  bool
 }
 
 func (st *Stream) subject(key string) string { return st.prefix + key }
@@ -35,6 +38,26 @@ func (st *Stream) exists() bool { return st.Stream != nil }
 
 // last returns the last message under a key, or nil if there is none.
 func (st *Stream) last(ctx context.Context, key string) (*Message, error) {
+	m, removed, err := st.lastOrRemoved(ctx, key)
+	if removed {
+		return nil, nil
+	}
+	return m, err
+}
+
+// lastOrRemoved is last, but also gives a value that has been removed and that NATS still has.
+func (st *Stream) lastOrRemoved(ctx context.Context, key string) (m *Message, removed bool, err error) {
+	m, err = st.lastInNATS(ctx, key)
+	if err == nil {
+		removed, err = st.isRemoved(ctx, m)
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	return m, removed, nil
+}
+
+func (st *Stream) lastInNATS(ctx context.Context, key string) (*Message, error) {
 	if !st.exists() {
 		return nil, ErrNotSetUp
 	}
@@ -58,7 +81,7 @@ func (st *Stream) at(ctx context.Context, seq uint64) (*Message, error) {
 }
 
 // remove deletes one message, if it is still there. On a stream that keeps one message per key this
-// is a compare-and-delete.
+// is a compare-and-delete. In the task bucket, removing a value that has replaced another is for the janitor.
 func (st *Stream) remove(ctx context.Context, seq uint64) error {
 	err := st.DeleteMsg(ctx, seq)
 	if err == nil {
@@ -100,6 +123,7 @@ func (st *Stream) publish(ctx context.Context, m *nats.Msg) (uint64, error) {
 func (st *Stream) put(ctx context.Context, key string, header nats.Header, data []byte) error {
 	m := &nats.Msg{Subject: st.subject(key), Header: nats.Header{}, Data: data}
 	maps.Copy(m.Header, header)
+	st.rollUp(m)
 	_, err := st.write(ctx, m)
 	return st.failed("write to", err)
 }

@@ -33,6 +33,11 @@ func (s *Store) Load(ctx context.Context, slot string) (*task.Task, error) {
 
 // Save stores a task if its record is still the one that it was loaded from.
 func (s *Store) Save(ctx context.Context, t *task.Task) error {
+	if t.KVRevision == 0 {
+		if err := s.awaitCheck(ctx); err != nil {
+			return err
+		}
+	}
 	data, err := t.Encode()
 	if err != nil {
 		return err
