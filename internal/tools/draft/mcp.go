@@ -2,14 +2,12 @@ package draft
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/getkin/kin-openapi/openapi3"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"go.yaml.in/yaml/v3"
 
@@ -74,7 +72,7 @@ func FromTools(listed []*mcp.Tool, options MCPOptions) (*Draft, error) {
 		if len(tools) > 0 && tools[len(tools)-1].Name == t.Name {
 			continue
 		}
-		parsed := &tool{Tool: t, input: toolShape(t.InputSchema), output: toolShape(t.OutputSchema)}
+		parsed := &tool{Tool: t, input: shapeOf(parseToolSchema(t.InputSchema)), output: shapeOf(parseToolSchema(t.OutputSchema))}
 		if tools = append(tools, parsed); parsed.readOnly() {
 			readers = append(readers, parsed)
 		}
@@ -103,9 +101,7 @@ func (t *tool) about() about {
 	if len(a.description) > maxToolDescriptionBytes {
 		a.description = oneLine(a.description, maxToolDescriptionBytes)
 	}
-	if encoded, err := json.Marshal(t.InputSchema); err == nil {
-		_ = json.Unmarshal(encoded, &a.schema) // what is not an object leaves the schema out
-	}
+	a.schema, a.schemaNote = argumentsSchema(t.InputSchema)
 	if a.schema["type"] == "object" && len(t.input.required) == 0 {
 		allowNull(a.schema) // an agent may leave out a body that has no required argument
 	}
@@ -131,35 +127,4 @@ func (t *tool) operation(readers []*tool) *operation {
 	}
 	o.addToolRead(t, readers)
 	return o
-}
-
-// toolShape reads a tool's JSON Schema, with its references to $defs. A schema that cannot be read has no fields.
-func toolShape(schema any) shape {
-	encoded, err := json.Marshal(schema)
-	root := new(openapi3.SchemaRef)
-	if err != nil || json.Unmarshal(encoded, root) != nil || root.Value == nil {
-		return shapeOf(nil)
-	}
-	var resolve func(ref *openapi3.SchemaRef)
-	resolve = func(ref *openapi3.SchemaRef) {
-		if ref == nil {
-			return
-		}
-		if ref.Ref != "" {
-			if defined := root.Value.Defs[strings.TrimPrefix(ref.Ref, "#/$defs/")]; defined != nil {
-				ref.Value = defined.Value
-			}
-		} else if v := ref.Value; v != nil {
-			for _, child := range slices.Concat(v.AllOf, v.AnyOf, v.OneOf, openapi3.SchemaRefs{v.Items}) {
-				resolve(child)
-			}
-			for _, children := range []openapi3.Schemas{v.Properties, v.Defs} {
-				for _, child := range children {
-					resolve(child)
-				}
-			}
-		}
-	}
-	resolve(root)
-	return shapeOf(root)
 }

@@ -66,9 +66,8 @@ func TestDraftsAnOperationOrAQueryForEachTool(t *testing.T) {
 		"add_cards.read":    `{tool: pull, arguments: "{names: [$body.cards[].name]}", absent: ".cards == []"}`,
 		"add_cards.compare": `{cards: {remote: .cards, normalize: "map({name, side}) | unique"}}`,
 
-		// A schema that the worker cannot load is left out, and the tool stays.
-		"ping.schema":     "null",
-		"ping.write.tool": "ping",
+		// A pattern that the worker cannot run is left out, and the rest stays.
+		"ping.schema.properties": "{to: {type: string}}",
 	})
 }
 

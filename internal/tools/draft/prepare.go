@@ -38,6 +38,7 @@ func prepare(root map[string]any) error {
 			return fmt.Errorf("it refers to %.200q, which it does not contain. It may be cut short", reference)
 		}
 	}
+	repairSchemas(root)
 	if root["swagger"] != nil && root["consumes"] == nil {
 		root["consumes"] = []any{"application/json"}
 	}
@@ -77,11 +78,8 @@ func (p *preparer) value(value any, parent string, depth int) {
 	}
 }
 
-// repair corrects two mistakes that published documents often have, and that the parser refuses.
+// repair corrects a mistake that published documents often have, and that the parser refuses.
 func repair(member map[string]any, parent string) {
-	if _, isFlag := member["required"].(bool); isFlag && parent == "properties" {
-		delete(member, "required") // it belongs in the list of the schema above
-	}
 	if reference, _ := member["$ref"].(string); parent == "responses" { // a response that refers to its schema
 		schema := map[string]any{"$ref": reference}
 		if strings.HasPrefix(reference, "#/definitions/") {

@@ -3,6 +3,7 @@ package draft
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"regexp"
 	"slices"
@@ -15,7 +16,11 @@ const (
 	maxSchemaBytes = 16 << 10
 	// maxSchemaNodes ends a conversion early that could not fit anyway. References can multiply a schema exponentially.
 	maxSchemaNodes = 2000
-	maxNoteBytes   = 200
+	// A schema with more than maxCycles is tangled: it leads into a web of schemas that all refer to each other, and would
+	// fill any limit, as would every other body in the document. Below its own members it gets a sixteenth of the room.
+	maxCycles    = 16
+	tangledShare = 16
+	maxNoteBytes = 200
 )
 
 var jsonTypes = []string{"string", "number", "integer", "boolean", "object", "array", "null"}
@@ -23,22 +28,58 @@ var jsonTypes = []string{"string", "number", "integer", "boolean", "object", "ar
 // bodySchema converts an OpenAPI schema to a JSON Schema without references. Where it has to leave
 // something out, the result accepts more than the API does, never less. The note says what was left out.
 func bodySchema(ref *openapi3.SchemaRef, multipart bool) (schema map[string]any, note string) {
+	tangled := isTangled(ref)
 	for _, levels := range []int{8, 4, 3, 2, 1, 0} {
+		maxBytes, maxNodes := maxSchemaBytes, maxSchemaNodes
+		if tangled && levels > 1 {
+			maxBytes, maxNodes = maxBytes/tangledShare, maxNodes/tangledShare
+		}
 		for _, described := range []int{2, 1, 0} {
-			c := converter{levels: levels, described: described, multipart: multipart, budget: maxSchemaNodes}
-			schema = c.convert(ref, 0)
+			c := converter{levels: levels, described: described, multipart: multipart, budget: maxNodes}
+			schema = c.convert(openapi3.SchemaRefs{ref}, position{})
 			if c.budget < 0 {
 				break
 			}
-			if encoded, err := json.Marshal(schema); err == nil && len(encoded) <= maxSchemaBytes {
-				if c.cut {
-					note = fmt.Sprintf("Shortened: what is nested more than %d deep is left for the API to check.", levels)
-				}
-				return schema, note
+			encoded, err := json.Marshal(schema)
+			if err != nil || len(encoded) > maxBytes {
+				continue
 			}
+			if c.cut {
+				note = fmt.Sprintf("Shortened: what is nested more than %d deep is left for the API to check.", levels)
+			}
+			return schema, note
 		}
 	}
 	return nil, "No schema: the document's is too large."
+}
+
+// isTangled counts the references that lead back to a schema which contains them. It looks at maxSchemaNodes at most.
+func isTangled(root *openapi3.SchemaRef) bool {
+	cycles := 0
+	open := map[*openapi3.Schema]bool{} // false once a schema has been left
+	var visit func(ref *openapi3.SchemaRef)
+	visit = func(ref *openapi3.SchemaRef) {
+		if ref == nil || ref.Value == nil || cycles > maxCycles || len(open) > maxSchemaNodes {
+			return
+		}
+		v := ref.Value
+		if isOpen, seen := open[v]; seen {
+			if isOpen {
+				cycles++
+			}
+			return
+		}
+		open[v] = true
+		for _, name := range slices.Sorted(maps.Keys(v.Properties)) {
+			visit(v.Properties[name])
+		}
+		for _, inner := range slices.Concat(v.AllOf, v.AnyOf, v.OneOf, openapi3.SchemaRefs{v.Items, v.AdditionalProperties.Schema}) {
+			visit(inner)
+		}
+		open[v] = false
+	}
+	visit(root)
+	return cycles > maxCycles
 }
 
 type converter struct {
@@ -51,75 +92,158 @@ type converter struct {
 	cut    bool
 }
 
-func (c *converter) convert(ref *openapi3.SchemaRef, depth int) map[string]any {
-	out := map[string]any{}
-	if c.budget--; c.budget < 0 || ref == nil || ref.Value == nil {
-		return out
-	}
-	v := ref.Value
-	if c.multipart && v.Format == "binary" {
-		return fileSchema()
-	}
-	if depth > 0 && depth <= c.described && v.Description != "" {
-		out["description"] = oneLine(v.Description, maxNoteBytes)
-	}
-	scalarKeywords(out, v)
-	if slices.Contains(c.within, v) {
-		return out
-	}
-	c.within = append(c.within, v)
-	defer func() { c.within = c.within[:len(c.within)-1] }()
+// position is where in a body a schema applies.
+type position struct {
+	depth int
+	// choices counts the anyOf and oneOf that lead here from the nearest member or item.
+	choices int
+	// readOnly names the members that the schemas around those alternatives mark so.
+	readOnly map[string]bool
+}
 
-	if depth < c.levels {
-		c.members(out, v, depth+1)
-	} else if len(v.Properties) > 0 || v.Items != nil {
-		c.cut = true
+// convert gives one schema for a value that must fit all of refs. A schema and the parts of its allOf are
+// read as one: any of them can make the value nullable, or a member read-only.
+func (c *converter) convert(refs openapi3.SchemaRefs, at position) map[string]any {
+	out := map[string]any{}
+	parts := allParts(refs)
+	c.budget -= max(len(parts), 1)
+	if c.budget < 0 || len(parts) == 0 {
+		return out
 	}
-	// Alternatives that were shortened could all match, so oneOf becomes anyOf.
-	var alternatives []any
-	for _, alternative := range slices.Concat(v.OneOf, v.AnyOf) {
-		alternatives = append(alternatives, c.convert(alternative, depth))
+	// Where two parts have the same keyword, the first stays.
+	for _, part := range slices.Backward(parts) {
+		if c.multipart && part.Format == "binary" {
+			return fileSchema()
+		}
+		if at.depth > 0 && at.depth <= c.described && part.Description != "" {
+			out["description"] = oneLine(part.Description, maxNoteBytes)
+		}
+		scalarKeywords(out, part)
 	}
-	if len(alternatives) > 0 {
-		out["anyOf"] = alternatives
+	if !slices.Contains(c.within, parts[0]) {
+		c.within = append(c.within, parts[0])
+		c.contents(out, parts, at)
+		c.within = c.within[:len(c.within)-1]
 	}
-	for _, part := range v.AllOf {
-		mergeSchema(out, c.convert(part, depth))
-	}
-	if v.Nullable {
+	if slices.ContainsFunc(parts, isNullable) {
 		allowNull(out)
 	}
 	return out
 }
 
-func (c *converter) members(out map[string]any, v *openapi3.Schema, depth int) {
-	properties, required := map[string]any{}, []any{}
-	for name, field := range v.Properties {
-		if !shapeOf(field).schema.ReadOnly {
-			properties[name] = c.convert(field, depth)
+// allParts lists the schemas and, at any depth, the parts of their allOf. Each is there once.
+func allParts(refs openapi3.SchemaRefs) (parts []*openapi3.Schema) {
+	seen := map[*openapi3.Schema]bool{}
+	var add func(refs openapi3.SchemaRefs)
+	add = func(refs openapi3.SchemaRefs) {
+		for _, ref := range refs {
+			if ref != nil && ref.Value != nil && !seen[ref.Value] {
+				seen[ref.Value] = true
+				parts = append(parts, ref.Value)
+				add(ref.Value.AllOf)
+			}
 		}
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(v.Required))) {
-		if !shapeOf(v.Properties[name]).schema.ReadOnly {
-			required = append(required, name)
+	add(refs)
+	return parts
+}
+
+func isNullable(v *openapi3.Schema) bool { return v.Nullable || v.Type.Includes("null") }
+
+// contents converts what a value holds: its members, its items and its alternatives.
+func (c *converter) contents(out map[string]any, parts []*openapi3.Schema, at position) {
+	var alternatives openapi3.SchemaRefs
+	for _, part := range parts {
+		// One list of alternatives is kept. A subtype's parent often lists the subtypes, and is then skipped.
+		if len(alternatives) == 0 && (part == parts[0] || !slices.Contains(c.within, part)) {
+			alternatives = slices.Concat(part.OneOf, part.AnyOf)
+		}
+	}
+	if at.depth < c.levels {
+		at.readOnly = c.members(out, parts, alternatives, at)
+	} else if slices.ContainsFunc(parts, func(v *openapi3.Schema) bool { return len(v.Properties) > 0 || v.Items != nil }) {
+		c.cut = true
+	}
+	if len(alternatives) == 0 {
+		return
+	}
+	if at.choices >= c.levels {
+		c.cut = true
+		return
+	}
+	// Alternatives that were shortened could all match, so oneOf becomes anyOf.
+	at.choices++
+	converted := make([]any, len(alternatives))
+	for i := range alternatives {
+		converted[i] = c.convert(alternatives[i:i+1], at)
+	}
+	out["anyOf"] = converted
+}
+
+// members converts the members of an object, or the items of an array. It gives the names that are read-only.
+func (c *converter) members(out map[string]any, parts []*openapi3.Schema, alternatives openapi3.SchemaRefs, at position) map[string]bool {
+	fields := map[string]openapi3.SchemaRefs{}
+	var required []string
+	var items openapi3.SchemaRefs
+	for _, part := range parts {
+		for name, field := range part.Properties {
+			fields[name] = append(fields[name], field)
+		}
+		required = append(required, part.Required...)
+		if part.Items != nil && len(part.PrefixItems) == 0 {
+			items = append(items, part.Items)
+		}
+	}
+	inner := position{depth: at.depth + 1}
+	properties, readOnly := map[string]any{}, map[string]bool{}
+	maps.Copy(readOnly, at.readOnly)
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		switch {
+		case c.budget < 0:
+			return readOnly // this conversion is thrown away
+		case readOnly[name] || isReadOnly(fields[name]...):
+			readOnly[name] = true
+		default:
+			properties[name] = c.convert(fields[name], inner)
 		}
 	}
 	if len(properties) > 0 {
 		out["properties"] = properties
 	}
-	if len(required) > 0 {
-		out["required"] = required
+	if names := sentByCaller(required, readOnly, alternatives); len(names) > 0 {
+		out["required"] = names
 	}
-	switch more := v.AdditionalProperties; {
-	case len(v.PatternProperties) > 0: // these are left out, so what they match would count as additional
-	case more.Schema != nil:
-		out["additionalProperties"] = c.convert(more.Schema, depth)
-	case more.Has != nil && !*more.Has && len(properties) == len(v.Properties):
-		out["additionalProperties"] = false
+	if len(items) > 0 {
+		out["items"] = c.convert(items, inner)
 	}
-	if v.Items != nil && len(v.PrefixItems) == 0 {
-		out["items"] = c.convert(v.Items, depth)
+	// A part's additionalProperties would apply to the other parts' members, and to those that were left out.
+	for _, part := range parts {
+		more := part.AdditionalProperties
+		switch {
+		case len(part.Properties) != len(fields) || len(part.PatternProperties) > 0 || len(readOnly) > 0:
+		case more.Schema != nil:
+			out["additionalProperties"] = c.convert(openapi3.SchemaRefs{more.Schema}, inner)
+		case more.Has != nil && !*more.Has:
+			out["additionalProperties"] = false
+		}
 	}
+	return readOnly
+}
+
+// sentByCaller drops the required names that are read-only, here or in one of the alternatives.
+func sentByCaller(required []string, readOnly map[string]bool, alternatives openapi3.SchemaRefs) (names []any) {
+	choices := allParts(alternatives)
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(required))) {
+		if !readOnly[name] && !slices.ContainsFunc(choices, func(v *openapi3.Schema) bool { return isReadOnly(v.Properties[name]) }) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// isReadOnly reports whether one of a member's schemas, or a part of its allOf, says so.
+func isReadOnly(refs ...*openapi3.SchemaRef) bool {
+	return slices.ContainsFunc(allParts(refs), func(v *openapi3.Schema) bool { return v.ReadOnly })
 }
 
 func scalarKeywords(out map[string]any, v *openapi3.Schema) {
@@ -141,7 +265,7 @@ func scalarKeywords(out map[string]any, v *openapi3.Schema) {
 	if len(enum) > 0 && !slices.ContainsFunc(enum, func(value any) bool { return !fitsEnum(v, value) }) {
 		out["enum"] = slices.Clone(enum)
 	}
-	if _, err := regexp.Compile(v.Pattern); v.Pattern != "" && err == nil {
+	if v.Pattern != "" && isUsablePattern(v.Pattern) {
 		out["pattern"] = v.Pattern
 	}
 	if v.Format != "" && v.Type.Is("string") {
@@ -159,6 +283,12 @@ func scalarKeywords(out map[string]any, v *openapi3.Schema) {
 	}
 }
 
+// isUsablePattern is false for a pattern that Go cannot run, such as one with a lookahead.
+func isUsablePattern(pattern string) bool {
+	_, err := regexp.Compile(pattern)
+	return err == nil
+}
+
 // fitsEnum is false for a value that contradicts the schema's type, or that the parser may have rounded.
 func fitsEnum(v *openapi3.Schema, value any) bool {
 	switch value := value.(type) {
@@ -173,25 +303,6 @@ func fitsEnum(v *openapi3.Schema, value any) bool {
 }
 
 func isExact(number float64) bool { return math.Abs(number) < 1<<53 }
-
-// mergeSchema adds one part of an allOf. Where two parts have the same keyword, the first stays.
-func mergeSchema(into, part map[string]any) {
-	for keyword, value := range part {
-		switch have := into[keyword].(type) {
-		case nil:
-			into[keyword] = value
-		case map[string]any:
-			if more, ok := value.(map[string]any); ok && keyword == "properties" {
-				merge(have, more)
-			}
-		case []any:
-			if more, ok := value.([]any); ok && keyword == "required" {
-				into[keyword] = append(have, slices.DeleteFunc(more, func(name any) bool { return slices.Contains(have, name) })...)
-			}
-		}
-	}
-	delete(into, "additionalProperties") // it would apply to the other parts' properties
-}
 
 func allowNull(schema map[string]any) {
 	switch types := schema["type"].(type) {
