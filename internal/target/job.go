@@ -25,6 +25,9 @@ func (w *Write) jobName(r *response, req *transport.Request) string {
 	if spec == nil {
 		return ""
 	}
+	if spec.Header != "" {
+		return w.jobAt(r.header.Get(spec.Header), req)
+	}
 	if spec.ID != nil && !spec.AtLocation {
 		id, _ := w.client.remoteID(spec.ID, r.value, &r.vars) // a write that names no job is verified at once
 		return id
@@ -45,6 +48,25 @@ func (w *Write) jobName(r *response, req *transport.Request) string {
 	}
 	if len(name) > maxLabelBytes || w.client.hasSecret(name) {
 		return ""
+	}
+	return name
+}
+
+// unreadableJob names a job whose address cannot be used. It is no path, so reading it fails, and the job is never taken for done.
+const unreadableJob = "elsewhere"
+
+// jobAt names the job at an address, which is empty if the response names none.
+func (w *Write) jobAt(address string, req *transport.Request) string {
+	if address == "" {
+		return ""
+	}
+	u, err := httptarget.Within(req.Base.URL, req.URL, address)
+	if err != nil {
+		return unreadableJob
+	}
+	name := httptarget.Relative(req.Base.URL, u)
+	if name == "" || len(name) > maxLabelBytes || w.client.target.Secrets.Redact(name) != name {
+		return unreadableJob
 	}
 	return name
 }
@@ -83,8 +105,8 @@ func jobRequest(spec *profile.Job, base profile.Base, in inputs, name string) (*
 	}
 	if spec.AtLocation {
 		path, query, _ := strings.Cut(name, "?")
-		if path != "" && path[0] != '/' { // it was named by id, under an earlier profile
-			return nil, errors.New("the job has no address, and the profile gives no path for it")
+		if path != "" && path[0] != '/' { // it is unreadableJob, or was named by id under an earlier profile
+			return nil, errors.New("the job has no address within base_url, and the profile gives no path for it")
 		}
 		r.path, r.query = path, httptarget.JoinQuery(query, r.query)
 	}

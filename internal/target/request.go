@@ -3,6 +3,7 @@ package target
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/writeproof/writeproof/internal/config/expr"
@@ -60,8 +61,19 @@ func (in inputs) pathValue(name string) (string, bool) {
 		return scalar(in.vars.Job)
 	case name == profile.ParamID && params[name] == nil:
 		return scalar(params["id"])
+	case in.role == "lookup" && strings.HasPrefix(name, profile.BodyPrefix) && params[name] == nil:
+		return scalar(bodyMember(in.vars.Body, name))
 	}
 	return scalar(params[name])
+}
+
+// bodyMember gives the value of a path's variable such as body.metadata.name, or nil.
+func bodyMember(body any, variable string) any {
+	for name := range strings.SplitSeq(strings.TrimPrefix(variable, profile.BodyPrefix), ".") {
+		object, _ := body.(map[string]any)
+		body = object[name]
+	}
+	return body
 }
 
 func render(spec *profile.Request, in inputs) (*rendered, error) {

@@ -28,7 +28,7 @@ const (
 // These are in the order of Vars.values.
 var (
 	intentVariables   = []string{"$body", "$params", "$if_match", "$agent", "$key", "$token", "$id", "$sent_at", "$job"}
-	responseVariables = []string{"$status", "$headers", "$is_error", "$bytes"}
+	responseVariables = []string{"$status", "$headers", "$is_error", "$bytes", "$query"}
 	variables         = slices.Concat(intentVariables, responseVariables, []string{"$response"})
 )
 
@@ -46,6 +46,8 @@ func (s Scope) variables() []string {
 type Vars struct {
 	Body, Params, IfMatch, Agent, Key, Token, ID, SentAt, Job any
 	Status, Headers, IsError                                  any
+	// Query holds the query values of the request that was answered. Only a lookup's "next" is given them.
+	Query any
 	// Bytes is the response's body. It becomes base64 only for an expression that uses $bytes.
 	Bytes []byte
 	// Response is the body of the write's own response, whichever response the other variables describe.
@@ -59,7 +61,7 @@ func (v *Vars) values(e *Expr) []any {
 	if e.Uses("$bytes") {
 		encoded = base64.StdEncoding.EncodeToString(v.Bytes)
 	}
-	all := []any{v.Body, v.Params, v.IfMatch, v.Agent, v.Key, v.Token, v.ID, v.SentAt, v.Job, v.Status, v.Headers, v.IsError, encoded, v.Response}
+	all := []any{v.Body, v.Params, v.IfMatch, v.Agent, v.Key, v.Token, v.ID, v.SentAt, v.Job, v.Status, v.Headers, v.IsError, encoded, v.Query, v.Response}
 	return all[:len(e.scope.variables())]
 }
 

@@ -45,7 +45,8 @@ func (t *Target) readOperation(n source.Node) *Operation {
 		o.Idempotency = t.readIdempotency(f["idempotency"])
 	}
 	if f["read"].Given() {
-		o.Read, _ = t.readRead(f["read"])
+		read, keys := t.readRead(f["read"], "tentative")
+		o.Read, read.Tentative = read, keys["tentative"].Bool(false)
 	}
 	if f["write"].Given() {
 		o.Write = t.readWrite(f["write"], o.Kind)
@@ -90,6 +91,9 @@ func (o *Operation) check(n source.Node, f map[string]source.Node) {
 	}
 	if o.Lookup != nil && o.Lookup.By == ByContent && len(o.Compare) == 0 {
 		f["lookup"].Fail(`a lookup by content needs "compare", which says what the content is.`)
+	}
+	if o.Read != nil && o.Read.Tentative && (o.Kind == task.Create || o.Risk != Low) {
+		f["read"].Fail(`a tentative read is for an update or a delete that may go unverified. It needs that kind, and "risk: low".`)
 	}
 	if o.Ordered && o.ResourceKey == nil {
 		f["ordered"].Fail(`ordered needs "resource_key", which says which tasks wait for each other.`)

@@ -3,6 +3,7 @@ package profile
 import (
 	"regexp"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -70,7 +71,7 @@ func (s paramSet) addRequest(r *Request, always bool, filled ...string) {
 	for name, required := range r.Path.Variables() {
 		if name == ParamID {
 			s.add("id", required)
-		} else if !slices.Contains(filled, name) {
+		} else if !slices.Contains(filled, name) && (always || !strings.HasPrefix(name, BodyPrefix)) {
 			s.add(name, always && required)
 		}
 	}

@@ -208,6 +208,8 @@ type Read struct {
 	// Wait is how long a stale or missing resource is taken for replication lag.
 	Wait                 time.Duration
 	Version, URL, Absent *expr.Expr
+	// Tentative is true for a read that may not work. It is tried before each send, and used only if it works then.
+	Tentative bool
 }
 
 // NeedsID reports whether the read uses the resource's id.
@@ -218,6 +220,8 @@ type Job struct {
 	Request
 	// AtLocation is true if the profile gives no path, and the write's Location header is the job's address.
 	AtLocation bool
+	// Header, if it is not empty, has that address in place of Location, and in any response that is ok.
+	Header string
 	// ID reads the write's response. State and ResourceID read the job's.
 	ID, State, ResourceID *expr.Expr
 	// Wait is how long a job is polled. Default 1h.

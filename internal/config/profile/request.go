@@ -125,15 +125,19 @@ func (t *Target) readJob(n source.Node) *Job {
 	if !n.Given() {
 		return nil
 	}
-	r, f := t.readSafeRequest(n, "id", "state", "resource_id", "wait")
+	r, f := t.readSafeRequest(n, "id", "header", "state", "resource_id", "wait")
 	if !f["state"].Given() {
 		n.Fail(`job has no state. Add an expression that gives "running", "done" or "failed".`)
 	}
 	if t.MCP != nil && !f["id"].Given() {
 		n.Fail(`job has no id. Say where the tool's result names the job, such as "id: .job_id".`)
 	}
+	header, _ := f["header"].Text()
+	if header != "" && (f["id"].Given() || f["path"].Given()) {
+		f["header"].Fail(`header gives the job's whole address. Remove "id" and "path", or else "header".`)
+	}
 	return &Job{
-		Request: r, AtLocation: t.MCP == nil && !f["path"].Given(), Wait: f["wait"].Duration(time.Hour, time.Millisecond),
+		Request: r, Header: header, AtLocation: t.MCP == nil && !f["path"].Given(), Wait: f["wait"].Duration(time.Hour, time.Millisecond),
 		ID: f["id"].Expr(expr.Response), State: f["state"].Expr(expr.Response), ResourceID: f["resource_id"].Expr(expr.Response),
 	}
 }

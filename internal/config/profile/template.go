@@ -13,6 +13,9 @@ import (
 // ParamID is the path variable for the param "id" where {id} is the resource's own id, as in a read.
 const ParamID = "params.id"
 
+// BodyPrefix starts a variable of a lookup's path that stands for a member of the intent's body, as in {body.metadata.name}.
+const BodyPrefix = "body."
+
 // Template is an RFC 6570 template for a path and a query. It is stricter than the RFC, in that
 // no value can change the path's shape.
 //
