@@ -75,7 +75,7 @@ func (j *janitor) judge(ctx context.Context, key string, m *Message, w *walk) (f
 	if due.After(w.began) {
 		return stays, errNotYet
 	}
-	if isTombstone(m) || strings.HasPrefix(key, twinsPrefix) { // no duplicate_window is longer than the retention
+	if isTombstone(m) || strings.HasPrefix(key, duplicatesPrefix) { // no duplicate_window is longer than the retention
 		return goes, nil
 	}
 	if name, isLock := strings.CutPrefix(key, lockPrefix); isLock {
@@ -125,7 +125,7 @@ func (j *janitor) expireTask(ctx context.Context, t *task.Task, due time.Time) (
 			return true, err
 		}
 	}
-	if dependents, err := j.Waiters(ctx, task.DependentsPrefix+t.RecordKey(), 1); err != nil || len(dependents) > 0 {
+	if dependents, err := j.FirstWaiters(ctx, task.DependentsOf(t.RecordKey()), 1); err != nil || len(dependents) > 0 {
 		return true, err // they have yet to see how it ended
 	}
 	// Retention counts from the final verdict, which a crash may have delayed.

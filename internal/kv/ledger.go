@@ -87,12 +87,33 @@ func (l *ledger) encode() []byte {
 	return data
 }
 
-// decodeLedger takes a missing or damaged value for a full bucket.
-func decodeLedger(data []byte) *ledger {
+// decodeLedger reads a stored value, which is empty if there is none. A damaged one counts as a quota that
+// was used up when the value was stored, and so it refills by itself.
+func decodeLedger(data []byte, storedAt time.Time, q config.Quota) *ledger {
 	l := &ledger{}
-	if n, err := binary.Decode(data, binary.BigEndian, &l.start); err == nil {
+	if len(data) == 0 {
+		return l
+	}
+	n, err := binary.Decode(data, binary.BigEndian, &l.start)
+	if err == nil {
 		l.charges = make([]charge, len(data[n:])/binary.Size(charge{}))
 		_, _ = binary.Decode(data[n:], binary.BigEndian, l.charges) // it has been sized to fit
 	}
+	if err != nil || len(l.encode()) != len(data) || !l.plausible(storedAt) {
+		return &ledger{start: level{Used: float64(q.Count), At: storedAt.UnixMicro()}}
+	}
 	return l
+}
+
+// plausible reports whether a ledger's level is a number of tokens, and its times are in order and not
+// after it was stored. The hour allows for servers whose clocks differ.
+func (l *ledger) plausible(storedAt time.Time) bool {
+	at := l.start.At
+	for _, c := range l.charges {
+		if c.At < at {
+			return false
+		}
+		at = c.At
+	}
+	return l.start.Used >= 0 && l.start.At >= 0 && at <= storedAt.Add(time.Hour).UnixMicro()
 }

@@ -88,7 +88,7 @@ func (s *Store) writeCharges(ctx context.Context, key string, batch []*chargeReq
 			return s.quotas.failed("read", err)
 		}
 		m = cmp.Or(m, &Message{})
-		l := decodeLedger(m.Data)
+		l := decodeLedger(m.Data, m.Time, quota)
 		for _, r := range batch {
 			r.result = l.add(r.charge, quota, s.settings.Retention, lastResort)
 		}

@@ -28,9 +28,22 @@ func TestLedgerGoesByWhenEachIntentWasStored(t *testing.T) {
 	} {
 		l := &ledger{}
 		for i, s := range steps {
-			l = decodeLedger(l.encode())
+			l = decodeLedger(l.encode(), time.Now(), config.Quota{})
 			if got := l.add(charge{s.key, s.minutes * time.Minute.Microseconds()}, config.Quota{Count: 2, Per: time.Hour}, 24*time.Hour, false); got != s.want {
 				t.Errorf("%s, step %d: got %d, want %d", name, i, got, s.want)
+			}
+		}
+	}
+}
+
+func TestDamagedLedgerCountsAsUsedUpAndRefills(t *testing.T) {
+	quota, storedAt := config.Quota{Count: 2, Per: time.Hour}, time.Now()
+	for _, damaged := range []string{"{damaged", "sixteen bytes ok", "thirty-two bytes that fit a size"} {
+		l := decodeLedger([]byte(damaged), storedAt, quota)
+		for key, want := range []chargeResult{exceeded, granted} {
+			at := storedAt.Add(time.Duration(key)*30*time.Minute + time.Second)
+			if got := l.add(charge{uint64(key), at.UnixMicro()}, quota, 24*time.Hour, false); got != want {
+				t.Errorf("%q, charge %d: got %d, want %d", damaged, key, got, want)
 			}
 		}
 	}

@@ -103,6 +103,7 @@ func (s *Store) Regulate(ctx context.Context) (Space, error) {
 	}
 	step := space.Size / steps
 	space.Room = max(0, steps-reserveSteps-space.Used/step) * step
+	s.valueRoom.refill(space)
 	room := fmt.Sprint(space.Room)
 	if cfg.Metadata[roomKey] == room {
 		return space, nil

@@ -38,7 +38,7 @@ type Store struct {
 	registry   registry
 	ledgers    ledgerQueues
 	reused     reusedKeys
-	awaited    awaitedLists
+	valueRoom  valueRoom
 	keyIndexes keyIndexes
 
 	ns       Namespace

@@ -37,6 +37,11 @@ func (s *Store) SetTimer(ctx context.Context, t task.Timer) error {
 	return s.timers.put(ctx, t.Task, nil, data)
 }
 
+// ClearTimer removes a task's timer, if it has one.
+func (s *Store) ClearTimer(ctx context.Context, taskID string) error {
+	return s.timers.removeKey(ctx, taskID)
+}
+
 // RunTimers turns each timer that is due into a decision, until the context ends.
 func (s *Store) RunTimers(ctx context.Context) {
 	var reviews sync.WaitGroup

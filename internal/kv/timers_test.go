@@ -1,10 +1,8 @@
 package kv
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -97,47 +95,6 @@ func TestReviewFromAWorkerWithoutTimersFiresOnce(t *testing.T) {
 	f.must(f.fireForOldReviews(t.Context(), &from))
 	if got := f.fired(0, 1); !slices.Equal(got, []string{"old"}) || from != 3 {
 		t.Errorf("fired %v, and goes on at %d", got, from)
-	}
-}
-
-func TestWaitListKeepsItsOrder(t *testing.T) {
-	f := newTestStore(t)
-	ctx := t.Context()
-	waiter := func(list, id string) task.Waiter { return task.Waiter{List: list, Task: id, Target: "blog"} }
-	expect := func(list string, limit int, want ...task.Waiter) {
-		t.Helper()
-		if got, err := f.Waiters(ctx, list, limit); err != nil || !slices.Equal(got, want) {
-			t.Errorf("list %s: got %v, %v, want %v", list, got, err, want)
-		}
-	}
-	c, a, b := waiter("l", "c"), waiter("l", "a"), waiter("l", "b")
-	for _, w := range []task.Waiter{c, waiter("other", "a"), a, b, c} {
-		f.must(f.AddWaiter(ctx, w))
-	}
-	expect("l", 10, c, a, b)
-	expect("l", 1, c)
-	f.must(errors.Join(f.RemoveWaiter(ctx, c), f.RemoveWaiter(ctx, c), f.AddWaiter(ctx, c)))
-	expect("l", 10, a, b, c)
-
-	before := f.Conn.Stats().OutMsgs
-	if expect("empty", 1); f.Conn.Stats().OutMsgs != before+1 {
-		t.Error("an empty list took more than one request")
-	}
-}
-
-func TestSweepGoesOnPastAFailedCheckAndEnds(t *testing.T) {
-	f := newTestStore(t)
-	for _, id := range []string{"a", "b"} {
-		f.must(f.AddWaiter(t.Context(), task.Waiter{List: id, Task: id}))
-	}
-	var checked []string
-	err := f.sweepWaiters(t.Context(), func(ctx context.Context, w task.Waiter) error {
-		checked = append(checked, w.Task)
-		f.must(f.AddWaiter(ctx, task.Waiter{List: "late", Task: fmt.Sprint(len(checked))}))
-		return errors.New("failed")
-	})
-	if err == nil || !slices.Equal(checked, []string{"a", "b"}) {
-		t.Errorf("checked %v: %v", checked, err)
 	}
 }
 

@@ -4,88 +4,172 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"iter"
 	"strconv"
+	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
-// A wait list is the messages under the keys <list>.<task>-<round>, in the order of their sequences.
+// A list is the messages under the keys <list>.<task>-<round>, in the order of their sequences. The key
+// alone says who is in the list, so an entry whose value is damaged still counts.
 
-const (
-	// sweepStep is the pause between two entries of a sweep, and sweepPause that between two passes. A
-	// shorter step finds a lost wake-up sooner, and costs more CPU for as long as many tasks wait.
-	sweepStep  = 100 * time.Millisecond
-	sweepPause = time.Second
-)
+// maxVisiting is how many entries of a list are dealt with at once.
+const maxVisiting = 32
 
-func waiterKey(w task.Waiter) string { return joinKey(w.List, w.Task+"-"+strconv.Itoa(w.Round)) }
+// waiterValue is the stored value of an entry.
+type waiterValue struct {
+	Task   string `json:"task"`
+	Target string `json:"target"`
+}
 
-// AddWaiter appends a task to a wait list. A task that is in the list already keeps its position.
+func waiterKey(w task.Waiter) string {
+	return joinKey(w.List.String(), w.Task+"-"+strconv.Itoa(w.Round))
+}
+
+func (s *Store) waiterOf(m *Message) task.Waiter {
+	list, rest, _ := strings.Cut(s.waiters.key(m.Subject), ".")
+	entry := task.Waiter{List: task.ParseList(list), At: m.Time}
+	if i := strings.LastIndexByte(rest, '-'); i >= 0 {
+		entry.Task = rest[:i]
+		entry.Round, _ = strconv.Atoi(rest[i+1:])
+	}
+	var value waiterValue
+	if json.Unmarshal(m.Data, &value) == nil {
+		entry.Target = value.Target
+	}
+	return entry
+}
+
+// AddWaiter appends a task to a list. A task that is in the list already keeps its position.
 func (s *Store) AddWaiter(ctx context.Context, w task.Waiter) error {
-	data, err := json.Marshal(w)
+	data, err := json.Marshal(waiterValue{w.Task, w.Target})
 	if err != nil {
 		return err
 	}
-	if _, err = s.waiters.compareAndSet(ctx, waiterKey(w), nil, data, 0); errors.Is(err, task.ErrConflict) {
+	_, err = s.waiters.compareAndSet(ctx, waiterKey(w), nil, data, 0)
+	if errors.Is(err, task.ErrConflict) {
 		return nil
 	}
 	return err
 }
 
-// RemoveWaiter takes a task out of a wait list, if it is there.
+// RemoveWaiter takes a task out of a list, if it is there.
 func (s *Store) RemoveWaiter(ctx context.Context, w task.Waiter) error {
 	return s.waiters.removeKey(ctx, waiterKey(w))
 }
 
-// Waiters returns the first entries of a wait list, in the order in which they were added.
-func (s *Store) Waiters(ctx context.Context, list string, limit int) (waiters []task.Waiter, err error) {
-	// Most lists are empty. The server answers "last" from its index of subjects, whereas "next" may
-	// scan a block of messages.
-	last, err := s.waiters.last(ctx, list+".*")
-	for from := uint64(0); err == nil && last != nil && from <= last.Sequence && len(waiters) < limit; {
-		var m *Message
-		if m, err = s.waiters.next(ctx, list+".*", from); m == nil {
+// Waiters yields the entries of a list in the order in which they were added, and reads each only when it
+// is asked for. It ends with the entry that was the last when it began.
+func (s *Store) Waiters(ctx context.Context, list task.List) iter.Seq2[task.Waiter, error] {
+	return func(yield func(task.Waiter, error) bool) {
+		// Most lists are empty. The server answers "last" from its index of subjects, whereas "next" may
+		// scan a block of messages.
+		filter := joinKey(list.String(), "*")
+		last, err := s.waiters.last(ctx, filter)
+		for from := uint64(0); err == nil && last != nil && from <= last.Sequence; {
+			var m *Message
+			m, err = s.waiters.next(ctx, filter, from)
+			if m == nil || !yield(s.waiterOf(m), nil) {
+				break
+			}
+			from = m.Sequence + 1
+		}
+		if err != nil {
+			yield(task.Waiter{}, s.waiters.failed("read", err))
+		}
+	}
+}
+
+// FirstWaiters returns the first entries of a list.
+func (s *Store) FirstWaiters(ctx context.Context, list task.List, limit int) ([]task.Waiter, error) {
+	var first []task.Waiter
+	for entry, err := range s.Waiters(ctx, list) {
+		if err != nil {
+			return nil, err
+		}
+		first = append(first, entry)
+		if len(first) == limit {
 			break
 		}
-		var w task.Waiter
-		if json.Unmarshal(m.Data, &w) == nil {
-			waiters = append(waiters, w)
-		}
-		from = m.Sequence + 1
 	}
-	return waiters, s.waiters.failed("read", err)
+	return first, nil
 }
 
-// SweepWaiters calls check for every entry of every wait list, over and over and at a bounded rate,
-// until the context ends. It catches a wake-up that was lost in a crash. An entry whose check fails
-// comes again in the next pass.
-func (s *Store) SweepWaiters(ctx context.Context, check func(context.Context, task.Waiter) error) {
-	s.repeat(ctx, sweepPause, "cannot check the tasks that wait for others", func() error { return s.sweepWaiters(ctx, check) })
+// EachWaiter calls visit for every entry of a list, for several at once.
+func (s *Store) EachWaiter(ctx context.Context, list task.List, visit func(task.Waiter) error) error {
+	var visits errgroup.Group
+	visits.SetLimit(maxVisiting)
+	for entry, err := range s.Waiters(ctx, list) {
+		if err != nil {
+			return errors.Join(visits.Wait(), err)
+		}
+		visits.Go(func() error { return visit(entry) })
+	}
+	return visits.Wait()
 }
 
-// sweepWaiters makes one pass. It leaves out entries that are added meanwhile, so that it always ends.
-func (s *Store) sweepWaiters(ctx context.Context, check func(context.Context, task.Waiter) error) (checkErr error) {
+// NextWaiter returns the first entry of a list after a sequence, and its own sequence. If there is
+// none, it returns nil and the sequence that it was given.
+func (s *Store) NextWaiter(ctx context.Context, list task.List, after uint64) (*task.Waiter, uint64, error) {
+	m, err := s.waiters.next(ctx, joinKey(list.String(), "*"), after+1)
+	if m == nil {
+		return nil, after, s.waiters.failed("read", err)
+	}
+	return new(s.waiterOf(m)), m.Sequence, nil
+}
+
+// Lists returns every list that has an entry, the one with the oldest first, and the number of all entries.
+func (s *Store) Lists(ctx context.Context) (lists []task.List, entries int, err error) {
 	state, err := s.waiters.State(ctx)
 	if err != nil || state.Msgs == 0 {
-		return err
+		return nil, 0, err
 	}
-	for from := state.FirstSeq; from <= state.LastSeq && clock.Sleep(ctx, sweepStep) == nil; {
-		m, err := s.waiters.next(ctx, "*.*", from)
+	seen := map[task.List]bool{}
+	for m, err := range s.waiters.read(ctx, "", Range{HeadersOnly: true}) {
 		if err != nil {
-			return s.waiters.failed("read", err)
-		} else if m == nil {
-			break
+			return nil, 0, err
 		}
-		var w task.Waiter
-		if err = json.Unmarshal(m.Data, &w); err == nil {
-			err = check(ctx, w)
+		entries++
+		if list := s.waiterOf(m).List; !seen[list] {
+			seen[list] = true
+			lists = append(lists, list)
 		}
-		if err != nil {
-			checkErr = err
+		if m.Sequence >= state.LastSeq {
+			break // or a busy store could keep it going for ever
 		}
-		from = m.Sequence + 1
 	}
-	return checkErr
+	return lists, entries, nil
+}
+
+// The pace of the sweep. It costs little because it is slow, and it can be slow because it is only a net.
+const (
+	// sweepStep is the pause after each list.
+	sweepStep = 100 * time.Millisecond
+	// sweepPause and sweepPausePerEntry make up the pause between two passes.
+	sweepPause         = time.Second
+	sweepPausePerEntry = 10 * time.Millisecond
+)
+
+// SweepLists calls recheck for every list, over and over and at a bounded rate, until the context ends.
+func (s *Store) SweepLists(ctx context.Context, recheck func(context.Context, task.List) error) {
+	s.repeat(ctx, sweepPause, "cannot check the tasks that wait for others", func() error { return s.sweepLists(ctx, recheck) })
+}
+
+// sweepLists makes one pass. A list whose check fails does not stop it.
+func (s *Store) sweepLists(ctx context.Context, recheck func(context.Context, task.List) error) error {
+	lists, entries, failure := s.Lists(ctx)
+	for _, list := range lists {
+		if err := recheck(ctx, list); err != nil {
+			failure = err
+		}
+		if err := clock.Sleep(ctx, sweepStep); err != nil {
+			return err
+		}
+	}
+	return errors.Join(failure, clock.Sleep(ctx, time.Duration(entries-len(lists))*sweepPausePerEntry))
 }

@@ -117,7 +117,7 @@ func (s *Service) load(ctx context.Context, recordKey string) (Item, error) {
 }
 
 func (s *Service) itemOf(ctx context.Context, t *task.Task) Item {
-	t.WaitingFor = s.blocker(ctx, t)
+	s.refreshWait(ctx, t)
 	return Item{Verdict: t.Verdict(), Intent: t.Intent.Effective(), task: t}
 }
 

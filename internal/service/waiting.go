@@ -9,20 +9,18 @@ import (
 	"github.com/writeproof/writeproof/internal/task"
 )
 
-// blocker returns the id of the task that another one waits for now. A waiting task's record is not
-// rewritten as its line moves on, its lock passes to the next task, or its dependency gets a task. If the
-// store cannot say, the task that it first waited for is the best that we know.
-func (s *Service) blocker(ctx context.Context, t *task.Task) string {
+// refreshWait makes a loaded task name what it waits for now. A waiting task's record is not rewritten as
+// its line moves on, its lock passes to the next task, or its dependencies get tasks and end. If the store
+// cannot say, what the task first waited for is the best that we know.
+func (s *Service) refreshWait(ctx context.Context, t *task.Task) {
 	id := ""
-	switch open := t.OpenDependencies(); {
+	switch {
 	case !t.Status.Active():
-	case len(open) > 0 && t.WaitingFor == "" && t.Suspended():
-		if dependency, err := s.store.Load(ctx, task.RecordKey(t.Agent, open[0])); err == nil {
-			id = dependency.ID
-		}
+	case t.WaitList.Kind == task.Dependents:
+		s.nameFirstUnfinishedDependency(ctx, t)
 	case t.WaitingFor == "":
-	case t.Line != "" && !t.HeadsLine:
-		if first, err := s.store.Waiters(ctx, t.Line, 1); err == nil && len(first) > 0 {
+	case t.AwaitsTurn():
+		if first, err := s.store.FirstWaiters(ctx, t.Line, 1); err == nil && len(first) > 0 {
 			id = first[0].Task
 		}
 	case t.Lock != "":
@@ -30,10 +28,25 @@ func (s *Service) blocker(ctx context.Context, t *task.Task) string {
 			id = lock.Task
 		}
 	}
-	if id == "" || id == t.ID {
-		return t.WaitingFor
+	if id != "" && id != t.ID {
+		t.WaitFor(id)
 	}
-	return id
+}
+
+func (s *Service) nameFirstUnfinishedDependency(ctx context.Context, t *task.Task) {
+	for _, key := range t.OpenDependencies() {
+		id := t.Dependencies[key].Task
+		dependency, err := s.store.Load(ctx, task.RecordKey(t.Agent, key))
+		if err == nil && dependency.Status.Final() {
+			continue
+		}
+		if err == nil {
+			id = dependency.ID
+		}
+		t.Suspend(t.DependentsOf(key))
+		t.WaitFor(id)
+		return
+	}
 }
 
 // Behind returns the tasks that wait for one: because they depend on it, stand behind it in its line, or
@@ -44,11 +57,8 @@ func (s *Service) Behind(ctx context.Context, holder Item) (waiting []wire.Verdi
 		return nil, false, nil
 	}
 	var entries []task.Waiter
-	for _, list := range []string{task.DependentsPrefix + t.RecordKey(), t.Line, t.Lock} {
-		if list == "" {
-			continue
-		}
-		some, err := s.store.Waiters(ctx, list, maxBehind+1)
+	for _, list := range t.ListsWaitingForIt() {
+		some, err := s.store.FirstWaiters(ctx, list, maxBehind+1)
 		if err != nil {
 			return nil, false, err
 		}
@@ -75,7 +85,7 @@ func waitsFor(t, other *task.Task) bool {
 // dead letter, and its own sequence. If there is none, it returns nil and the sequence up to which it has looked.
 func (s *Service) NextHoldup(ctx context.Context, after uint64) (*wire.Verdict, uint64, error) {
 	for {
-		entry, seq, err := s.store.NextWaiter(ctx, task.Holdups, after)
+		entry, seq, err := s.store.NextWaiter(ctx, task.AllBlockingDeadLetters(), after)
 		if entry == nil {
 			return nil, seq, err
 		}

@@ -4,12 +4,55 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/task"
 )
 
 // Action is the one thing to do next.
 type Action interface{ action() }
 
-// Actions that lead to another event.
+// Actions that come before a task starts. Each leads to another event.
+type (
+	// FindOperation asks whether another running worker has the task's operation.
+	FindOperation struct{}
+
+	// Charge takes the task from its agent's quota, as of when its intent was stored.
+	Charge struct{}
+
+	// FillLines gives each ordered task up to this one its place in its line, in the order of their intents.
+	FillLines struct{}
+
+	// LoadDependencies reads the state of each dependency that the task has not seen confirmed.
+	LoadDependencies struct{}
+
+	// ReserveRoom asks the store for room for the values that the task is about to copy.
+	ReserveRoom struct{ Bytes int }
+
+	// Bind makes the plan again, for the task's intent as it is now. It does no I/O.
+	Bind struct{}
+
+	// LoadDuplicates reads the list of the tasks with this one's content, and their records. A new task is
+	// saved first: that shows whether its key is new, and the list must name only tasks that exist.
+	LoadDuplicates struct{}
+
+	// SaveDuplicates stores that list, if it is still the one that was loaded.
+	SaveDuplicates struct{ List task.DuplicateList }
+
+	// JoinLine appends the task to its line, behind those that the same dependencies released and that
+	// were stored before it.
+	JoinLine struct{}
+
+	// ReadLine finds the head of the task's line.
+	ReadLine struct{}
+
+	// TakeSlot waits for one of the target's "concurrency" slots.
+	TakeSlot struct{}
+
+	// Prepare checks the write against what the target itself offers, such as an MCP server's tools. It may
+	// leave the plan unbound.
+	Prepare struct{}
+)
+
+// Other actions that lead to another event.
 type (
 	// Acquire asks flow control for a permit.
 	Acquire struct{ Step Step }
@@ -17,11 +60,12 @@ type (
 	// CheckOutage asks flow control whether the task's failure is the whole target's.
 	CheckOutage struct{}
 
-	// TakeLock saves the task, and then takes the lock that it names.
-	TakeLock struct{}
-
-	// ReadLock reads the lock that the task names.
+	// ReadLock reads the lock that the task names, and the record of the task that the lock names. A task that
+	// is being driven is saved first, because a lock that names a task without an active record is free.
 	ReadLock struct{}
+
+	// TakeLock stores the lock, if it is still the one that was read.
+	TakeLock struct{ Lock task.Lock }
 
 	// Observe makes a request that changes nothing, once flow control permits its step.
 	Observe struct {
@@ -40,13 +84,13 @@ type (
 	}
 )
 
-// Actions that end the run. Except after NoChange and Abort, the task is saved.
+// Actions that end the run, and have the task saved.
 type (
 	// WaitUntil has the task run again at that time.
 	WaitUntil struct{ At time.Time }
 
-	// WaitForTask puts the task, which is now suspended, in its wait list.
-	WaitForTask struct{}
+	// Wait says that the task is suspended until it is woken from that list.
+	Wait struct{ List task.List }
 
 	// AskPerson says that the task now waits for a person.
 	AskPerson struct {
@@ -62,6 +106,18 @@ type (
 
 	// CancelRefused says that it is too late to cancel. The task goes on under its own driver.
 	CancelRefused struct{}
+)
+
+// Actions that end the run, and leave the task as it is stored.
+type (
+	// ComeBack has the message delivered again at that time, perhaps to another worker.
+	ComeBack struct{ At time.Time }
+
+	// Wake says that a suspended task can go on, and needs a message to drive it.
+	Wake struct{ Why string }
+
+	// KeepWaiting says that the task is not to be woken. For holds the unfinished tasks that it was seen to wait for.
+	KeepWaiting struct{ For []*task.Task }
 
 	// NoChange says that there is nothing to save.
 	NoChange struct{}
@@ -70,19 +126,34 @@ type (
 	Abort struct{ Err error }
 )
 
-func (Acquire) action()       {}
-func (CheckOutage) action()   {}
-func (TakeLock) action()      {}
-func (ReadLock) action()      {}
-func (Observe) action()       {}
-func (Send) action()          {}
-func (WaitUntil) action()     {}
-func (WaitForTask) action()   {}
-func (AskPerson) action()     {}
-func (Finish) action()        {}
-func (CancelRefused) action() {}
-func (NoChange) action()      {}
-func (Abort) action()         {}
+func (FindOperation) action()    {}
+func (Charge) action()           {}
+func (FillLines) action()        {}
+func (LoadDependencies) action() {}
+func (ReserveRoom) action()      {}
+func (Bind) action()             {}
+func (LoadDuplicates) action()   {}
+func (SaveDuplicates) action()   {}
+func (JoinLine) action()         {}
+func (ReadLine) action()         {}
+func (TakeSlot) action()         {}
+func (Prepare) action()          {}
+func (Acquire) action()          {}
+func (CheckOutage) action()      {}
+func (TakeLock) action()         {}
+func (ReadLock) action()         {}
+func (Observe) action()          {}
+func (Send) action()             {}
+func (WaitUntil) action()        {}
+func (Wait) action()             {}
+func (ComeBack) action()         {}
+func (Wake) action()             {}
+func (KeepWaiting) action()      {}
+func (AskPerson) action()        {}
+func (Finish) action()           {}
+func (CancelRefused) action()    {}
+func (NoChange) action()         {}
+func (Abort) action()            {}
 
 // Source is the kind of request that observes a target. Its value is the step's name in the evidence.
 type Source string

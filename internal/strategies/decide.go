@@ -77,8 +77,8 @@ func (e *evaluation) failedInOutage() bool {
 
 // write sends a task that has changed nothing so far, if it passes every check.
 func (e *evaluation) write() Action {
-	if e.plan.NotAllowed {
-		return e.stopped(e.t.Forbid(e.now))
+	if action := e.checkPolicy(); action != nil {
+		return action
 	}
 	if !e.t.HasAttemptsLeft(e.plan.Retry) {
 		return e.giveUp(wire.AttemptsExhausted, fmt.Sprintf("%d attempts failed%s", e.t.Attempts, e.causeOf(e.t.LastSend())))
@@ -200,12 +200,14 @@ func (e *evaluation) groundToResend(v view) ground {
 	g := e.plan.Guarantees
 	first := e.t.Sends[slices.IndexFunc(e.t.Sends, task.Send.Unaccounted)]
 	keyForgotten := first.At.Add(g.HonoredFor - g.Margin)
+	// Grounds 1 and 2 send at once. Ground 3 first rules the send out, and write then rejects a task that is over its quota.
+	mayWrite := !e.overQuota()
 	switch {
 	case !e.guaranteesApply():
 		return ""
-	case g.HonoredFor > 0 && !e.now.Add(g.Timeout).After(keyForgotten): // the whole new request must fit
+	case g.HonoredFor > 0 && mayWrite && !e.now.Add(g.Timeout).After(keyForgotten): // the whole new request must fit
 		return keyHonored
-	case g.Conditional:
+	case g.Conditional && mayWrite:
 		return conditional
 	case g.Settles && e.wouldShowWrite(v) && v.date.After(e.settledAt()) && e.t.AbsenceProofs() < max(g.MaxResends, 1):
 		return provedAbsent

@@ -46,7 +46,8 @@ func TestUnclearSendIsRepeatedOnlyOnAGround(t *testing.T) {
 
 func TestGroundIsJudgedAfterTheWaitForAPermit(t *testing.T) {
 	s := play(t, "", honored, lost)
-	state, action := Next(State{Task: s.state.Task}, s.plan, Started{}, at(47))
+	state, _ := Next(State{Task: s.state.Task}, s.plan, Started{}, at(47))
+	state, action := Next(state, s.plan, SlotTaken{}, at(47))
 	if action != (Acquire{Sending}) {
 		t.Fatalf("the action is %#v", action)
 	}
@@ -167,7 +168,7 @@ func TestOutageEndsNoTask(t *testing.T) {
 	playAll(t, "", map[string]step{
 		"everybody's credentials": all(once, lost, answer(task.Unauthorized), feed(OutageChecked{Outage: true}), want("wait"), run(1), want(send)),
 		"this task's credentials": all(once, lost, answer(task.Unauthorized), feed(OutageChecked{}), want("dead_letter/unauthorized")),
-		"the last attempt":        all(once, honored, lost, begin(11, Started{Held: true}), want(send)),
+		"the last attempt":        all(once, honored, lost, held, run(11), want(send)),
 		"no outage":               all(once, honored, lost, run(13), want(unknown)),
 	})
 }

@@ -2,6 +2,7 @@ package strategies
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
@@ -9,88 +10,108 @@ import (
 	"github.com/writeproof/writeproof/internal/task/intent"
 )
 
-// Three rules can keep a task from starting. They apply in this order, before Next: its dependencies
-// (this file), its duplicate_window (duplicate.go), and its line (order.go). Each returns the task as it
-// then is, and a nil action if the task may go on.
-//
-// No set of intents can deadlock. A task waits only for a dependency whose intent was stored before its
-// own, or that has no dependencies itself. It joins a line only once it waits for no dependency, and
-// takes a lock only once it heads its line.
+// A task starts only when every key of its "after" and "from" is confirmed, and fails as soon as one of
+// them has ended in any other way.
 
 // DependencyState is what the store holds under the key of a dependency.
 type DependencyState struct {
-	// Task is nil if there is no record, or if that is Unreadable.
-	Task       *task.Task
-	Unreadable bool
+	Record
 	// StoredEarlier is true if an intent with the key was stored before the dependent's. It is only needed
 	// if the record does not show that: the intent may be queued, or a repeat of it may have made the task.
 	StoredEarlier bool
 }
 
-// NeedsStoredEarlier reports whether the record found under a dependency's key, which may be nil, leaves
-// open if that dependency was stored before the task.
-func NeedsStoredEarlier(t *task.Task, key string, found *task.Task) bool {
-	return t.Dependencies[key].Task == "" && (found == nil || found.IntentSeq > t.IntentSeq)
+const (
+	// smallValueBytes is how much a task may copy for "from" without asking the store for room. The
+	// store's limit on intents allows that much for every task.
+	smallValueBytes = 2 << 10
+	// roomPoll is how soon a task asks again for room that others have taken since the store was last measured.
+	roomPoll = time.Second
+)
+
+func (e *evaluation) awaitDependencies() Action {
+	if !e.t.AwaitsDependencies() {
+		return nil
+	}
+	if action := e.expireBeforeStart(); action != nil {
+		return action
+	}
+	if e.dependencies == nil {
+		return LoadDependencies{}
+	}
+	before := *e.t
+	action := e.applyDependencies()
+
+	// A small intent can copy half a megabyte, which its record and its verdicts then hold.
+	copied := e.t.ValueBytes() - before.ValueBytes()
+	if copied <= smallValueBytes || e.room == RoomGranted {
+		return action
+	}
+	*e.t = before
+	switch e.room {
+	case RoomTaken:
+		return e.waitUntil(e.now.Add(roomPoll))
+	case StoreFull:
+		return e.giveUp(wire.AttemptsExhausted, fmt.Sprintf(`the store has no room for the %d bytes of its "from": raise storage.max_size`, copied))
+	}
+	return ReserveRoom{copied}
 }
 
-// AwaitDependencies decides about "after" and "from", given the state of each open dependency. A missing
-// one is believed only after staleFor, for which a server that is behind may not show it.
-func AwaitDependencies(t task.Task, found map[string]DependencyState, staleFor time.Duration, now time.Time) (task.Task, Action) {
-	e := evaluationOf(&t, now)
-	if action := e.expireBeforeStart(); action != nil {
-		return t, action
-	}
-	for _, key := range t.OpenDependencies() {
-		if action := e.checkDependency(key, found[key], staleFor); action != nil {
-			return t, action
+// applyDependencies brings the task up to date with what was loaded. It returns nil if the task may go on.
+func (e *evaluation) applyDependencies() Action {
+	for _, key := range e.t.OpenDependencies() {
+		if action := e.checkDependency(key, e.dependencies[key]); action != nil {
+			return action
 		}
 	}
-	if open := t.OpenDependencies(); len(open) > 0 {
-		t.WaitBehind(t.Dependencies[open[0]].Task)
-		t.Suspend(task.DependentsList(t.Agent, open[0]))
-		return t, WaitForTask{}
+	if key := e.dependencyToWaitFor(); key != "" {
+		e.t.WaitFor(e.t.Dependencies[key].Task)
+		return e.suspend(e.t.DependentsOf(key))
 	}
-	t.WaitBehind("")
-	if err := t.FillIntent(); err != nil {
-		action := e.invalidValues(err)
-		return t, action
+	e.t.WaitFor("")
+	if err := e.t.FillIntent(); err != nil {
+		return e.invalidValues(err)
 	}
-	return t, nil
+	return nil
+}
+
+// dependencyToWaitFor picks the open dependency that is likely to end last, or "" if none is open. Only
+// the confirmation of that one wakes the task, so a step that lists 32 earlier ones is not woken 32 times.
+func (e *evaluation) dependencyToWaitFor() string {
+	if key := e.t.OpenDependencyFor(e.t.WaitList); key != "" {
+		return key
+	}
+	latest, latestSeq := "", uint64(0)
+	for _, key := range e.t.OpenDependencies() {
+		seq := uint64(math.MaxUint64) // it is still queued
+		if found := e.dependencies[key].Task; found != nil {
+			seq = found.IntentSeq
+		}
+		if seq >= latestSeq {
+			latest, latestSeq = key, seq
+		}
+	}
+	return latest
 }
 
 // WithValues returns a task's intent with the values of its "from", or nil unless every dependency is
 // confirmed. It ignores expiry, about which workers' clocks can disagree.
 func WithValues(t task.Task, found map[string]DependencyState) *intent.Intent {
-	if ready, action := AwaitDependencies(t, found, 0, time.Time{}); action == nil {
-		return ready.Intent
+	e := &evaluation{t: &t, facts: &facts{dependencies: found}, plan: &Plan{}}
+	if e.applyDependencies() != nil {
+		return nil
 	}
-	return nil
+	return t.Intent
 }
 
-// evaluationOf is an evaluation for a task that has not started, and so needs no plan.
-func evaluationOf(t *task.Task, now time.Time) *evaluation {
-	return &evaluation{t: t, facts: &facts{}, plan: &Plan{}, now: now}
-}
-
-// expireBeforeStart ends a task that has expired while it waited. One that a restore presumes to have
-// been sent keeps waiting, and is looked for when its turn comes.
-func (e *evaluation) expireBeforeStart() Action {
-	if e.t.Phase() == task.Unwritten && e.t.Intent.ExpiredAt(e.now) {
-		return e.expire()
-	}
-	return nil
-}
-
-func (e *evaluation) checkDependency(key string, found DependencyState, staleFor time.Duration) Action {
-	known, other := e.t.Dependencies[key].Task, found.Task
+// checkDependency returns an action only if this one dependency ends the run.
+func (e *evaluation) checkDependency(key string, found DependencyState) Action {
+	other := found.Task
 	switch {
 	case found.Unreadable, other == nil && found.StoredEarlier:
-		e.t.AwaitDependency(key, known)
+		e.t.AwaitDependency(key, e.t.Dependencies[key].Task)
 	case other == nil || !e.isDependency(key, found):
-		if e.t.SuspectMissing(e.now); e.now.Before(e.t.MissingSince.Add(staleFor)) {
-			return e.waitUntil(e.t.MissingSince.Add(staleFor))
-		}
-		return e.dependencyFailed(key, "has no valid intent that was stored before this one and is still within retention")
+		return e.dependencyMissing(key)
 	case !other.Status.Final():
 		e.t.AwaitDependency(key, other.ID)
 	case other.Status != wire.Confirmed:
@@ -107,7 +128,21 @@ func (e *evaluation) isDependency(key string, found DependencyState) bool {
 	if known := e.t.Dependencies[key].Task; known != "" {
 		return other.ID == known
 	}
-	return other.IntentSeq < e.t.IntentSeq || found.StoredEarlier && (other.Status.Final() || !other.AwaitsDependencies())
+	if other.IntentSeq < e.t.IntentSeq {
+		return true
+	}
+	// A later repeat has made the task. To wait for it while it waits for others could close a circle.
+	return found.StoredEarlier && (other.Status.Final() || !other.AwaitsDependencies())
+}
+
+// dependencyMissing believes that a dependency is missing only after StaleFor, since a server that is
+// behind may not show it yet.
+func (e *evaluation) dependencyMissing(key string) Action {
+	e.t.SuspectMissing(e.now)
+	if believedAt := e.t.MissingSince.Add(e.plan.StaleFor); e.now.Before(believedAt) {
+		return e.waitUntil(believedAt)
+	}
+	return e.dependencyFailed(key, "has no valid intent that was stored before this one and is still within retention")
 }
 
 func (e *evaluation) copyValues(key string, confirmed *task.Task) Action {
@@ -118,11 +153,12 @@ func (e *evaluation) copyValues(key string, confirmed *task.Task) Action {
 		value := c.Take(confirmed.Verdict())
 		if value == nil {
 			return e.dependencyFailed(key, fmt.Sprintf("has nothing at %q in its verdict (task %s)", c.Path, confirmed.ID))
-		} else if err := e.t.CopyValue(c.Place, value); err != nil {
+		}
+		if err := e.t.CopyValue(c.Place, value); err != nil {
 			return e.invalidValues(err)
 		}
 	}
-	e.t.ConfirmDependency(key, confirmed.ID, e.now)
+	e.t.ConfirmDependency(key, confirmed, e.now)
 	return nil
 }
 
@@ -138,13 +174,4 @@ func (e *evaluation) invalidValues(err error) Action {
 		return e.refuseToStart(wire.Rejected, wire.InvalidIntent, err.Error())
 	}
 	return e.invalid(err.Error())
-}
-
-// refuseToStart ends a task that may not start. After a restore it may have been sent all the same, so
-// a person must decide.
-func (e *evaluation) refuseToStart(status wire.Status, reason wire.Reason, cause string) Action {
-	if e.t.MayHaveWritten() {
-		return e.review(wire.OutcomeUnknown, "The write may be there, and cannot be sent now: "+cause+".")
-	}
-	return e.finish(status, reason, "The write was not made: "+cause+". Nothing was changed.")
 }

@@ -79,7 +79,7 @@ func TestRecheckOnlyConfirms(t *testing.T) {
 	}
 	locked := func(s *script) { s.state.Task.UseLock("lock") }
 	playAll(t, "", map[string]step{
-		"a late commit":          all(inReview, locked, there(wire.Match), func(s *script) { s.feed(LockRead{task.Lock{Task: s.state.Task.ID}}) }, want("confirmed/recovered")),
+		"a late commit":          all(inReview, locked, there(wire.Match), func(s *script) { s.feed(LockRead{Lock: task.Lock{Task: s.state.Task.ID}}) }, want("confirmed/recovered")),
 		"found by its token":     all(profile(func(p *Plan) { p.LookupByToken = true }), inReview, there(wire.Match), want("confirmed/recovered")),
 		"neither lock nor token": all(inReview, there(wire.Match), want("confirmed/already_present")),
 		"other content":          all(inReview, there(wire.Mismatch), want("nochange")),
@@ -87,7 +87,7 @@ func TestRecheckOnlyConfirms(t *testing.T) {
 			func(s *script) { s.state.Task.Record(1, task.Response{Class: task.Unsent}, s.plan.Retry, false, s.now) },
 			begin(73, TimerFired{}), observe(Read, nothing), want("nochange")),
 		"a ground is not used":      all(inReview, enforced, observe(Lookup, nothing), want("nochange")),
-		"another task came between": all(inReview, locked, there(wire.Match), feed(LockRead{task.Lock{Task: "another"}}), want("confirmed/already_present")),
+		"another task came between": all(inReview, locked, there(wire.Match), feed(LockRead{Lock: task.Lock{Task: "another"}}), want("confirmed/already_present")),
 	})
 }
 

@@ -1,8 +1,14 @@
 // Package strategies decides what happens to a task next. It does no I/O and reads no clock, so any
 // race can be written down as a list of events.
 //
-// Next is the entry point, and decide.go has the whole decision on when a write is sent, or sent again.
-// evidence.go judges what an observation proves. Each of the six strategies has a file of its own.
+// There are two entry points. Admit says what a stored intent is, and Next what its task does next.
+//
+//	start.go      what can keep a task from starting, and how to tell from its record
+//	wake.go       when a task that waits for another goes on
+//	decide.go     when a write is sent, or sent again
+//	evidence.go   what an observation proves
+//
+// Each of the six strategies has a file of its own.
 package strategies
 
 import (
@@ -23,6 +29,20 @@ type facts struct {
 	purpose purpose
 	// cancel is the request to cancel, if that is the purpose.
 	cancel CancelRequested
+	// rechecked is the list that the task is in, if the purpose is waking.
+	rechecked ListRechecked
+
+	// started is true once the task has met every rule in start.go. The facts below it are for those
+	// rules, and each is zero until it has been asked for.
+	started          bool
+	otherWorkerHasIt *bool
+	linesFilled      bool
+	dependencies     map[string]DependencyState
+	room             Room
+	duplicates       *DuplicatesLoaded
+	line             *LineRead
+	hasSlot          bool
+
 	// held is true if the target was paused, or its breaker open, at the latest event that tells.
 	held bool
 	// mayPrepare and maySend are flow control's permits. A send uses up both.
@@ -43,11 +63,14 @@ const (
 	// offline does what needs no request, for the backlog of a target that is held.
 	offline
 	cancelling
+	// rechecking is for the timer of a task that waits for a person.
 	rechecking
+	// waking finds out whether a task that waits for another can go on.
+	waking
 )
 
 // Next returns the state as it is after the event, and the one thing to do next. The first event of a
-// run is Started, CancelRequested or TimerFired. Each later one is the result of the action before it.
+// run is Started, CancelRequested, TimerFired or ListRechecked. Each later one is the result of the action before it.
 //
 // After every event the decision is made again from the top, at the time now. If it needs a fact that
 // the run does not have yet, it returns the action that gets that fact.
@@ -75,13 +98,40 @@ type evaluation struct {
 func (e *evaluation) apply(event Event) Action {
 	switch event := event.(type) {
 	case Started:
-		if e.held = event.Held; event.Offline {
+		if event.Offline {
 			e.purpose = offline
 		}
 	case CancelRequested:
 		e.purpose, e.cancel = cancelling, event
 	case TimerFired:
 		e.purpose = rechecking
+	case ListRechecked:
+		e.purpose, e.rechecked = waking, event
+
+	case OperationFound:
+		e.otherWorkerHasIt = &event.OnOtherWorker
+	case Charged:
+		e.t.SettleQuota(event.Granted)
+	case LinesFilled:
+		e.linesFilled = true
+	case DependenciesLoaded:
+		e.dependencies = event.Found
+	case RoomReserved:
+		e.room = event.Room
+	case DuplicatesLoaded:
+		e.duplicates = &event
+	case DuplicatesSaved:
+		e.duplicates = nil
+		if event.Won {
+			e.t.MarkDistinct()
+		}
+	case LineRead:
+		e.line = &event
+	case SlotTaken:
+		e.hasSlot, e.held = true, event.Held
+	case NoSlot:
+		return ComeBack{event.Until}
+
 	case Permitted:
 		e.mayPrepare, e.maySend = e.mayPrepare || event.Step == Preparing, event.Step == Sending
 		e.needsPreflight = e.needsPreflight || event.NeedsPreflight
@@ -89,22 +139,28 @@ func (e *evaluation) apply(event Event) Action {
 		return e.waitUntil(event.Until)
 	case OutageChecked:
 		e.outage = &event.Outage
-	case Locked:
-		e.lock, e.views = &event.Lock, nil
-		e.t.WaitFor("", e.now)
 	case LockRead:
-		e.lock = &event.Lock
-	case LockBusy:
-		return e.waitForLock(event)
-	case LockUnreadable:
-		return e.lockUnreadable(event)
+		return e.onLockRead(event)
+	case Locked:
+		e.holdLock(event.Lock)
 	case Observed:
 		e.held, e.maySend = event.Held, false
 		e.views = append(slices.Clip(e.views), e.admitEvidence(event))
 	case Responded:
-		*e.facts = facts{held: event.Held, lock: e.lock}
+		*e.facts = facts{started: true, held: event.Held, lock: e.lock}
 		e.t.Record(event.Send, event.Response, e.plan.Retry, event.Held, e.now)
 	}
+	return nil
+}
+
+func (e *evaluation) onLockRead(read LockRead) Action {
+	switch e.purpose {
+	case driving:
+		return e.contendForLock(read)
+	case waking:
+		return e.wakeForLock(read)
+	}
+	e.lock = &read.Lock // a recheck only wants to know who has had the lock
 	return nil
 }
 
@@ -116,8 +172,17 @@ func (e *evaluation) evaluate() Action {
 		return e.tryToCancel()
 	case e.purpose == rechecking:
 		return e.onTimer()
+	case e.purpose == waking:
+		return e.wakeIfReady()
 	case !e.t.Status.Active():
 		return NoChange{}
+	}
+	if !e.started {
+		if action := e.start(); action != nil {
+			return action
+		}
+	}
+	switch {
 	case e.purpose == offline:
 		return e.decideOffline()
 	case e.plan.Unbound != nil:

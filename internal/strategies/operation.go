@@ -25,15 +25,18 @@ type Operation interface {
 
 // Plan is what a profile says about one intent.
 type Plan struct {
-	// Unbound is set, and nothing else is, if the intent has no operation to run.
+	Rules
+	// Unfilled is true if the intent lacked the values of its "from" when the plan was made. It is then unbound.
+	Unfilled bool
+	// Unbound is set, and nothing below it is, if the intent has no operation to run.
 	Unbound *Unbound
+	// NeedsPrepare is true until a write that the target may not offer has been checked.
+	NeedsPrepare bool
 
 	Kind       task.Kind
 	Guarantees task.Guarantees
 	Retry      task.Retry
 
-	// NotAllowed is true if the agent's policy does not allow the operation, or no longer does.
-	NotAllowed bool
 	// LowRisk allows a write to be confirmed unverified when nothing could verify it.
 	LowRisk bool
 	// NeedsApproval is true for high risk, for an intent that asks, and unless "approval" is exactly false.
@@ -70,6 +73,20 @@ type Plan struct {
 	SendsUnchecked bool
 	// ReadWait is how long a stale or missing answer is put down to lag. It has its default even without a read.
 	ReadWait time.Duration
+}
+
+// Rules is what a worker's settings say about an intent, whether or not it has an operation to run.
+type Rules struct {
+	// NotAllowed is true if the agent's policy does not allow the operation, or no longer does.
+	NotAllowed bool
+	// Quota is the agent's quota as it is written in the configuration, or empty if it has none.
+	Quota string
+	// Ordered is true if the operation is ordered.
+	Ordered bool
+	// StaleFor is how long a server that is no longer the leader may still answer reads. Zero without replicas.
+	StaleFor time.Duration
+	// Lease is how long a silent worker keeps a message, and Retention how long a finished task is kept at least.
+	Lease, Retention time.Duration
 }
 
 // Unbound says why an intent has no operation to run.

@@ -6,48 +6,46 @@ import (
 	"github.com/writeproof/writeproof/internal/task"
 )
 
-// longestLinePoll caps the time between two checks of a line whose head is still arriving.
+// The ordered tasks of one resource form a line, and each starts when those ahead of it are final.
+// Intents are delivered in any order, so a task's entry is often added by the worker of a later one,
+// before the task itself has run.
+
+// longestLinePoll caps the time between two looks at a line whose head has not arrived.
 const longestLinePoll = 5 * time.Second
 
-// Standing is what a task's entry in a line counts for.
-type Standing int
-
-const (
-	// Gone means that the entry is needed no more, and can be removed.
-	Gone Standing = iota
-	// Arriving means that the entry was added for a task that does not know of it yet. If such a task ends,
-	// it wakes nobody.
-	Arriving
-	// InLine means that the task wakes the next one when it ends.
-	InLine
-)
-
-// StandingIn judges a task's entry in a line. The task is nil if it neither exists nor ever will.
-func StandingIn(line string, t *task.Task) Standing {
-	switch {
-	case t == nil || t.Status.Final() || t.BeganUnordered() || t.Line != "" && t.Line != line:
-		return Gone
-	case t.Line == line || t.Parked():
-		return InLine
+// fillLines makes sure that every ordered task that was stored before this one has its place. A task that a
+// decision drives has been through this before.
+func (e *evaluation) fillLines() Action {
+	if e.plan.Ordered && e.t.MayJoinLine() && !e.t.Driver.Decision && !e.linesFilled {
+		return FillLines{}
 	}
-	return Arriving
+	return nil
 }
 
-// AwaitTurn decides about an ordered task that has joined its line, given the first task there that is not Gone.
-func AwaitTurn(t task.Task, head *task.Task, now time.Time) (task.Task, Action) {
-	if head.ID == t.ID {
-		t.HeadLine()
-		return t, nil
+func (e *evaluation) awaitTurn() Action {
+	if e.plan.Ordered && e.plan.ResourceKey != "" && e.t.MayJoinLine() {
+		e.t.JoinLine(task.LineOf(e.t.Target, e.plan.ResourceKey))
+		if len(e.t.Dependencies) > 0 {
+			return JoinLine{} // its place was not known while it waited for them
+		}
 	}
-	e := evaluationOf(&t, now)
+	switch {
+	case !e.t.AwaitsTurn():
+		return nil
+	case e.line == nil:
+		return ReadLine{}
+	case e.line.Head == e.t.ID:
+		e.t.HeadLine()
+		return nil
+	}
 	if action := e.expireBeforeStart(); action != nil {
-		return t, action
+		return action
 	}
-	if t.WaitBehind(head.ID); StandingIn(t.Line, head) == InLine {
-		t.Suspend(t.Line)
-		return t, WaitForTask{}
+	e.t.WaitFor(e.line.Head)
+	if e.line.State != Absent {
+		return e.suspend(e.t.Line)
 	}
-	waited := now.Sub(task.Latest(t.UpdatedAt, t.AdmittedAt()))
-	action := e.waitUntil(now.Add(min(max(waited/2, shortestPoll), longestLinePoll)))
-	return t, action
+	// The head does not know of its entry yet. If it ends now it wakes nobody, so this task has to poll.
+	waited := e.now.Sub(task.Latest(e.t.UpdatedAt, e.t.AdmittedAt()))
+	return e.waitUntil(e.now.Add(min(max(waited/2, shortestPoll), longestLinePoll)))
 }

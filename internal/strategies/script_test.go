@@ -33,6 +33,8 @@ type script struct {
 	state  State
 	action Action
 	now    time.Time
+	// held is true if flow control holds the target when a run starts.
+	held bool
 }
 
 // step is one line of a script.
@@ -60,8 +62,11 @@ func (s *script) feed(event Event) {
 		s.Fatalf("Next changed its argument on %T", event)
 	}
 	s.state.Task.BumpRevision(s.now)
-	if acquire, ok := s.action.(Acquire); ok {
-		s.feed(Permitted{Step: acquire.Step})
+	switch action := s.action.(type) {
+	case Acquire:
+		s.feed(Permitted{Step: action.Step})
+	case TakeSlot:
+		s.feed(SlotTaken{Held: s.held})
 	}
 }
 
@@ -75,6 +80,8 @@ func begin(second float64, event Event) step {
 
 func run(second float64) step { return begin(second, Started{}) }
 func feed(event Event) step   { return func(s *script) { s.feed(event) } }
+
+func held(s *script) { s.held = true }
 
 func profile(change func(*Plan)) step { return func(s *script) { change(&s.plan) } }
 

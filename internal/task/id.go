@@ -35,6 +35,13 @@ func RecordKeyOf(id string) (string, bool) {
 	return recordKey, err == nil && len(recordKey) == recordKeyLength && strings.Trim(recordKey, "0123456789abcdef") == ""
 }
 
+// IntentSeqOf returns the sequence of the intent that an id was made from.
+func IntentSeqOf(id string) uint64 {
+	_, text, _ := strings.Cut(id, "-")
+	seq, _ := strconv.ParseUint(text, 10, 64)
+	return seq
+}
+
 // digest is unambiguous because neither kind nor owner can hold a NUL.
 func digest(kind, owner, name string) string {
 	sum := sha256.Sum256([]byte(kind + "\x00" + owner + "\x00" + name))

@@ -72,9 +72,12 @@ func (t *Task) HoldsResource(now time.Time) bool {
 
 // HoldsResourceIndefinitely reports whether the task holds its resource until its status changes. In
 // review it does so while a write may exist that a lookup might not show.
+//
+// A task that is suspended for the lock does not hold it, even if the lock names it. That happens when a
+// slow worker takes the lock for a task that another has just suspended. Once woken, it takes the lock again.
 func (t *Task) HoldsResourceIndefinitely() bool {
 	unseen := slices.ContainsFunc(t.Sends, Send.accepted) && (!t.Seen || t.Unapplied)
-	return t.Status.Active() || t.Status == wire.NeedsReview && (t.inDoubt() || unseen)
+	return t.Status.Active() && t.WaitList.Kind != LockWaiters || t.Status == wire.NeedsReview && (t.inDoubt() || unseen)
 }
 
 // UseLock names the lock that the task needs. One that may have written keeps the lock it wrote

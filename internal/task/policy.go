@@ -6,6 +6,28 @@ import (
 	"github.com/writeproof/writeproof/client/wire"
 )
 
+// QuotaState is how a task stands with its agent's quota.
+type QuotaState string
+
+const (
+	// QuotaSettled means that the task has been charged, or that its agent had no quota then.
+	QuotaSettled QuotaState = ""
+	// QuotaDue means that the task has yet to be charged.
+	QuotaDue QuotaState = "due"
+	// QuotaExceeded means that the quota had no room. The task is rejected as soon as it is known to have
+	// written nothing, which for a recovered task takes a look at the target.
+	QuotaExceeded QuotaState = "exceeded"
+)
+
+// SettleQuota records whether the quota had room for the task.
+func (t *Task) SettleQuota(granted bool) {
+	t.Quota = QuotaSettled
+	if !granted {
+		t.Quota = QuotaExceeded
+	}
+	t.changed = true
+}
+
 // Forbid rejects a task whose agent may not use its operation.
 func (t *Task) Forbid(now time.Time) error {
 	return t.refuseByPolicy(wire.NotAllowed, wire.Problem{

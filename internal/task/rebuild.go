@@ -11,7 +11,7 @@ import (
 // fromVerdict is a task with what any verdict tells of it.
 func fromVerdict(v wire.Verdict, kind Kind) *Task {
 	in := (&intent.Intent{Key: v.Key, Operation: v.Operation, RawParams: v.Params, RawMetadata: v.Metadata}).WithoutBody()
-	if parsed, err := intent.Parse(in.Raw); err == nil {
+	if parsed, err := intent.ParseStored(in.Raw); err == nil {
 		in = parsed // which also has the params as values
 	}
 	return &Task{

@@ -59,7 +59,7 @@ func Decode(recordKey string, stored uint64, data []byte) (*Task, error) {
 		return nil, err
 	}
 	var err error
-	if t.Intent, err = intent.Parse(raw); err != nil {
+	if t.Intent, err = intent.ParseStored(raw); err != nil {
 		// The cause is not quoted: it would put a part of the body into logs.
 		return nil, &DamagedError{stored, errors.New("its intent cannot be read")}
 	}
@@ -100,7 +100,7 @@ func (t *Task) check(recordKey string) error {
 
 // Unmarshal reads a stored value whose version lands in format. The version is judged first,
 // because a newer format may have fields of other types.
-func Unmarshal[T Task | Lock | Decision](data []byte, stored uint64, into *T, format *int) error {
+func Unmarshal[T Task | Lock | Decision | DuplicateList](data []byte, stored uint64, into *T, format *int) error {
 	err := json.Unmarshal(data, into)
 	switch {
 	case *format > Format:

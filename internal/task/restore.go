@@ -31,7 +31,8 @@ func (t *Task) Restore(gap Gap, kind Kind, lookupRequest string, g Guarantees) (
 // highest that they have seen. No task gains one every millisecond.
 func (t *Task) skipRevisions(gap Gap) {
 	t.Revision += int(max(gap.To.Sub(gap.From), time.Second).Milliseconds())
-	t.WaitList, t.changed = "", true
+	t.WaitList = List{}
+	t.changed = true
 }
 
 func (t *Task) presumeSend(gap Gap, kind Kind, lookupRequest string, g Guarantees) {

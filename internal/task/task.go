@@ -19,6 +19,8 @@ type Task struct {
 	Target      string `json:"target"`
 	Fingerprint string `json:"fingerprint"`
 	IntentSeq   uint64 `json:"intent_seq"`
+	// StoredAt is when the intent was stored. Records before format 3 lack it: use IntentStoredAt.
+	StoredAt time.Time `json:"stored_at,omitzero"`
 	// Intent loses its body when the task ends, unless bodies are kept.
 	Intent *intent.Intent `json:"-"`
 	// BodyLost is true if the task was rebuilt from a verdict, and Intent has only what a verdict tells.
@@ -38,6 +40,11 @@ type Task struct {
 	Wakes     int      `json:"wakes,omitempty"`
 	Decisions []string `json:"decisions,omitempty"`
 
+	// Quota says how the task stands with its agent's quota.
+	Quota QuotaState `json:"quota,omitempty"`
+	// ExpiryTimed is true once the task has been suspended with a timer for its expiry.
+	ExpiryTimed bool `json:"expiry_timed,omitempty"`
+
 	Status  wire.Status   `json:"status"`
 	Reason  wire.Reason   `json:"reason,omitempty"`
 	Summary string        `json:"summary,omitempty"`
@@ -46,7 +53,9 @@ type Task struct {
 	Approval
 	Review
 	Waiting
-	Steps
+	DependencyProgress
+	DuplicateCheck
+	LinePosition
 	History
 	Findings
 
@@ -70,6 +79,30 @@ func New(agent, target string, in *intent.Intent, fingerprint string, seq uint64
 	}
 	t.Note(wire.Evidence{At: now, Step: "admit", Outcome: "admitted"})
 	return t
+}
+
+// Task admits a stored intent as a task that has not been saved yet, nor charged to its agent's quota.
+func (m Message) Task(fingerprint string, now time.Time) *Task {
+	t := New(m.Agent, m.Target, m.Intent, fingerprint, m.Seq, now)
+	t.StoredAt = m.StoredAt.UTC()
+	t.Quota = QuotaDue
+	return t
+}
+
+// AdmittedAt is when the task was made.
+func (t *Task) AdmittedAt() time.Time {
+	if len(t.Evidence) == 0 {
+		return t.UpdatedAt
+	}
+	return t.Evidence[0].At
+}
+
+// IntentStoredAt is when the task's intent was stored or, if that is not known, when it was admitted.
+func (t *Task) IntentStoredAt() time.Time {
+	if t.StoredAt.IsZero() {
+		return t.AdmittedAt()
+	}
+	return t.StoredAt
 }
 
 // RecordKey is where the task is stored.

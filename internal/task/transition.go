@@ -73,7 +73,7 @@ func (t *Task) stop(status wire.Status, reason wire.Reason, summary string) erro
 
 // activate hands the task back to the workers.
 func (t *Task) activate() {
-	t.Status, t.Reason, t.WaitList = wire.Pending, "", ""
+	t.Status, t.Reason, t.WaitList = wire.Pending, "", List{}
 	if t.Sent > 0 {
 		t.Status = wire.Submitted
 	}

@@ -21,7 +21,7 @@ func (t *Task) Verdict() wire.Verdict {
 		Unchecked: t.Comparison.Unchecked, Digest: t.Comparison.Digest, Diff: t.Comparison.Diff,
 		Sends: t.Sent, Evidence: t.timeline(), WaitingFor: t.WaitingFor, Problem: t.Problem,
 		Params: t.Intent.RawParams, Metadata: t.Intent.RawMetadata, At: t.UpdatedAt,
-		WaitingForKey: t.waitingForKey(), DuplicateOf: t.DuplicateOf,
+		WaitingForKey: t.WaitingForKey(), DuplicateOf: t.DuplicateOf,
 	}
 	if t.Result.Value != "" {
 		v.Result = []byte(t.Result.Value)
@@ -57,10 +57,8 @@ func (t *Task) summary() string {
 	switch {
 	case !t.Status.Active():
 		return t.Summary
-	case t.stepsSummary() != "":
-		return t.stepsSummary()
-	case t.WaitingFor != "":
-		return "The write waits for task " + t.WaitingFor + ", which holds its resource."
+	case t.waitSummary() != "":
+		return t.waitSummary()
 	case t.Attestation != nil:
 		return t.Attestation.By + " says that the write is there, which is being checked."
 	case t.Status == wire.Pending:

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
@@ -14,7 +15,7 @@ type Waiting struct {
 	WaitingFor string `json:"waiting_for,omitempty"`
 	// WaitList is set while the task is suspended: it is in that wait list, its message has been
 	// acknowledged, and only a Wake decision lets it go on.
-	WaitList string `json:"wait_list,omitempty"`
+	WaitList List `json:"wait_list,omitzero"`
 	// NotBefore is the earliest time for the task's next request.
 	NotBefore time.Time `json:"not_before,omitzero"`
 	// LagSince is when an observation first showed something that may be due to the target's lag.
@@ -31,22 +32,47 @@ func (t *Task) SuspectLag(now time.Time) {
 	}
 }
 
-// WaitFor records which task holds this one's resource. An empty id ends the wait.
-func (t *Task) WaitFor(holder string, now time.Time) {
-	if t.WaitingFor == holder {
-		return
+// WaitFor records which task is in this one's way. An empty id ends the wait.
+func (t *Task) WaitFor(id string) {
+	if t.WaitingFor != id {
+		t.WaitingFor = id
+		t.changed = true
 	}
+}
+
+// WaitForHolder is WaitFor for the task that holds this one's resource. It notes the start of the wait.
+func (t *Task) WaitForHolder(id string, now time.Time) {
 	if t.WaitingFor == "" {
-		t.Note(wire.Evidence{At: now, Step: "lock", Outcome: "waiting", Detail: "the resource is held by task " + holder})
+		t.Note(wire.Evidence{At: now, Step: "lock", Outcome: "waiting", Detail: "the resource is held by task " + id})
 	}
-	t.WaitingFor, t.changed = holder, true
+	t.WaitFor(id)
 }
 
 // Suspend stops the work on an active task until it is woken from a wait list.
-func (t *Task) Suspend(list string) { t.WaitList, t.changed = list, true }
+func (t *Task) Suspend(list List) {
+	t.WaitList = list
+	t.ExpiryTimed = t.ExpiryTimed || !t.Expiry().IsZero()
+	t.changed = true
+}
 
 // Suspended reports whether the task waits to be woken from a wait list.
-func (t *Task) Suspended() bool { return t.WaitList != "" }
+func (t *Task) Suspended() bool { return !t.WaitList.IsZero() }
+
+// MayHaveTimer reports whether a timer has been set for the task at some time.
+func (t *Task) MayHaveTimer() bool { return t.ExpiryTimed || t.ParkedRevision > 0 }
+
+// waitSummary is empty unless the task waits for another.
+func (t *Task) waitSummary() string {
+	switch key := t.WaitingForKey(); {
+	case key != "":
+		return "The write waits until the one with the key " + strconv.Quote(key) + " is confirmed."
+	case t.WaitingFor == "":
+		return ""
+	case t.AwaitsTurn():
+		return "The write waits for task " + t.WaitingFor + ", which is ahead of it in its resource's line."
+	}
+	return "The write waits for task " + t.WaitingFor + ", which holds its resource."
+}
 
 // Expiry is when the task ends if it is still waiting. It is zero if the task has no expires_at, and if
 // it may have written, since it cannot expire then.
@@ -55,28 +81,6 @@ func (t *Task) Expiry() time.Time {
 		return time.Time{}
 	}
 	return t.Intent.ExpiresAt
-}
-
-// Waiter is a task's entry in a wait list. A list is in the order in which its entries were added.
-type Waiter struct {
-	// List names what is waited for, in letters, digits and dashes. For a resource it is the lock's name.
-	List   string `json:"list"`
-	Task   string `json:"task"`
-	Target string `json:"target"`
-	// Round is the task's ParkedRevision when it joined. A task that has waited for a person since then
-	// joins with a new entry, so removing the old one can never lose a wake-up.
-	Round int       `json:"round,omitempty"`
-	At    time.Time `json:"at,omitzero"`
-}
-
-// Waiter is the entry of a suspended task.
-func (t *Task) Waiter() Waiter {
-	return Waiter{List: t.WaitList, Task: t.ID, Target: t.Target, Round: t.ParkedRevision, At: t.UpdatedAt}
-}
-
-// ObsoleteFor reports whether the entry's task, as it is now, will never need the entry again.
-func (w Waiter) ObsoleteFor(t *Task) bool {
-	return t.ID != w.Task || t.Status.Final() || t.ParkedRevision > w.Round
 }
 
 // Timer asks for a task to be evaluated again at a time, even though no message is waiting for it.

@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"time"
 
 	"github.com/writeproof/writeproof/internal/task"
 )
@@ -16,10 +15,10 @@ func (p policy) Allows(agent, target, operation string) bool {
 
 func (p policy) Quota(agent string) string { return p.Config().Agents.For(agent).Quota.Text }
 
-func (p policy) Charge(ctx context.Context, t *task.Task, storedAt time.Time) (bool, error) {
+func (p policy) Charge(ctx context.Context, t *task.Task) (bool, error) {
 	quota := p.Config().Agents.For(t.Agent).Quota
 	if quota.Count == 0 { // a reload has just removed it
 		return true, nil
 	}
-	return p.Store.Charge(ctx, t.Agent, t.Target, t.RecordKey(), storedAt, quota)
+	return p.Store.Charge(ctx, t.Agent, t.Target, t.RecordKey(), t.IntentStoredAt(), quota)
 }

@@ -100,6 +100,7 @@ func (w *Worker) apply(ctx context.Context, config *config.Config) error {
 		if before := s.client.Swap(target.New(t, target.WithLog(w.Log.With().Str("target", name).Logger()))); before != nil {
 			before.Close()
 		}
+		s.handler.Order.ProfileChanged()
 		s.gate.Configure(ctx, t)
 	}
 	w.inForce.Store(next)

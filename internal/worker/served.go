@@ -11,7 +11,6 @@ import (
 	"github.com/writeproof/writeproof/internal/consumer"
 	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/consumer/handler"
-	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/target"
 	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/intent"
@@ -51,16 +50,31 @@ func (w *Worker) serve(ctx context.Context, t *profile.Target) (*served, error) 
 	return s, nil
 }
 
-func (s *served) bind(agent, _ string, in *intent.Intent, fingerprint string) (strategies.Operation, *handler.Unbound) {
+func (s *served) bind(agent, _ string, in *intent.Intent, fingerprint string) handler.Binding {
 	write, err := s.client.Load().Bind(agent, in, fingerprint)
-	if err == nil && write.CallsTool() && !s.gate.HeldAt(now()) {
-		err = write.Prepare(context.Background()) // the target's timeout bounds it
+	if err != nil {
+		return handler.Binding{Unbound: unboundBy(err)}
 	}
-	switch {
-	case errors.Is(err, target.ErrUnknownOperation), errors.Is(err, target.ErrUnknownTool):
-		return nil, &handler.Unbound{Reason: wire.UnknownOperation, Cause: fmt.Sprintf("%.1000v", err)}
-	case err != nil:
-		return nil, &handler.Unbound{Reason: wire.InvalidIntent, Cause: fmt.Sprintf("%.1000v", err)}
+	binding := handler.Binding{Operation: s.measures.Measure(write, in.Operation)}
+	if write.CallsTool() {
+		binding.Prepare = func(ctx context.Context) *handler.Unbound {
+			if s.gate.HeldAt(now()) {
+				return nil // a target that is held gets no request
+			}
+			return unboundBy(write.Prepare(context.WithoutCancel(ctx))) // the target's timeout bounds it
+		}
 	}
-	return s.measures.Measure(write, in.Operation), nil
+	return binding
+}
+
+// unboundBy words the error of a write's Bind or Prepare. It is nil if that is.
+func unboundBy(err error) *handler.Unbound {
+	if err == nil {
+		return nil
+	}
+	unbound := &handler.Unbound{Reason: wire.InvalidIntent, Cause: fmt.Sprintf("%.1000v", err)}
+	if errors.Is(err, target.ErrUnknownOperation) || errors.Is(err, target.ErrUnknownTool) {
+		unbound.Reason = wire.UnknownOperation
+	}
+	return unbound
 }

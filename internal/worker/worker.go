@@ -25,7 +25,6 @@ import (
 	"github.com/writeproof/writeproof/internal/consumer/handler"
 	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/service"
-	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/target"
 	"github.com/writeproof/writeproof/internal/task/intent"
 	"github.com/writeproof/writeproof/internal/worker/telemetry"
@@ -104,8 +103,7 @@ func Start(ctx context.Context, nc *nats.Conn, cfg *config.Config, options Optio
 		}
 	}
 	w.consumer.Start()
-	w.background(store.RunTimers, store.RunJanitor, store.WatchSpace, func(ctx context.Context) { store.SweepWaiters(ctx, w.handler.CheckWaiter) })
-	w.background(func(ctx context.Context) { store.FollowDependents(ctx, w.handler.CheckDependents) })
+	w.background(store.RunTimers, store.RunJanitor, store.WatchSpace, func(ctx context.Context) { store.SweepLists(ctx, w.handler.Recheck) })
 	return w, nil
 }
 
@@ -131,7 +129,7 @@ func (w *Worker) startWork(ctx context.Context) (err error) {
 	w.telemetry = telemetry.Start(ctx, w.Log)
 	w.telemetry.Registry.MustRegister(telemetry.Gauges{Store: w.Store, Board: w.flow.Board(), Ready: w.Ready})
 	w.handler = handler.Handler{
-		Store: w.Store, Steps: w.Store, Now: now, Sleep: clock.Sleep, Stopping: w.stopping.Load, KeepBodies: func() bool { return w.Config().KeepBodies },
+		Store: w.Store, Backlog: w.Store, Now: now, Sleep: clock.Sleep, Stopping: w.stopping.Load, KeepBodies: func() bool { return w.Config().KeepBodies },
 		Outbox: w.telemetry.Outbox(w.Store), Bind: unknownTarget, Follow: w.telemetry.Follow,
 		Policy: policy{w}, RunsElsewhere: w.Store.RunsElsewhere,
 		Lease: cfg.Lease, Retention: cfg.Retention, Log: w.Log,
@@ -225,7 +223,7 @@ func (w *Worker) stopWork() {
 	w.telemetry.Stop()
 }
 
-func (w *Worker) bind(agent, name string, in *intent.Intent, fingerprint string) (strategies.Operation, *handler.Unbound) {
+func (w *Worker) bind(agent, name string, in *intent.Intent, fingerprint string) handler.Binding {
 	if s := w.inForce.Load().targets[name]; s != nil {
 		return s.bind(agent, name, in, fingerprint)
 	}
@@ -236,12 +234,17 @@ func (w *Worker) validate(agent, name string, in *intent.Intent, fingerprint str
 	if !w.Config().Agents.Allows(agent, name, in.Operation) {
 		return "" // it will be rejected as not allowed, whatever else is wrong with it
 	}
-	if _, unbound := w.bind(agent, name, in, fingerprint); unbound != nil && unbound.Reason == wire.InvalidIntent && !in.Unfilled() {
+	binding := w.bind(agent, name, in, fingerprint)
+	unbound := binding.Unbound
+	if binding.Prepare != nil {
+		unbound = binding.Prepare(context.Background()) // the target's timeout bounds it
+	}
+	if unbound != nil && unbound.Reason == wire.InvalidIntent && !in.Unfilled() {
 		return unbound.Cause
 	}
 	return ""
 }
 
-func unknownTarget(_, name string, _ *intent.Intent, _ string) (strategies.Operation, *handler.Unbound) {
-	return nil, &handler.Unbound{Reason: wire.UnknownTarget, Cause: "no worker has a profile for the target " + name}
+func unknownTarget(_, name string, _ *intent.Intent, _ string) handler.Binding {
+	return handler.Binding{Unbound: &handler.Unbound{Reason: wire.UnknownTarget, Cause: "no worker has a profile for the target " + name}}
 }

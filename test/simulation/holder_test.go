@@ -84,7 +84,7 @@ func (h *holder) handle() {
 	}
 
 	d := handler.Handler{
-		Store: h, Steps: h, Now: h.clock, KeepBodies: func() bool { return false }, Stopping: func() bool { return h.mishap(h.upsets / 4) },
+		Store: h, Backlog: h, Now: h.clock, KeepBodies: func() bool { return false }, Stopping: func() bool { return h.mishap(h.upsets / 4) },
 		Sleep: func(_ context.Context, d time.Duration) error { return h.sleep(d) },
 		Flow:  func(t *task.Task) handler.Permit { return &permit{holder: h, task: t} },
 		// A worker that scans a backlog works on a message beside its holder.
@@ -96,12 +96,8 @@ func (h *holder) handle() {
 		d.StaleFor = staleFor
 	}
 	defer h.takeOrder(&d)()
-	if m.follows != "" {
-		h.checkFollowed(&d, m.follows)
-		return
-	}
-	if m.sweeps != nil {
-		_ = d.CheckWaiter(context.Background(), *m.sweeps) // the next pass tries again
+	if !m.sweeps.IsZero() {
+		_ = d.Recheck(context.Background(), m.sweeps) // the next pass tries again
 		return
 	}
 	handle := d.Intent

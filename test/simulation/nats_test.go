@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"encoding/json"
+	"iter"
 	"slices"
 	"time"
 
@@ -22,6 +23,8 @@ type natsModel struct {
 	replaced []replacement
 	// queued holds the revision of each entry in the queues for people.
 	queued map[string]int
+	// unbound holds the ids of the tasks that have become dead letters for lack of their operation, in that order.
+	unbound []string
 	// timers holds each task's timer, and waiters every wait list's entries in order.
 	timers  map[string]time.Time
 	waiters []task.Waiter
@@ -53,10 +56,8 @@ type message struct {
 	data         []byte
 	key, content string
 	storedAt     time.Duration
-	// sweeps is set on what is no message at all, but the sweep's check of a wait list's entry.
-	sweeps *task.Waiter
-	// follows is set likewise on the check of a list of dependents that the workers have just come across.
-	follows string
+	// sweeps is set on what is no message at all, but the sweep's check of a list.
+	sweeps task.List
 
 	acked, invalid      bool
 	due                 time.Duration
@@ -197,7 +198,12 @@ func (h *holder) Latest(_ context.Context, _, _, id string) (last *wire.Verdict,
 }
 
 func (h *holder) Enqueue(_ context.Context, v wire.Verdict, _ []byte) error {
-	return h.call(func() { h.nats.queued[v.Task] = max(h.nats.queued[v.Task], v.Revision) })
+	return h.call(func() {
+		h.nats.queued[v.Task] = max(h.nats.queued[v.Task], v.Revision)
+		if v.Reason == wire.UnknownOperation {
+			h.nats.unbound = append(h.nats.unbound, v.Task)
+		}
+	})
 }
 
 func (h *holder) Dequeue(_ context.Context, v wire.Verdict) error {
@@ -234,12 +240,16 @@ func (h *holder) SetTimer(_ context.Context, t task.Timer) error {
 	})
 }
 
-// sweep checks an entry now and then, for as long as it is there. Only a stale read may lose a wake-up,
+func (h *holder) ClearTimer(_ context.Context, id string) error {
+	return h.call(func() { delete(h.nats.timers, id) })
+}
+
+// sweep checks an entry's list now and then, for as long as it is there. Only a stale read may lose a wake-up,
 // so other histories have no sweep, and a wake-up that they lose shows as a task that never ends.
 func (w *world) sweep(waiter task.Waiter) {
 	w.after(time.Second, func() {
 		if slices.ContainsFunc(w.nats.waiters, sameEntry(waiter)) && w.broken == "" {
-			w.crew.hand(w, &message{sweeps: &waiter})
+			w.crew.hand(w, &message{sweeps: waiter.List})
 			w.sweep(waiter)
 		}
 	})
@@ -252,6 +262,7 @@ func sameEntry(a task.Waiter) func(task.Waiter) bool {
 func (h *holder) AddWaiter(_ context.Context, w task.Waiter) error {
 	return h.call(func() {
 		if !slices.ContainsFunc(h.nats.waiters, sameEntry(w)) {
+			w.At = epoch.Add(h.now)
 			h.nats.waiters = append(h.nats.waiters, w)
 			h.joined(w)
 		}
@@ -262,13 +273,39 @@ func (h *holder) RemoveWaiter(_ context.Context, w task.Waiter) error {
 	return h.call(func() { h.nats.waiters = slices.DeleteFunc(h.nats.waiters, sameEntry(w)) })
 }
 
-func (h *holder) Waiters(_ context.Context, list string, limit int) (waiters []task.Waiter, err error) {
-	err = h.call(func() {
-		for _, w := range h.nats.waiters {
-			if w.List == list && len(waiters) < limit {
-				waiters = append(waiters, w)
+// Waiters reads each entry in a call of its own, and ends with the one that was last when it began.
+func (h *holder) Waiters(_ context.Context, list task.List) iter.Seq2[task.Waiter, error] {
+	return func(yield func(task.Waiter, error) bool) {
+		var entries []task.Waiter
+		err := h.call(func() {
+			entries = slices.DeleteFunc(slices.Clone(h.nats.waiters), func(w task.Waiter) bool { return w.List != list })
+		})
+		for i := 0; err == nil && i < len(entries); i++ {
+			stillThere := false
+			err = h.call(func() { stillThere = slices.Contains(h.nats.waiters, entries[i]) })
+			if err == nil && stillThere && !yield(entries[i], nil) {
+				return
 			}
 		}
-	})
-	return waiters, err
+		if err != nil {
+			yield(task.Waiter{}, err)
+		}
+	}
+}
+
+func (h *holder) EachWaiter(ctx context.Context, list task.List, visit func(task.Waiter) error) error {
+	var entries []task.Waiter
+	for entry, err := range h.Waiters(ctx, list) {
+		if err != nil {
+			return err
+		}
+		entries = append(entries, entry)
+	}
+	h.Shuffle(len(entries), func(i, j int) { entries[i], entries[j] = entries[j], entries[i] })
+	for _, entry := range entries {
+		if err := visit(entry); err != nil {
+			return err
+		}
+	}
+	return nil
 }

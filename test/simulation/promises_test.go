@@ -88,6 +88,7 @@ func (w *world) checkRecord(old, t *task.Task) {
 	}
 	if old != nil {
 		switch {
+		case t.Revision == old.Revision && t.Parked() && t.Line != old.Line: // a dead letter gets its place in a line
 		case t.Revision <= old.Revision:
 			w.fail("%s changes without a new revision", t.Intent.Key)
 		case t.Fingerprint != old.Fingerprint || t.ID != old.ID:

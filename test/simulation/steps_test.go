@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/consumer/handler"
+	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/intent"
 )
@@ -21,9 +21,7 @@ type stepsModel struct {
 	// fields holds what each key's intents have beyond their content.
 	fields map[string]stepFields
 
-	twins map[string]task.Twins
-	// awaited holds the lists of dependents that the workers have come across.
-	awaited map[string]bool
+	duplicates map[string]task.DuplicateList
 	// orders holds what idle workers remember of the stream. A worker that crashes forgets it.
 	orders []*handler.Order
 }
@@ -41,7 +39,7 @@ func (w *world) setUpSteps() (keys int) {
 		return pick(w, 1, 1, 2, 3)
 	}
 	s, keys := &w.steps, pick(w, 2, 3, 4)
-	*s = stepsModel{fields: map[string]stepFields{}, twins: map[string]task.Twins{}, awaited: map[string]bool{}}
+	*s = stepsModel{fields: map[string]stepFields{}, duplicates: map[string]task.DuplicateList{}}
 	if s.ordered = w.scenario.locks && w.chance(0.7); s.ordered {
 		w.scenario.movesBack = 0 // a holder has one address, but binds other intents too as it reads ahead
 	}
@@ -95,46 +93,42 @@ func (h *holder) takeOrder(d *handler.Handler) (giveBack func()) {
 	}
 }
 
-// follow has the workers come across a new list of dependents some time later, and check it until that works.
-func (w *world) follow(list string) {
-	w.after(w.upTo(60*ms), func() {
-		if !w.steps.awaited[list] && w.broken == "" {
-			w.steps.awaited[list] = true
-			w.crew.hand(w, &message{follows: list})
+func (h *holder) NextIntent(_ context.Context, _ string, from uint64) (*task.Message, error) {
+	return h.findIntent(func(seq uint64) bool { return seq >= from })
+}
+
+func (h *holder) IntentAt(_ context.Context, at uint64) (*task.Message, error) {
+	return h.findIntent(func(seq uint64) bool { return seq == at })
+}
+
+func (h *holder) findIntent(wanted func(seq uint64) bool) (found *task.Message, err error) {
+	err = h.call(func() {
+		i := slices.IndexFunc(h.nats.messages, func(m *message) bool { return !m.Decision && !m.acked && wanted(m.Seq) })
+		if i < 0 {
+			return
+		}
+		m := h.nats.messages[i]
+		found = &task.Message{Agent: "writer", Target: "blog", Seq: m.Seq, StoredAt: epoch.Add(m.storedAt)}
+		if in, err := intent.Parse(m.data); err == nil {
+			found.Intent = in
 		}
 	})
+	return found, err
 }
 
-func (h *holder) checkFollowed(d *handler.Handler, list string) {
-	if w := h.world; d.CheckDependents(context.Background(), list) != nil {
-		w.steps.awaited[list] = false
-		w.follow(list)
-	}
-}
-
-func (h *holder) MayHaveDependents(list string) bool { return h.steps.awaited[list] }
-
-func (h *holder) EachWaiter(ctx context.Context, list string, visit func(task.Waiter) error) error {
-	waiters, err := h.Waiters(ctx, list, len(h.nats.waiters)+100)
-	h.Shuffle(len(waiters), func(i, j int) { waiters[i], waiters[j] = waiters[j], waiters[i] })
-	for i := 0; err == nil && i < len(waiters); i++ {
-		err = visit(waiters[i])
-	}
-	return err
-}
-
-func (h *holder) NextIntent(_ context.Context, target string, from uint64) (next *task.Message, err error) {
+func (h *holder) UnboundDeadLetters(_ context.Context, _ string, after uint64) (ids []string, position uint64, err error) {
 	err = h.call(func() {
-		if i := slices.IndexFunc(h.nats.messages, func(m *message) bool { return !m.Decision && !m.acked && m.Seq >= from }); i >= 0 {
-			m := h.nats.messages[i]
-			next = &task.Message{Agent: "writer", Target: target, Seq: m.Seq, StoredAt: epoch.Add(m.storedAt)}
-			if in, err := intent.Parse(m.data); err == nil {
-				next.Intent = in
+		for _, id := range h.nats.unbound[after:] {
+			if _, queued := h.nats.queued[id]; queued {
+				ids = append(ids, id)
 			}
 		}
+		position = uint64(len(h.nats.unbound))
 	})
-	return next, err
+	return ids, position, err
 }
+
+func (h *holder) ReserveRoom(int) strategies.Room { return strategies.RoomGranted }
 
 func (h *holder) QueuedBefore(_ context.Context, _, _, key string, seq uint64) (queued bool, err error) {
 	err = h.call(func() {
@@ -154,19 +148,19 @@ func (h *holder) RepeatedBefore(_ context.Context, t *task.Task, seq uint64) (re
 	return repeated, err
 }
 
-func (h *holder) LoadTwins(_ context.Context, name string) (twins task.Twins, err error) {
-	err = h.call(func() { twins = h.steps.twins[name] })
-	return twins, err
+func (h *holder) LoadDuplicates(_ context.Context, name string) (duplicates task.DuplicateList, err error) {
+	err = h.call(func() { duplicates = h.steps.duplicates[name] })
+	return duplicates, err
 }
 
-func (h *holder) SaveTwins(_ context.Context, name string, twins task.Twins) error {
+func (h *holder) SaveDuplicates(_ context.Context, name string, duplicates task.DuplicateList) error {
 	return h.swap(func() bool {
-		if h.steps.twins[name].KVRevision != twins.KVRevision {
+		if h.steps.duplicates[name].KVRevision != duplicates.KVRevision {
 			return false
 		}
 		h.nats.seq++
-		twins.KVRevision = h.nats.seq
-		h.steps.twins[name] = twins
+		duplicates.KVRevision = h.nats.seq
+		h.steps.duplicates[name] = duplicates
 		return true
 	})
 }
@@ -256,13 +250,13 @@ func (w *world) checkDuplicate(truth *write) {
 		return
 	}
 	for _, other := range w.writes {
-		if other != truth && other.applied > 0 && !w.steps.fields[other.key].AllowDuplicate && w.areTwins(w.taskOf(truth), w.taskOf(other)) {
+		if other != truth && other.applied > 0 && !w.steps.fields[other.key].AllowDuplicate && w.haveSameContent(w.taskOf(truth), w.taskOf(other)) {
 			w.fail("%s and %s both write the same content within the window", other.key, truth.key)
 		}
 	}
 }
 
-func (w *world) areTwins(a, b *task.Task) bool {
+func (w *world) haveSameContent(a, b *task.Task) bool {
 	return a != nil && b != nil && a != b && w.contentOf(a) == w.contentOf(b) && a.Intent.Params["id"] == b.Intent.Params["id"]
 }
 
@@ -272,18 +266,15 @@ func (w *world) checkRefusals() {
 		switch {
 		case t.Reason == wire.DependencyFailed && w.mayStart(t):
 			w.fail("%s is told that a dependency failed, and none did: %s", t.Intent.Key, t.Summary)
-		case t.Reason == wire.PossibleDuplicate && (w.steps.fields[t.Intent.Key].AllowDuplicate || !w.areTwins(t, w.taskOfKey(t.DuplicateOf))):
+		case t.Reason == wire.PossibleDuplicate && (w.steps.fields[t.Intent.Key].AllowDuplicate || !w.haveSameContent(t, w.taskOfKey(t.DuplicateOf))):
 			w.fail("%s is called a duplicate of %q", t.Intent.Key, t.DuplicateOf)
 		}
 	}
 }
 
-// joined runs as an entry is added to a wait list. A line needs the sweep only if the profile changes under it.
+// joined runs as an entry is added to a wait list.
 func (w *world) joined(entry task.Waiter) {
-	if strings.HasPrefix(entry.List, task.DependentsPrefix) {
-		w.follow(entry.List)
-	}
-	if w.deposed || w.steps.fields != nil && w.scenario.knownFrom+w.scenario.requireUntil > 0 {
+	if w.deposed {
 		w.sweep(entry)
 	}
 }

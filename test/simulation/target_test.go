@@ -92,13 +92,13 @@ type operation struct {
 	plan  strategies.Plan
 }
 
-func (h *holder) bind(_, _ string, in *intent.Intent, fingerprint string) (strategies.Operation, *handler.Unbound) {
+func (h *holder) bind(_, _ string, in *intent.Intent, fingerprint string) handler.Binding {
 	s := h.scenario
 	switch {
 	case h.now < s.knownFrom:
-		return nil, &handler.Unbound{Reason: wire.UnknownOperation, Cause: "not in the profile yet"}
+		return handler.Binding{Unbound: &handler.Unbound{Reason: wire.UnknownOperation, Cause: "not in the profile yet"}}
 	case h.message.invalid || in.Unfilled():
-		return nil, &handler.Unbound{Reason: wire.InvalidIntent, Cause: "require is not true"}
+		return handler.Binding{Unbound: &handler.Unbound{Reason: wire.InvalidIntent, Cause: "require is not true"}}
 	}
 	truth := h.writes[fingerprint+in.Key]
 	if truth == nil {
@@ -137,7 +137,7 @@ func (h *holder) bind(_, _ string, in *intent.Intent, fingerprint string) (strat
 	if s.kind != task.Create || s.chosenID {
 		plan.ID = "1"
 	}
-	return &operation{h, in, truth, plan}, nil
+	return handler.Binding{Operation: &operation{h, in, truth, plan}}
 }
 
 func (o *operation) Plan() strategies.Plan { return o.plan }

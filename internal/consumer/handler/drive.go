@@ -17,32 +17,46 @@ type work struct {
 	delivery Delivery
 	self     task.Driver
 
-	// op is nil until the intent is bound, and after that if plan.Unbound says why.
-	op   strategies.Operation
-	plan strategies.Plan
-	// unfilled is true if the intent still lacked the values of its "from" then, and must be bound again.
-	unfilled bool
-	// ran is true once the task has been run. Coming back after that means that another worker changed it meanwhile.
+	// binding and plan are zero until the intent is bound.
+	binding Binding
+	plan    strategies.Plan
+	// ran is true once the task has been started. Coming back after that means that another worker changed it meanwhile.
 	ran bool
 }
 
+// bind joins an intent to the profile. A message keeps its first operation, even if a reload comes meanwhile.
 func (w *work) bind(agent string, in *intent.Intent, fingerprint string) {
-	if w.op != nil || w.plan.Unbound != nil && !w.unfilled {
-		return
+	if w.binding.Operation == nil && (w.binding.Unbound == nil || w.plan.Unfilled) {
+		w.use(w.Bind(agent, w.delivery.Target, in, fingerprint))
 	}
-	w.unfilled = in.Unfilled()
-	if w.op, w.plan.Unbound = w.Bind(agent, w.delivery.Target, in, fingerprint); w.op != nil {
-		w.plan = w.op.Plan()
-	}
+	w.plan.Unfilled = in.Unfilled() && w.binding.Operation == nil
+	w.plan.Rules = w.rules(agent, w.delivery.Target, in.Operation)
 }
 
 // bindTask binds a task's own intent.
 func (w *work) bindTask(t *task.Task) {
 	if t.BodyLost {
-		w.op, w.plan = nil, strategies.Plan{Unbound: &Unbound{Reason: wire.InvalidIntent, Cause: "the intent's body was lost with the task's record"}}
-		return
+		w.use(Binding{Unbound: &Unbound{Reason: wire.InvalidIntent, Cause: "the intent's body was lost with the task's record"}})
 	}
 	w.bind(t.Agent, t.Intent, t.Fingerprint)
+}
+
+// use makes the plan follow from a binding.
+func (w *work) use(binding Binding) {
+	plan := strategies.Plan{Unbound: binding.Unbound}
+	if binding.Operation != nil {
+		plan = binding.Operation.Plan()
+		plan.NeedsPrepare = binding.Prepare != nil && !w.Offline
+	}
+	plan.Rules = w.plan.Rules
+	w.binding, w.plan = binding, plan
+}
+
+func (w *work) prepare(ctx context.Context) {
+	if unbound := w.binding.Prepare(ctx); unbound != nil {
+		w.use(Binding{Unbound: unbound})
+	}
+	w.plan.NeedsPrepare = false
 }
 
 // drive runs the task if this message is its driver, and announces it once it is finished or parked.
@@ -57,35 +71,35 @@ func (w *work) drive(ctx context.Context, t *task.Task) (_ Result, err error) {
 		case w.ran && t.InFlight(w.Now()):
 			return Result{Disposition: Leave}, nil
 		}
-		action, err := w.run(ctx, t)
-		if wait, waits := action.(strategies.WaitUntil); waits || err != nil {
-			return Result{Disposition: Defer, At: wait.At}, err
+		action, err := w.start(ctx, t)
+		if err != nil {
+			return Result{}, err
+		}
+		switch action := action.(type) {
+		case strategies.WaitUntil:
+			return Result{Disposition: Defer, At: action.At}, nil
+		case strategies.ComeBack:
+			return Result{Disposition: Defer, At: action.At}, nil
 		}
 	}
 	if t.Suspended() {
-		return Result{Disposition: Ack}, w.joinWaitList(ctx, t)
+		return Result{Disposition: Ack}, w.joinWaitLists(ctx, t)
 	}
 	return Result{Disposition: Ack}, w.announce(ctx, t)
 }
 
-func (w *work) run(ctx context.Context, t *task.Task) (strategies.Action, error) {
+// start runs an active task as far as it can go.
+func (w *work) start(ctx context.Context, t *task.Task) (strategies.Action, error) {
 	if err := w.dequeueOlder(ctx, t); err != nil {
 		return nil, err
 	}
-	if forbidden, err := w.forbid(ctx, t); err != nil || forbidden {
-		return nil, err
+	earlierLock := t.Lock
+	action, err := w.execute(ctx, t, strategies.Started{Offline: w.Offline})
+	if err == nil && earlierLock != "" && earlierLock != t.Lock {
+		// Its resource_key has changed, and the others that wait for the old lock count on it for their wake-up.
+		err = w.Recheck(ctx, task.WaitersForLock(earlierLock))
 	}
-	if elsewhere, err := w.belongsElsewhere(ctx, t); err != nil || elsewhere {
-		return strategies.WaitUntil{At: w.Now().Add(elsewherePause)}, err
-	}
-	if action, err := w.awaitStart(ctx, t); action != nil || err != nil {
-		return action, err
-	}
-	if retryAt, ok := w.delivery.Enter(); !ok {
-		return strategies.WaitUntil{At: retryAt}, nil
-	}
-	w.ran = true
-	return w.execute(ctx, t, strategies.Started{})
+	return action, err
 }
 
 // announce makes the queues and the verdict stream say what the record of a finished or parked task says,
@@ -105,13 +119,14 @@ func (w *work) announce(ctx context.Context, t *task.Task) error {
 	if err := w.publish(ctx, v); err != nil {
 		return err
 	}
-	if err := w.releaseSteps(ctx, t); err != nil {
+	if err := w.releaseWaiters(ctx, t); err != nil {
 		return err
 	}
-	if t.LateResponse {
+	switch {
+	case t.LateResponse:
 		return w.wake(ctx, t, "an answer came late")
-	} else if t.Lock != "" {
-		return w.wakeNext(ctx, t.Lock)
+	case t.Status.Final() && t.MayHaveTimer():
+		return w.Store.ClearTimer(ctx, t.ID)
 	}
 	return nil
 }

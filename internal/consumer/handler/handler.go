@@ -1,11 +1,13 @@
 // Package handler takes one delivered message, an intent or a decision, as far as it can go. Its
 // order is fixed: record, then publish the verdict, and only then let the message be acknowledged.
-// Redelivery repairs a crash between any two steps. What to do with a task is for strategies.Next to
-// say: this package only carries that out.
+// Redelivery repairs a crash between any two steps. What to do is for strategies.Admit and
+// strategies.Next to say: this package only carries that out.
 package handler
 
 import (
 	"context"
+	"errors"
+	"iter"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -25,11 +27,39 @@ type Store interface {
 	// LoadLock gives a lock that names no task if there is none.
 	LoadLock(ctx context.Context, name string) (task.Lock, error)
 	SaveLock(ctx context.Context, name string, l *task.Lock) error
+	// LoadDuplicates gives an empty list if there is none. An unreadable one comes with its error.
+	LoadDuplicates(ctx context.Context, name string) (task.DuplicateList, error)
+	SaveDuplicates(ctx context.Context, name string, list task.DuplicateList) error
+	// ReserveRoom asks for room for that many bytes of values. It makes no request.
+	ReserveRoom(bytes int) strategies.Room
+
 	SetTimer(ctx context.Context, t task.Timer) error
+	ClearTimer(ctx context.Context, taskID string) error
+
 	// AddWaiter keeps the position of an entry that is there already.
 	AddWaiter(ctx context.Context, w task.Waiter) error
 	RemoveWaiter(ctx context.Context, w task.Waiter) error
-	Waiters(ctx context.Context, list string, limit int) ([]task.Waiter, error)
+	// Waiters yields the entries of a list in their order. It reads each only when it is asked for.
+	Waiters(ctx context.Context, list task.List) iter.Seq2[task.Waiter, error]
+	// EachWaiter calls visit for every entry of a list, perhaps for several at once.
+	EachWaiter(ctx context.Context, list task.List, visit func(task.Waiter) error) error
+}
+
+// Backlog tells of intents that have not run yet. Only dependencies and ordered operations need it.
+type Backlog interface {
+	// NextIntent returns a target's first stored intent at or after a sequence, and IntentAt the one with a
+	// sequence. Both return nil if there is none. The message's Intent is nil if it cannot be parsed.
+	NextIntent(ctx context.Context, target string, from uint64) (*task.Message, error)
+	IntentAt(ctx context.Context, seq uint64) (*task.Message, error)
+	// QueuedBefore reports whether an agent's key is that of an intent which is stored before a sequence,
+	// and has not been answered as invalid. The target may be "*".
+	QueuedBefore(ctx context.Context, agent, target, key string, seq uint64) (bool, error)
+	// RepeatedBefore reports whether an intent that was stored before a sequence has been answered as a
+	// repeat of the task.
+	RepeatedBefore(ctx context.Context, t *task.Task, seq uint64) (bool, error)
+	// UnboundDeadLetters returns the ids of a target's tasks that have become dead letters for lack of
+	// their operation, after a position in the queue. It also returns the position that it has got to.
+	UnboundDeadLetters(ctx context.Context, target string, after uint64) (ids []string, position uint64, err error)
 }
 
 // Outbox is where verdicts, the queues for people and decisions are stored. Every method may be
@@ -52,15 +82,24 @@ type Outbox interface {
 // Unbound says why an intent has no operation to run.
 type Unbound = strategies.Unbound
 
-// Binder joins an intent to its target's profile. It returns an operation, or why there is none.
-type Binder func(agent, target string, in *intent.Intent, fingerprint string) (strategies.Operation, *Unbound)
+// Binder joins an intent to its target's profile. It does no I/O.
+type Binder func(agent, target string, in *intent.Intent, fingerprint string) Binding
+
+// Binding is an intent's operation, or why it has none.
+type Binding struct {
+	Operation strategies.Operation
+	Unbound   *Unbound
+	// Prepare checks the write against what the target itself offers, and returns why it cannot be made,
+	// or nil. It is nil itself if the profile is all that there is to check.
+	Prepare func(context.Context) *Unbound
+}
 
 // Handler handles messages. It needs to keep nothing between them, and is safe for concurrent use, even on the same message.
 type Handler struct {
-	Store  Store
-	Steps  StepStore
-	Outbox Outbox
-	Bind   Binder
+	Store   Store
+	Backlog Backlog
+	Outbox  Outbox
+	Bind    Binder
 	// Policy is nil if every agent may do everything.
 	Policy Policy
 	// RunsElsewhere reports whether another running worker has an operation. It is nil if there is no other.
@@ -133,4 +172,16 @@ const unreadablePoll = 10 * time.Second
 
 func (h *Handler) waitForRepair() Result {
 	return Result{Disposition: Defer, At: h.Now().Add(min(h.Lease, unreadablePoll))}
+}
+
+// loadRecord is Store.Load for a task that may be missing or unreadable.
+func (h *Handler) loadRecord(ctx context.Context, recordKey string) (strategies.Record, error) {
+	t, err := h.Store.Load(ctx, recordKey)
+	switch {
+	case errors.Is(err, task.ErrMissing):
+		return strategies.Record{}, nil
+	case task.Unreadable(err):
+		return strategies.Record{Unreadable: true}, nil
+	}
+	return strategies.Record{Task: t}, err
 }

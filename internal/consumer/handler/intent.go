@@ -1,189 +1,181 @@
 package handler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/intent"
 )
 
+// admission is the work on a delivered intent. It answers the questions of strategies.Admit, and carries out its result.
+type admission struct {
+	*work
+	arrival strategies.Arrival
+	stored  strategies.Stored
+}
+
 // Intent handles a delivered intent: it makes a task, drives the task that it made earlier, or answers a repeat.
 func (h *Handler) Intent(ctx context.Context, m Delivery) (Result, error) {
-	if !wire.ValidName(m.Agent) || !wire.ValidName(m.Target) {
-		return Result{Disposition: Ack}, h.misaddressed(ctx, m)
+	in, fault := intent.Parse(m.Data)
+	a := &admission{work: &work{Handler: h, delivery: m, self: task.Driver{Seq: m.Seq}}}
+	a.arrival = strategies.Arrival{
+		Message: task.Message{Agent: m.Agent, Target: m.Target, Seq: m.Seq, StoredAt: m.StoredAt, Intent: in},
+		Fault:   fault, Fresh: m.Fresh,
 	}
-	if !m.Fresh {
-		// A message that was called invalid stays invalid, even if the profile would now accept it.
-		answer, err := h.Outbox.Latest(ctx, m.Agent, m.Target, task.MessageID(m.Agent, m.Seq, m.StoredAt))
-		if err != nil || answer != nil {
-			return Result{Disposition: Ack}, err
-		}
+	if fault == nil {
+		a.arrival.Fingerprint = in.Fingerprint(m.Target)
+		a.bind(m.Agent, in, a.arrival.Fingerprint)
 	}
-	in, err := intent.Parse(m.Data)
-	message := task.Message{Agent: m.Agent, Target: m.Target, Seq: m.Seq, StoredAt: m.StoredAt, Intent: in}
-	if err != nil {
-		return h.rejectInvalid(ctx, message, err.Error())
-	}
-	fingerprint := in.Fingerprint(m.Target)
-	w := &work{Handler: h, delivery: m, self: task.Driver{Seq: m.Seq}}
-	w.bind(m.Agent, in, fingerprint)
-	invalid := w.plan.Unbound != nil && w.plan.Unbound.Reason == wire.InvalidIntent && !in.Unfilled() && h.allows(m.Agent, m.Target, in.Operation)
-	quota := h.quota(m.Agent)
-
-	// Most keys are new, so a fresh intent skips the load: its first save finds out if it is not.
-	// Under a quota it must be known first, because a repeat costs nothing.
-	for load := !m.Fresh || invalid || quota != ""; ; load = true {
-		var t *task.Task
-		err := task.ErrMissing
-		if load {
-			t, err = h.Store.Load(ctx, task.RecordKey(m.Agent, in.Key))
-		}
-		switch cancelled, isCancelled := errors.AsType[*task.CancelledKey](err); {
-		case isCancelled:
-			if t, err = h.admitCancelled(ctx, message, fingerprint, cancelled); errors.Is(err, task.ErrConflict) {
-				continue
-			} else if err != nil {
-				return Result{}, err
-			}
-		case errors.Is(err, task.ErrMissing) && invalid:
-			return h.rejectInvalid(ctx, message, w.plan.Unbound.Cause)
-		case errors.Is(err, task.ErrMissing):
-			if alreadyAcked, err := h.alreadyAcked(ctx, m); err != nil || alreadyAcked {
-				return Result{Disposition: Ack}, err
-			}
-			if overtaken, err := w.hasOvertaken(ctx, in); err != nil || overtaken {
-				return Result{Disposition: Defer, At: h.Now().Add(overtakenPoll)}, err
-			}
-			t = task.New(m.Agent, m.Target, in, fingerprint, m.Seq, h.Now())
-			t.Trace = m.Trace
-			if err := w.charge(ctx, t, quota); errors.Is(err, task.ErrConflict) {
-				continue
-			} else if err != nil {
-				return Result{}, err
-			}
-		case task.Unreadable(err):
-			return h.intentMeetsUnreadable(ctx, message, fingerprint, err)
-		case err != nil:
-			return Result{}, err
-		case t.Fingerprint != fingerprint:
-			return Result{Disposition: Ack}, h.publish(ctx, message.KeyReused(fingerprint, t, h.Now()))
-		case t.BodyLost && t.Status == wire.NeedsReview:
-			t.RegainBody(in, h.Now())
-			if err := h.save(ctx, t); err != nil && !errors.Is(err, task.ErrConflict) {
-				return Result{}, err
-			}
-			continue
-		case t.IntentSeq != m.Seq:
-			return Result{Disposition: Ack}, h.repeat(ctx, t, m.Seq)
-		}
-		if result, err := w.drive(ctx, t); !errors.Is(err, task.ErrConflict) {
+	for {
+		result, err := a.admit(ctx)
+		if !errors.Is(err, task.ErrConflict) {
 			return result, err
 		}
+		// The key's record has changed, so what was found out about it counts no more.
+		a.stored = strategies.Stored{Answered: a.stored.Answered}
+		if err := a.loadKey(ctx); err != nil {
+			return Result{}, err
+		}
 	}
 }
 
-// admitCancelled stores the task of an intent whose key was cancelled first. It is final from the start.
-func (h *Handler) admitCancelled(ctx context.Context, m task.Message, fingerprint string, cancelled *task.CancelledKey) (*task.Task, error) {
-	t := task.New(m.Agent, m.Target, m.Intent, fingerprint, m.Seq, h.Now())
-	if err := cancelled.Apply(t); err != nil {
-		return nil, err
+// admit answers questions until Admit says what the intent is, and then acts on that.
+func (a *admission) admit(ctx context.Context) (Result, error) {
+	m, stored := a.arrival, &a.stored
+	for {
+		var err error
+		switch step := strategies.Admit(m, *stored, a.plan, a.Now()).(type) {
+		case strategies.FindAnswer:
+			var answer *wire.Verdict
+			answer, err = a.Outbox.Latest(ctx, m.Agent, m.Target, task.MessageID(m.Agent, m.Seq, m.StoredAt))
+			stored.Answered = new(answer != nil)
+		case strategies.LoadKey:
+			err = a.loadKey(ctx)
+		case strategies.Prepare:
+			a.prepare(ctx)
+		case strategies.FindMessage:
+			stored.Held = new(bool)
+			*stored.Held, err = a.Outbox.Holds(ctx, step.Message)
+		case strategies.FindEarlier:
+			stored.Overtaken = new(bool)
+			*stored.Overtaken, err = a.Backlog.QueuedBefore(ctx, m.Agent, m.Target, m.Intent.Key, m.Seq)
+		case strategies.FindVerdict:
+			var last *wire.Verdict
+			last, err = a.Outbox.Latest(ctx, m.Agent, m.Target, step.Task)
+			stored.Verdict = cmp.Or(last, &wire.Verdict{})
+		default:
+			return a.carryOut(ctx, step)
+		}
+		if err != nil {
+			return Result{}, err
+		}
 	}
-	return t, h.save(ctx, t)
 }
 
-// alreadyAcked reports whether an old intent has been acknowledged by another holder. Its task may have
-// come and gone since, so the lack of a record does not make it new.
-func (h *Handler) alreadyAcked(ctx context.Context, m Delivery) (bool, error) {
-	if h.Now().Sub(m.StoredAt) < h.Retention {
-		return false, nil
+func (a *admission) loadKey(ctx context.Context) error {
+	t, err := a.Store.Load(ctx, task.RecordKey(a.arrival.Agent, a.arrival.Intent.Key))
+	cancelled, _ := errors.AsType[*task.CancelledKey](err)
+	switch {
+	case err == nil:
+		a.stored.Key = &strategies.KeyState{Task: t}
+	case errors.Is(err, task.ErrMissing):
+		a.stored.Key = &strategies.KeyState{Cancelled: cancelled}
+	case task.Unreadable(err):
+		a.stored.Key = &strategies.KeyState{Unreadable: err}
+	default:
+		return err
 	}
-	held, err := h.Outbox.Holds(ctx, task.Driver{Seq: m.Seq})
-	return !held, err
+	return nil
 }
 
-// nameless stands for agent and target in the dead letter of an intent whose subject is invalid.
-const nameless = "_invalid"
-
-// misaddressed keeps the bytes of an intent whose subject leaves no place for a verdict.
-func (h *Handler) misaddressed(ctx context.Context, m Delivery) error {
-	in, _ := intent.Parse(m.Data)
-	cause := fmt.Sprintf("its subject has the agent %.80q and the target %.80q, and both must match [A-Za-z0-9_-]{1,64}", m.Agent, m.Target)
-	v := task.Message{Agent: nameless, Target: nameless, Seq: m.Seq, StoredAt: m.StoredAt, Intent: in}.Invalid(cause, h.Now())
-	h.Log.Warn().Str("task", v.Task).Msg("an intent goes to the dead letters: " + cause)
-	return h.Outbox.Enqueue(ctx, v, m.Data)
+func (a *admission) carryOut(ctx context.Context, outcome strategies.Admission) (Result, error) {
+	ack := Result{Disposition: Ack}
+	switch outcome := outcome.(type) {
+	case strategies.Drive:
+		if outcome.Task.KVRevision == 0 {
+			outcome.Task.Trace = a.delivery.Trace
+		}
+		return a.drive(ctx, outcome.Task)
+	case strategies.Amend:
+		return Result{}, a.amend(ctx, outcome)
+	case strategies.Repeat:
+		return ack, a.answerRepeat(ctx, outcome)
+	case strategies.KeyReused:
+		return ack, a.publish(ctx, outcome.Verdict)
+	case strategies.Invalid:
+		return ack, a.rejectInvalid(ctx, outcome.Verdict)
+	case strategies.Misaddressed:
+		a.Log.Warn().Str("task", outcome.Verdict.Task).Msg("an intent goes to the dead letters: " + outcome.Verdict.Problem.Detail)
+		return ack, a.Outbox.Enqueue(ctx, outcome.Verdict, a.delivery.Data)
+	case strategies.Damaged:
+		a.Log.Error().Err(a.stored.Key.Unreadable).Str("task", outcome.Verdict.Task).Msg("a task's record cannot be read")
+		return a.waitForRepair(), a.tellPeople(ctx, outcome.Verdict)
+	case strategies.AwaitRepair:
+		a.Log.Warn().Err(a.stored.Key.Unreadable).Uint64("seq", a.delivery.Seq).Msg("an intent waits until its key's record can be read")
+		return a.waitForRepair(), nil
+	case strategies.ComeBack:
+		return Result{Disposition: Defer, At: outcome.At}, nil
+	case strategies.Ignore:
+		return ack, nil
+	}
+	return Result{}, fmt.Errorf("cannot carry out the admission %T", outcome)
 }
 
-// rejectInvalid answers an invalid intent, and keeps its bytes for a person to read.
-func (h *Handler) rejectInvalid(ctx context.Context, m task.Message, cause string) (Result, error) {
-	v := m.Invalid(cause, h.Now())
-	if err := h.Outbox.Enqueue(ctx, v, m.Intent.Raw); err != nil {
-		return Result{}, err
+// amend saves the task. If that works it returns task.ErrConflict, so that the intent is admitted again.
+func (a *admission) amend(ctx context.Context, amendment strategies.Amend) error {
+	if amendment.Err != nil {
+		return amendment.Err
 	}
-	if err := h.publish(ctx, v); err != nil {
-		return Result{}, err
+	if err := a.save(ctx, amendment.Task); err != nil {
+		return err
 	}
-	return Result{Disposition: Ack}, h.wakeDependents(ctx, task.DependentsList(m.Agent, m.Intent.Key))
+	return task.ErrConflict
 }
 
-// repeat answers an intent that has come before. It never drives the task, because a stale ack
-// could remove it halfway; a task that has lost its driver gets a decision for one.
-func (h *Handler) repeat(ctx context.Context, t *task.Task, seq uint64) error {
-	orphaned := t.LateResponse && t.Parked()
-	if t.Suspended() {
-		if err := h.joinWaitList(ctx, t); err != nil {
+// tellPeople keeps the intent's bytes for a person to read, and then publishes the verdict.
+func (a *admission) tellPeople(ctx context.Context, v wire.Verdict) error {
+	if err := a.Outbox.Enqueue(ctx, v, a.delivery.Data); err != nil {
+		return err
+	}
+	return a.publish(ctx, v)
+}
+
+func (a *admission) rejectInvalid(ctx context.Context, v wire.Verdict) error {
+	if err := a.tellPeople(ctx, v); err != nil {
+		return err
+	}
+	// Tasks that depend on the key may have been waiting for this intent to get a task.
+	return a.Recheck(ctx, task.DependentsOf(task.RecordKey(v.Agent, v.Key)))
+}
+
+func (a *admission) answerRepeat(ctx context.Context, repeat strategies.Repeat) error {
+	t := repeat.Task
+	if repeat.NeedsDriver {
+		if err := a.wake(ctx, t, "no message was driving the task"); err != nil {
 			return err
 		}
-	} else if t.Status.Active() && h.Now().After(t.UpdatedAt.Add(h.Lease)) {
-		held, err := h.Outbox.Holds(ctx, t.Driver)
+	}
+	if t.Suspended() {
+		if err := a.joinWaitLists(ctx, t); err != nil {
+			return err
+		}
+	}
+	if t.WaitList.Kind == task.Line {
+		// The record keeps the first head that the task met, and the line may have moved on since.
+		line, err := a.readLine(ctx, t)
 		if err != nil {
 			return err
 		}
-		orphaned = !held
-	}
-	if orphaned {
-		if err := h.wake(ctx, t, "no message was driving the task"); err != nil {
-			return err
+		if line.Head != t.ID {
+			t.WaitFor(line.Head)
 		}
 	}
 	v := t.Verdict()
-	v.Repeat, v.IntentSeq = true, seq
-	return h.publish(ctx, v)
-}
-
-// intentMeetsUnreadable keeps an intent stored until its key's record can be read. A damaged record
-// also goes before a person; one of a newer format only needs a newer worker.
-func (h *Handler) intentMeetsUnreadable(ctx context.Context, m task.Message, fingerprint string, cause error) (Result, error) {
-	id := task.NewID(task.RecordKey(m.Agent, m.Intent.Key), m.Seq)
-	damage, damaged := errors.AsType[*task.DamagedError](cause)
-	if !damaged {
-		h.Log.Warn().Err(cause).Str("task", id).Msg("leaving an intent for another worker")
-		return h.waitForRepair(), nil
-	}
-	last, err := h.Outbox.Latest(ctx, m.Agent, m.Target, id)
-	if err != nil {
-		return Result{}, err
-	}
-	salvage := task.Salvage{
-		Agent: m.Agent, Key: m.Intent.Key, Target: m.Target, Operation: m.Intent.Operation,
-		Fingerprint: fingerprint, IntentSeq: m.Seq, Revision: 1,
-	}
-	switch {
-	case last == nil:
-	case last.Final && !last.Repeat:
-		return Result{Disposition: Ack}, nil
-	case last.Problem != nil && last.Problem.Title == task.DamageProblem:
-		return h.waitForRepair(), nil
-	default:
-		salvage.Revision = last.Revision + 1
-	}
-	h.Log.Error().Err(cause).Str("task", id).Msg("a task's record cannot be read")
-	v := salvage.Task(damage, h.Now()).Verdict()
-	v.Params, v.Metadata = m.Intent.RawParams, m.Intent.RawMetadata
-	if err := h.Outbox.Enqueue(ctx, v, m.Intent.Raw); err != nil {
-		return Result{}, err
-	}
-	return h.waitForRepair(), h.publish(ctx, v)
+	v.Repeat, v.IntentSeq = true, a.delivery.Seq
+	return a.publish(ctx, v)
 }

@@ -16,7 +16,7 @@ type run struct {
 	state strategies.State
 	// drives is true if the message is the task's driver.
 	drives bool
-	// readOnly is true for the run of a timer, which saves nothing.
+	// readOnly is true for a run that saves nothing: that of a timer, or of the check of a wait list.
 	readOnly bool
 	// permit is nil if the run needs no flow control.
 	permit Permit
@@ -34,26 +34,32 @@ type response struct {
 // After an error the task must be loaded again.
 func (w *work) execute(ctx context.Context, t *task.Task, event strategies.Event) (strategies.Action, error) {
 	w.bindTask(t)
-	w.plan.NotAllowed = !w.allows(t.Agent, t.Target, t.Intent.Operation)
 	r := &run{work: w, state: strategies.State{Task: *t}}
-	_, r.drives = event.(strategies.Started)
-	if _, r.readOnly = event.(strategies.TimerFired); w.op != nil && (r.drives && !w.Offline || r.readOnly) {
-		r.permit = w.Flow(&r.state.Task)
-		defer r.permit.Release(ctx)
+	defer r.closePermit(ctx)
+	switch event.(type) {
+	case strategies.Started:
+		r.drives = true
+	case strategies.TimerFired:
+		r.readOnly = true
+		r.openPermit()
 	}
-	if r.drives {
-		event = strategies.Started{Held: r.held(), Offline: w.Offline}
+	action, err := r.toEnd(ctx, event)
+	if _, unchanged := action.(strategies.NoChange); !unchanged {
+		*t = r.state.Task
 	}
+	return action, err
+}
 
-	var action strategies.Action
-	var err error
+// toEnd feeds events to strategies.Next, and returns the action that ends the run.
+func (r *run) toEnd(ctx context.Context, event strategies.Event) (action strategies.Action, err error) {
 	for event != nil && err == nil {
-		now := w.Now()
-		if responded, ok := event.(strategies.Responded); ok {
+		now := r.Now()
+		responded, isResponse := event.(strategies.Responded)
+		if isResponse {
 			r.unsaved = &response{responded, now}
 		}
-		r.state, action = strategies.Next(r.state, w.plan, event, now)
-		if _, responded := event.(strategies.Responded); responded && r.mustSaveBefore(action, now) {
+		r.state, action = strategies.Next(r.state, r.plan, event, now)
+		if isResponse && r.mustSaveBefore(action, now) {
 			err = r.save(ctx)
 		}
 		if err == nil {
@@ -63,10 +69,20 @@ func (w *work) execute(ctx context.Context, t *task.Task, event strategies.Event
 	if err != nil && r.unsaved != nil {
 		err = r.rescue(ctx, err)
 	}
-	if _, unchanged := action.(strategies.NoChange); !unchanged {
-		*t = r.state.Task
-	}
 	return action, err
+}
+
+// openPermit begins flow control's side of the run, if the task has an operation to make requests for.
+func (r *run) openPermit() {
+	if r.binding.Operation != nil {
+		r.permit = r.Flow(&r.state.Task)
+	}
+}
+
+func (r *run) closePermit(ctx context.Context) {
+	if r.permit != nil {
+		r.permit.Release(ctx)
+	}
 }
 
 // mustSaveBefore reports whether a new response must be stored before the action, which may be slow.
@@ -88,19 +104,19 @@ func (r *run) carryOut(ctx context.Context, action strategies.Action) (strategie
 		return strategies.Permitted{Step: action.Step, NeedsPreflight: r.permit.NeedsPreflight()}, nil
 	case strategies.CheckOutage:
 		return strategies.OutageChecked{Outage: r.permit.IsOutage(ctx)}, nil
-	case strategies.TakeLock:
-		return r.takeLock(ctx)
 	case strategies.ReadLock:
-		lock, err := r.Store.LoadLock(ctx, r.state.Task.Lock)
-		if task.Unreadable(err) {
-			return strategies.LockRead{}, nil
+		return r.readLock(ctx)
+	case strategies.TakeLock:
+		err := r.Store.SaveLock(ctx, r.state.Task.Lock, &action.Lock)
+		if errors.Is(err, task.ErrConflict) {
+			return strategies.LockLost{}, nil
 		}
-		return strategies.LockRead{Lock: lock}, err
+		return strategies.Locked(action), err
 	case strategies.Observe:
 		return r.observe(ctx, action)
 	case strategies.Send:
 		return r.send(ctx, action)
-	case strategies.NoChange:
+	case strategies.NoChange, strategies.ComeBack, strategies.Wake, strategies.KeepWaiting:
 		return nil, nil
 	case strategies.Abort:
 		return nil, action.Err
@@ -110,11 +126,32 @@ func (r *run) carryOut(ctx context.Context, action strategies.Action) (strategie
 		if !r.drives {
 			return nil, nil // a new revision would outdate the decision that waits
 		}
+	case strategies.Wait, strategies.CancelRefused:
+	default:
+		return r.carryOutStart(ctx, action)
 	}
 	if r.readOnly {
 		return nil, nil
 	}
 	return nil, r.save(ctx)
+}
+
+func (r *run) readLock(ctx context.Context) (strategies.Event, error) {
+	t := &r.state.Task
+	if r.drives {
+		if err := r.save(ctx); err != nil {
+			return nil, err
+		}
+	}
+	lock, err := r.Store.LoadLock(ctx, t.Lock)
+	if task.Unreadable(err) {
+		return strategies.LockRead{Unreadable: err}, nil
+	}
+	read := strategies.LockRead{Lock: lock}
+	if holderKey, named := task.RecordKeyOf(lock.Task); err == nil && named && lock.Task != t.ID {
+		read.Holder, err = r.loadRecord(ctx, holderKey)
+	}
+	return read, err
 }
 
 func (r *run) held() bool { return r.permit != nil && r.permit.Held() }
@@ -154,11 +191,11 @@ func (r *run) observe(ctx context.Context, request strategies.Observe) (strategi
 	observed := strategies.Observed{Request: request, Began: r.Now()}
 	switch request.Source {
 	case strategies.Lookup:
-		observed.Observation = r.op.Lookup(ctx, request.Known)
+		observed.Observation = r.binding.Operation.Lookup(ctx, request.Known)
 	case strategies.Read:
-		observed.Observation = r.op.Read(ctx, request.Known)
+		observed.Observation = r.binding.Operation.Read(ctx, request.Known)
 	case strategies.Job:
-		observed.Observation = r.op.Job(ctx, request.Known)
+		observed.Observation = r.binding.Operation.Job(ctx, request.Known)
 	}
 	result := task.Response{Class: task.OK}
 	if observed.Failure != nil {
@@ -180,7 +217,7 @@ func (r *run) send(ctx context.Context, claim strategies.Send) (strategies.Event
 		return nil, err
 	}
 	inTime := r.Now().Before(claim.Window.StartBy)
-	result := r.op.Send(ctx, claim.Known, claim.Window)
+	result := r.binding.Operation.Send(ctx, claim.Known, claim.Window)
 	if inTime { // a claim that took the send's whole time to store says nothing about the target
 		r.permit.Report(ctx, Sending, result)
 	}

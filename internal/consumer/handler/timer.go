@@ -20,7 +20,7 @@ const (
 func (w *work) onTimer(ctx context.Context, t *task.Task) error {
 	switch {
 	case t.Status.Final():
-		return w.Outbox.Dequeue(ctx, t.Verdict()) // a worker of the first release can leave an entry behind
+		return nil
 	case t.Suspended() && !t.Expiry().IsZero() && t.Intent.ExpiredAt(w.Now()):
 		return w.wake(ctx, t, "the intent has expired")
 	case t.Suspended():
@@ -50,7 +50,7 @@ const unboundPause = time.Minute
 // setNextTimer sets the timer that a parked task needs, if any.
 func (w *work) setNextTimer(ctx context.Context, t *task.Task) error {
 	w.bindTask(t)
-	if waited := w.Now().Sub(t.UpdatedAt); w.op == nil && t.Status == wire.NeedsReview && waited < 24*time.Hour {
+	if waited := w.Now().Sub(t.UpdatedAt); w.binding.Operation == nil && t.Status == wire.NeedsReview && waited < 24*time.Hour {
 		return w.setTimer(ctx, t, w.Now().Add(max(waited, unboundPause)))
 	}
 	return w.setTimer(ctx, t, strategies.NextTimer(t, w.plan, w.Now()))

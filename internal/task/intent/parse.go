@@ -21,9 +21,14 @@ const fieldNames = "key, operation, body, params, if_match, approval, expires_at
 
 // Parse reads an intent. Its error names the cause, for the agent to read. Even then the intent is
 // not nil: it holds the bytes and the fields that could be read, so that a verdict can name the key.
-func Parse(data []byte) (*Intent, error) {
+func Parse(data []byte) (*Intent, error) { return parse(data, len(data) > wire.MaxIntentBytes) }
+
+// ParseStored is Parse for the intent in a task's record, which may have any size. In format 2, the
+// params of a finished task could grow past the limit as the values of "from" were put in.
+func ParseStored(data []byte) (*Intent, error) { return parse(data, false) }
+
+func parse(data []byte, tooBig bool) (*Intent, error) {
 	in := &Intent{Raw: data}
-	tooBig := len(data) > wire.MaxIntentBytes
 	err := in.read(bytes.TrimPrefix(data, []byte("\uFEFF")), tooBig)
 	switch {
 	case tooBig:

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/task/canon"
 )
@@ -203,13 +205,13 @@ func (in *Intent) ContentDigest() string {
 	return canon.Sum([]any{in.Operation, params, in.Body})
 }
 
-// encode keeps each number as it was spelled, which the canonical form does not.
+// encode keeps each number as it was spelled, which the canonical form does not. It escapes only what JSON
+// requires, so that text takes no more bytes than it did in the intent.
 func encode(value any) []byte {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // a verdict and a decoded value always encode
-	return bytes.TrimSpace(text.Bytes())
+	text, _ := json.Marshal(value) // a verdict and a decoded value always encode
+	formatted := jsontext.Value(text)
+	_ = formatted.Format(jsontext.AllowDuplicateNames(true)) // it is valid JSON
+	return formatted
 }
 
 func decode(data []byte) (value any) {

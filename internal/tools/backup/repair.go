@@ -134,6 +134,7 @@ func (r *repairer) rebuildUnfinished(ctx context.Context, v wire.Verdict) error 
 	if err := r.relock(ctx, t, v.Status); err != nil {
 		return err
 	}
+	r.noteOrdered(t, plan)
 	// The timer starts the task's rechecks.
 	timer := task.Timer{Task: t.ID, Target: t.Target, At: r.gap.To}
 	if err := errors.Join(r.store.SetTimer(ctx, timer), r.store.Enqueue(ctx, t.Verdict(), nil), r.store.Publish(ctx, t.Verdict())); err != nil {
@@ -160,7 +161,7 @@ func (r *repairer) relock(ctx context.Context, t *task.Task, was wire.Status) er
 	}
 	t.UseLock(task.LockName(t.Target, key))
 	if op.Ordered {
-		t.JoinLine(task.LineList(t.Target, key))
+		t.JoinLine(task.LineOf(t.Target, key))
 	}
 	lock, err := r.store.LoadLock(ctx, t.Lock)
 	if task.Unreadable(err) || err == nil && lock.Task != "" && lock.Task != t.ID && was != wire.NeedsReview {
@@ -237,7 +238,7 @@ func (r *repairer) admitIntents(ctx context.Context) error {
 			return err
 		}
 		r.gap.From = w.StoredAt.UTC()
-		admitted, err := r.admitQueued(ctx, q, w.Seq, r.queued[q.key].fingerprint == contested)
+		admitted, err := r.admitQueued(ctx, q, r.queued[q.key].fingerprint == contested)
 		r.written[q.key] = admitted
 		return err
 	})

@@ -139,7 +139,7 @@ func (r *restorer) admit(ctx context.Context, l line) (handled bool, err error) 
 	if seq, known := r.admitted[q.key]; known {
 		return seq == l.Seq, nil
 	}
-	if handled, err = r.admitQueued(ctx, q, l.Seq, r.queued[q.key] == contested); handled {
+	if handled, err = r.admitQueued(ctx, q, r.queued[q.key] == contested); handled {
 		r.admitted[q.key] = l.Seq
 	}
 	return handled, err

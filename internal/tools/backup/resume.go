@@ -67,7 +67,7 @@ func (r *resumer) resume(ctx context.Context, t *task.Task, plan strategies.Plan
 		r.inDoubt++
 	}
 	t.BumpRevision(r.gap.To)
-	r.noteOrdered(t)
+	r.noteOrdered(t, plan)
 	if err := r.store.PutTask(ctx, t); err != nil {
 		return err
 	}
@@ -79,8 +79,8 @@ func (r *resumer) resume(ctx context.Context, t *task.Task, plan strategies.Plan
 
 // admitQueued stores the task of a stored intent, with a presumed send. It reports false, and does
 // nothing, for an intent that no worker would have sent.
-func (r *resumer) admitQueued(ctx context.Context, q queued, seq uint64, contested bool) (bool, error) {
-	t := task.New(q.agent, q.target, q.intent, q.fingerprint, seq, r.gap.To)
+func (r *resumer) admitQueued(ctx context.Context, q queued, contested bool) (bool, error) {
+	t := q.message.Task(q.fingerprint, r.gap.To)
 	plan, invalid := r.plan(t)
 	if (invalid || !r.Config.Agents.Allows(t.Agent, t.Target, t.Intent.Operation)) && !r.NoResend {
 		return false, nil

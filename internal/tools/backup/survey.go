@@ -99,6 +99,7 @@ func (b *Backup) note(l line) (err error) {
 type queued struct {
 	agent, target, key, fingerprint string
 	intent                          *intent.Intent
+	message                         task.Message
 }
 
 func queuedIntent(w *kv.Work) (q queued, ok bool) {
@@ -107,6 +108,7 @@ func queuedIntent(w *kv.Work) (q queued, ok bool) {
 	if q.intent, err = intent.Parse(w.Data); err != nil || !wire.ValidName(q.agent) || !wire.ValidName(q.target) {
 		return q, false
 	}
+	q.message = task.Message{Agent: w.Agent, Target: w.Target, Seq: w.Seq, StoredAt: w.StoredAt, Intent: q.intent}
 	q.key, q.fingerprint = task.RecordKey(q.agent, q.intent.Key), q.intent.Fingerprint(q.target)
 	return q, true
 }

@@ -1,0 +1,33 @@
+package strategies
+
+import "github.com/writeproof/writeproof/internal/task"
+
+// checkPolicy rejects a task that its agent may not run. It applies on every run, so no replay, approval
+// or dependency carries a task past a change of policy. A task that may have written cannot be rejected
+// (P3). It goes on to find out what happened, and meets this rule again before any other send.
+func (e *evaluation) checkPolicy() Action {
+	switch {
+	case e.t.MayHaveWritten() || e.t.Attestation != nil:
+		return nil
+	case e.plan.NotAllowed:
+		return e.stopped(e.t.Forbid(e.now))
+	case e.overQuota():
+		return e.stopped(e.t.ExceedQuota(e.plan.Quota, e.now))
+	}
+	return nil
+}
+
+// chargeQuota charges each task once, whether it was admitted from the queue or recovered.
+func (e *evaluation) chargeQuota() Action {
+	switch {
+	case e.t.Quota != task.QuotaDue:
+		return nil
+	case e.plan.Quota == "" || e.plan.NotAllowed:
+		e.t.SettleQuota(true)
+		return nil
+	}
+	return Charge{}
+}
+
+// overQuota is false again if the operator has removed the quota meanwhile.
+func (e *evaluation) overQuota() bool { return e.t.Quota == task.QuotaExceeded && e.plan.Quota != "" }
