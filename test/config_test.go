@@ -110,7 +110,8 @@ func TestRequestIsBuiltAsConfigured(t *testing.T) {
 func TestPolicyFallsOnTheSafeSide(t *testing.T) {
 	rig.RunCases(t,
 		rig.Case{Name: "low risk goes unverified", Custom: "risk: low" + plainWrite, Run: func(f *rig.Fixture) {
-			f.ExpectSubmit(custom("k"), "confirmed/written created=true content=unverified id=1")
+			v := f.ExpectSubmit(custom("k"), "confirmed/written created=true content=unverified id=1")
+			f.ExpectExit(0, "(accepted, not checked)\nThe target accepted the write with HTTP 201. It was not checked", "status", v.Task)
 			f.ExpectLedger(1, 1)
 		}},
 		rig.Case{Name: "high risk waits, whatever the intent says", Run: func(f *rig.Fixture) {

@@ -5,7 +5,9 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/tools/sandbox"
@@ -149,6 +151,62 @@ func TestErrorOrAcceptanceIsNotAbsence(t *testing.T) {
 		f.Expect(f.VerdictOn(second), "confirmed/already_present")
 		f.ExpectLedger(1, 1)
 	}})...)
+}
+
+func TestLagAfterAnErrorIsAllowedFor(t *testing.T) {
+	patient := sandbox.Profile{Lookup: true, ReadWait: time.Second}
+	var cases []rig.Case
+	for _, status := range []int{http.StatusUnauthorized, http.StatusUnprocessableEntity, http.StatusTooManyRequests} {
+		cases = append(cases, rig.Case{Name: fmt.Sprint("a create and ", status), Profile: patient, Run: func(f *rig.Fixture) {
+			// The lookup shows the post only from read.wait after the error.
+			var answered atomic.Int64
+			f.API.Script(sandbox.Create, func(x *sandbox.Exchange) {
+				answered.Store(time.Now().UnixNano())
+				sandbox.StatusAfterCommit(status)(x)
+			})
+			f.API.Always(sandbox.Lookup, func(x *sandbox.Exchange) {
+				if time.Since(time.Unix(0, answered.Load())) < patient.ReadWait {
+					x.Reply(sandbox.JSON(http.StatusOK, `{"items": []}`))
+					return
+				}
+				x.Reply(x.Commit())
+			})
+			f.ExpectSubmit(create("k"), "confirmed/recovered content=match")
+			f.ExpectLedger(1, 1)
+		}}, rig.Case{Name: fmt.Sprint("an update and ", status), Run: func(f *rig.Fixture) {
+			seed(f, "Hello.")
+			f.API.Script(sandbox.Update, sandbox.StatusAfterCommit(status))
+			f.ExpectSubmit(update("k", "Changed."), "confirmed/recovered content=match")
+			f.ExpectLedger(1, 1)
+		}})
+	}
+	rig.RunCases(t, cases...)
+}
+
+func TestMatchConfirmsAnUpdateWithUncheckedMembersOnlyIfItIsNew(t *testing.T) {
+	move := func(markdown string, more ...string) string {
+		return intent("k", "update_post", fmt.Sprintf(`{"markdown": %q, "slug": "moved"}`, markdown), append(more, firstPost)...)
+	}
+	rig.RunCases(t,
+		rig.Case{Name: "only the slug would change", Run: func(f *rig.Fixture) {
+			seed(f, "Hello.")
+			f.API.Script(sandbox.Update, sandbox.Status(http.StatusServiceUnavailable))
+			rig.Contains(f.T, "the summary", f.ExpectSubmit(move("Hello."), unclear).Summary, "nothing about slug")
+			f.ExpectPosts("moved", 0)
+		}},
+		rig.Case{Name: "a compared field has changed", Run: func(f *rig.Fixture) {
+			seed(f, "Hello.")
+			f.API.Script(sandbox.Update, sandbox.LoseAnswer())
+			f.ExpectSubmit(move("Changed."), "confirmed/recovered unchecked=slug")
+			f.ExpectPosts("moved", 1)
+		}},
+		rig.Case{Name: "somebody else has written the compared field", Run: func(f *rig.Fixture) {
+			seed(f, "Hello.")
+			f.API.Edit(sandbox.Posts, "1", sandbox.Texts(map[string]string{"markdown": "Changed."}))
+			f.ExpectSubmit(move("Changed.", firstVersion), "conflict/version_changed")
+			f.ExpectPosts("moved", 0)
+		}},
+	)
 }
 
 func TestReviewIsNotResolvedWithAWrongID(t *testing.T) {

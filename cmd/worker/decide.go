@@ -16,6 +16,7 @@ import (
 	"github.com/writeproof/writeproof/internal/api/report"
 	"github.com/writeproof/writeproof/internal/config/duration"
 	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/task"
 )
 
 // decider holds the flags that every decision takes.
@@ -55,6 +56,11 @@ func (c *decider) decideOne(g *globals, cmd *cobra.Command, ref service.Ref, don
 	return g.withService(cmd, func(svc *service.Service) error {
 		ctx, cancel := context.WithTimeout(cmd.Context(), c.timeout)
 		defer cancel()
+		if c.decision.Action == task.Approve {
+			if err := c.approveAsShown(ctx, svc, ref); err != nil {
+				return explainRef(ref, c.explainTimeout(err))
+			}
+		}
 		v, err := svc.Decide(ctx, ref, c.decision)
 		if refused, ok := errors.AsType[*service.RefusedError](err); ok {
 			return explainRefusal(v, refused)
@@ -72,6 +78,17 @@ func (c *decider) decideOne(g *globals, cmd *cobra.Command, ref service.Ref, don
 		}
 		return err
 	})
+}
+
+// approveAsShown makes the decision cover what "review show" has shown this user, if it has.
+func (c *decider) approveAsShown(ctx context.Context, svc *service.Service, ref service.Ref) error {
+	item, err := svc.Get(ctx, ref)
+	if err != nil {
+		return err
+	}
+	c.decision.Revision = cmp.Or(c.decision.Revision, item.Verdict.Revision)
+	c.decision.Shown, err = recallShown(item)
+	return err
 }
 
 // explainRefusal says why the worker did not take a person's word that a write is there.

@@ -25,7 +25,7 @@ func reviewCommand(g *globals) *cobra.Command {
 		}, service.Reviews, "No task waits for a person.", wire.AwaitingApproval, wire.NeedsReview),
 		showCommand(g, &cobra.Command{
 			Use:     "show TASK",
-			Short:   "Show a task with its intent, its evidence and what differs",
+			Short:   "Show a task with its intent, its evidence, what differs, and what an approval would cover",
 			Example: "  worker review show launch-post --agent writer",
 		}, true),
 		approvalCommand(g, &cobra.Command{

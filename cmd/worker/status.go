@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/api/report"
 	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/task"
@@ -43,13 +44,33 @@ func showCommand(g *globals, cmd *cobra.Command, withIntent bool) *cobra.Command
 			if err != nil { // the account is still worth having
 				fmt.Fprintln(cmd.ErrOrStderr(), "Cannot tell which tasks wait for this one:", report.Line(err.Error()))
 			}
-			if detail.SetWaiters(behind, more); g.json {
+			detail.SetWaiters(behind, more)
+			if withIntent && c.Verdict.Status == wire.AwaitingApproval {
+				detail.Screen = screenOf(cmd, svc, c)
+			}
+			if g.json {
 				return report.JSON(cmd.OutOrStdout(), detail)
 			}
 			return report.Account(cmd.OutOrStdout(), detail)
 		})
 	}
 	return cmd
+}
+
+// screenOf gets what a person must see to approve a task, and remembers it for "review approve".
+// The account is worth having without it, so a failure is only a warning.
+func screenOf(cmd *cobra.Command, svc *service.Service, item service.Item) *service.Screen {
+	const fallback = "An approval covers the request and the resource as they were when the task began to wait."
+	screen, screenErr := svc.Screen(cmd.Context(), item)
+	err := rememberShown(item, screen.Shown) // an empty text replaces what an earlier command has shown
+	if screenErr != nil {
+		fmt.Fprintf(cmd.ErrOrStderr(), "Cannot show the request: %s. %s\n", report.Line(screenErr.Error()), fallback)
+		return nil
+	}
+	if err != nil {
+		fmt.Fprintf(cmd.ErrOrStderr(), "Cannot remember what is shown: %s. %s\n", report.Line(err.Error()), fallback)
+	}
+	return &screen
 }
 
 func keyFlag(cmd *cobra.Command, agent *string) {

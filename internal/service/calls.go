@@ -22,6 +22,7 @@ func (s *Service) Calls() map[string]Handler {
 	calls := map[string]Handler{s.store.CallSubject(cancelKeyCall): answer(s.cancelKey)}
 	for name, target := range s.worker.Config().Targets {
 		calls[s.store.CallSubject(verifyCall(name))] = answer(s.runVerify)
+		calls[s.store.CallSubject(screenCall(name))] = answer(s.makeScreen)
 		calls[s.store.CallSubject(laterCall(name))] = answer(s.findLaterWrites)
 		for query := range target.Queries {
 			calls[s.store.CallSubject(queryCall(name, query))] = answer(s.runQuery)

@@ -43,6 +43,8 @@ type Decision struct {
 	ResourceID string
 	Force      bool
 	By, Note   string
+	// Shown goes with task.Approve. Without it, the approval covers what the task began to wait with.
+	Shown task.Shown
 }
 
 // Decide stores a decision and waits, for as long as ctx lasts, until a worker has applied it.
@@ -73,7 +75,7 @@ func (s *Service) storeDecision(ctx context.Context, item Item, request Decision
 	decision := task.Decision{
 		Format: task.Format, ID: id, Task: t.ID, Target: t.Target,
 		Revision: cmp.Or(request.Revision, t.Revision), Action: request.Action,
-		ResourceID: request.ResourceID, Force: request.Force, By: request.By, Note: request.Note,
+		ResourceID: request.ResourceID, Force: request.Force, By: request.By, Note: request.Note, Shown: request.Shown,
 	}
 	if item.Damaged() {
 		if request.Action != task.Abandon {

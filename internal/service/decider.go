@@ -173,6 +173,15 @@ func (i Item) DecidedAfter(decisionID string) bool {
 	return i.task != nil && i.task.DecidedAfter(decisionID)
 }
 
+// WaitID names the task's present wait for a person. It stays the same while approvals are added, and
+// differs between two stores that have a task with this id.
+func (i Item) WaitID() string {
+	if i.task == nil {
+		return i.Verdict.Task
+	}
+	return fmt.Sprint(i.task.ID, "-", i.task.QueueRevision(), "-", i.task.ParkedAt.UnixNano())
+}
+
 // Refusal returns why a worker turned down the latest decision after reading the target, or nil.
 func (i Item) Refusal() *task.Refusal {
 	if i.task == nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/writeproof/writeproof/internal/config/secret"
 	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/target"
+	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/intent"
 )
 
@@ -33,6 +34,8 @@ type Preview struct {
 	service *Service
 	write   *target.Write
 	sentAt  time.Time
+	// shown is what Request and Read have given so far.
+	shown task.Shown
 }
 
 // Remote is a resource as the target holds it now.
@@ -60,7 +63,17 @@ func (s *Service) Preview(item Item) (*Preview, error) {
 }
 
 // Request returns what would be sent, with secrets masked.
-func (p *Preview) Request() (target.Request, error) { return p.write.Preview() }
+func (p *Preview) Request() (target.Request, error) {
+	request, err := p.write.Preview()
+	if err != nil {
+		return request, err
+	}
+	p.shown.Request, err = p.write.RequestDigest()
+	return request, err
+}
+
+// Shown is what a person approves who has before them the latest results of Request and Read.
+func (p *Preview) Shown() task.Shown { return p.shown }
 
 // SentFields returns the compared fields that the write sends, before they are normalized.
 func (p *Preview) SentFields() map[string]any { return p.write.SentFields() }
@@ -79,8 +92,10 @@ func (p *Preview) Read(ctx context.Context, id string) (*Remote, error) {
 	case seen.Failure != nil:
 		return nil, errors.New(cmp.Or(seen.Failure.Detail, string(seen.Failure.Class)))
 	case len(seen.Items) == 0:
+		p.shown.Resource = task.AbsentSnapshot()
 		return nil, nil
 	default:
+		p.shown.Resource = seen.Items[0].Snapshot
 		return &Remote{seen.Items[0], remote}, nil
 	}
 }

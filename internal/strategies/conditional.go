@@ -32,10 +32,17 @@ func (e *evaluation) checkVersion() Action {
 	case v.single() && v.items[0].Resource.Version == "":
 		return e.invalid(`"if_match" cannot be checked, because the target gives no version for the resource`)
 	}
-	switch action := e.allowForLag(v); {
-	case action != nil:
+	return e.endAtOtherVersion(v)
+}
+
+// endAtOtherVersion ends a task whose resource, before the send, is gone or has left the intent's if_match.
+func (e *evaluation) endAtOtherVersion(v view) Action {
+	if action := e.allowForLag(v); action != nil {
 		return action
+	}
+	switch {
 	case v.single():
+		e.record(v)
 		return e.versionChanged(v)
 	case e.plan.Kind == task.Delete && e.t.WasUnclear && e.t.LastSend().Profile == e.plan.Guarantees.Profile:
 		e.record(v)

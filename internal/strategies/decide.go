@@ -90,6 +90,7 @@ func (e *evaluation) write() Action {
 		(*evaluation).checkSuperseded,
 		(*evaluation).checkAbsent,  // strategy 2: is it there already?
 		(*evaluation).checkVersion, // strategy 4: has someone changed it meanwhile?
+		(*evaluation).checkApprovedResource,
 		(*evaluation).readBaseline,
 		(*evaluation).preflight,
 		(*evaluation).permitToSend,
@@ -182,7 +183,7 @@ func (e *evaluation) whyNeverAgain(v view) string {
 		return "the resource is no longer at the version that the write was based on"
 	case e.plan.NotAllowed:
 		return "the agent is no longer allowed to make this write"
-	case !e.approved():
+	case !e.mayResendTo(v):
 		return "another send would need approval"
 	case e.t.LastSendTurnedDown():
 		return "the target turned down a later send, which says nothing about the earlier one"

@@ -11,19 +11,7 @@ import (
 	"github.com/writeproof/writeproof/internal/task"
 )
 
-// Strategy 6, human confirmation: may this happen, and what happened?
-
-// approved reports whether the request that the profile now makes needs no approval, or has it.
-func (e *evaluation) approved() bool {
-	return !e.plan.NeedsApproval || e.t.ApprovedFor(e.plan.RequestDigest, e.plan.Approvals)
-}
-
-func (e *evaluation) checkApproval() Action {
-	if e.approved() {
-		return nil
-	}
-	return e.stopped(e.t.AskForApproval(e.plan.RequestDigest, e.plan.Approvals, e.now))
-}
+// Strategy 6, human confirmation, after a send: what happened?
 
 func idsOf(items []Item) (ids []string) {
 	for _, item := range items {

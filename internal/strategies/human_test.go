@@ -2,6 +2,7 @@ package strategies
 
 import (
 	"reflect"
+	"slices"
 	"testing"
 	"time"
 
@@ -35,6 +36,55 @@ func TestApprovalCoversOneRequest(t *testing.T) {
 	if page.By = "Bob"; once.Refuses(page) != nil {
 		t.Errorf("an approval outdates another person's page: %v", once.Refuses(page))
 	}
+}
+
+func TestApprovalCoversTheResource(t *testing.T) {
+	// A state is the compared fields, one other field, and a count of views.
+	state := func(text string) task.Snapshot {
+		return task.Snapshot{task.ComparedPart: text[:1], "other": text[1:2], "views": text[2:]}
+	}
+	holds := func(text string) step {
+		o := found("1", "", wire.Mismatch)
+		o.Items[0].Snapshot = state(text)
+		return observe(Read, o)
+	}
+	needs := func(people int) step {
+		return all(update, profile(func(p *Plan) { p.NeedsApproval, p.Approvals, p.RequestDigest = true, people, "first" }))
+	}
+	waits := func(people int) step { return all(needs(people), run(0), holds("aa0"), want(awaiting)) }
+	approve := func(second float64, by string, shown task.Shown) step {
+		return decide(second, task.Decision{Action: task.Approve, By: by, Shown: shown})
+	}
+	unseen := task.Shown{}
+	page := func(text string) task.Shown { return task.Shown{Request: "first", Resource: state(text)} }
+	approvedBy := func(names ...string) step {
+		return func(s *script) {
+			if got := s.state.Task.Approvers; !slices.Equal(got, names) {
+				s.Errorf("the approvals of %v stand, want those of %v", got, names)
+			}
+		}
+	}
+	playAll(t, "", map[string]step{
+		"unchanged":                    all(waits(1), approve(1, "a", unseen), holds("aa0"), want(send)),
+		"edited while it waits":        all(waits(1), approve(1, "a", unseen), holds("ba0"), want(awaiting), approve(2, "a", unseen), holds("ba0"), want(send)),
+		"removed while it waits":       all(waits(1), approve(1, "a", unseen), observe(Read, nothing), want(awaiting)),
+		"the page had the edit":        all(waits(1), approve(1, "a", page("ba0")), holds("ba0"), want(send)),
+		"which is then undone":         all(waits(1), approve(1, "a", page("ba0")), holds("aa0"), want(awaiting)),
+		"the page had another request": all(waits(1), approve(1, "a", task.Shown{Request: "second"}), holds("aa0"), want(awaiting)),
+		"another field is edited":      all(waits(1), approve(1, "a", unseen), holds("ab1"), want("wait"), run(3), holds("ab2"), want(awaiting)),
+		"a count of views moves":       all(waits(1), approve(1, "a", unseen), holds("aa1"), want("wait"), run(3), holds("aa2"), want(send)),
+		"over too long a time":         all(waits(1), approve(1, "a", unseen), holds("aa1"), run(60), holds("aa2"), want(awaiting)),
+		"the read fails at the send":   all(waits(1), approve(1, "a", unseen), observe(Read, failed(task.Unknown)), want("wait")),
+		"it failed at the start":       all(needs(1), run(0), observe(Read, failed(task.Unknown)), want(awaiting), approve(1, "a", unseen), holds("aa0"), want(awaiting)),
+		"the target was held":          all(needs(1), begin(0, Started{Offline: true}), want(awaiting), approve(1, "a", page("aa0")), holds("aa0"), want(send)),
+		"two people saw two states": all(waits(2), approve(1, "a", page("aa0")), approve(2, "b", page("ba0")), holds("ba0"), want(awaiting), approvedBy("b"),
+			approve(3, "a", unseen), holds("ba0"), want(send)),
+		"edited after a throttled send": all(waits(1), approve(1, "a", unseen), holds("aa0"), answer(task.Throttled), run(9), holds("ba0"), want(awaiting)),
+		"edited after a lost send":      all(honored, waits(1), approve(1, "a", unseen), holds("aa0"), run(20), holds("ba0"), want(unknown)),
+		"not edited after one":          all(honored, waits(1), approve(1, "a", unseen), holds("aa0"), run(20), holds("aa0"), want(send)),
+	})
+	other := observe(Read, found("1", "2", wire.Mismatch))
+	play(t, `, "if_match": "1"`, enforced, waits(1), approve(1, "a", unseen), other, run(7), other, want("conflict/version_changed"))
 }
 
 func TestPersonsIDMustNameThisWrite(t *testing.T) {

@@ -43,7 +43,7 @@ type Plan struct {
 	NeedsApproval bool
 	// Approvals is how many different people must approve. Zero means one.
 	Approvals int
-	// RequestDigest identifies what an approval covers: the write's method, address and body, without
+	// RequestDigest identifies what an approval covers: the write's method, address, headers and body, without
 	// credentials and $sent_at. It is only needed if NeedsApproval is true.
 	RequestDigest string
 	// Recheck says when a task in review is observed again.
@@ -155,4 +155,6 @@ type Item struct {
 	Resource   wire.Resource
 	Comparison task.Comparison
 	Result     task.Result
+	// Snapshot is set for the read of an update or a delete that needs approval.
+	Snapshot task.Snapshot
 }

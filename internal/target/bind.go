@@ -188,11 +188,7 @@ func (w *Write) bindWrite() (err error) {
 	if w.write, err = w.renderWrite(strategies.Known{}); err != nil || !w.plan.NeedsApproval {
 		return err
 	}
-	// A fixed time stands in for $sent_at, which an approval does not cover.
-	r, err := w.renderWrite(strategies.Known{SentAt: time.Unix(1e9, 0)})
-	if err == nil {
-		w.plan.RequestDigest = canon.Sum([]any{w.base.Address, r.spec.Method, r.spec.Tool, r.path, r.query, string(r.spec.Encoding), r.value})
-	}
+	w.plan.RequestDigest, err = w.RequestDigest()
 	return err
 }
 

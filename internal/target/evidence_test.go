@@ -79,7 +79,7 @@ func TestJobsAddressIsStoredWithoutTheBasesCredentials(t *testing.T) {
 	}
 }
 
-func TestRequestDigestCoversMethodAddressAndBodyOnly(t *testing.T) {
+func TestRequestDigestCoversTheRequestWithoutCredentials(t *testing.T) {
 	t.Parallel()
 	digest := func(text string) string {
 		parts := strings.Split(text, "|")
@@ -87,10 +87,10 @@ func TestRequestDigestCoversMethodAddressAndBodyOnly(t *testing.T) {
 		f.configure(parts[0], parts[1], parts[2])
 		return f.bind(`"approval":true,"body":{"a":1}`).Plan().RequestDigest
 	}
-	const text = "http://blog.example|headers: {Authorization: first}, timeout: 5s,|write: {method: POST, path: /p, query: {q: '1'}, body: '$body + {at: $sent_at}'}"
+	const text = "http://blog.example|headers: {Authorization: first, Account: ours}, timeout: 5s,|write: {method: POST, path: /p, query: {q: '1'}, body: '$body + {at: $sent_at}'}"
 	for change, same := range map[[2]string]bool{
 		{"first", "second"}: true, {"5s", "9s"}: true, {"$body + {at: $sent_at}", "{at: $sent_at} + $body"}: true,
-		{"blog.", "other."}: false, {"POST", "PUT"}: false, {"/p,", "/q,"}: false, {"'1'", "'2'"}: false, {"{at:", "{on:"}: false,
+		{"ours", "theirs"}: false, {"blog.", "other."}: false, {"POST", "PUT"}: false, {"/p,", "/q,"}: false, {"'1'", "'2'"}: false, {"{at:", "{on:"}: false,
 	} {
 		if got := digest(strings.Replace(text, change[0], change[1], 1)) == digest(text); got != same {
 			t.Errorf("%q: the same digest is %t", change, got)

@@ -42,7 +42,11 @@ func (w *Write) Read(ctx context.Context, k strategies.Known) strategies.Observa
 	}
 	return c.read(ctx, spec, rendered.at(base), w.expectResource(w.op.Compare), vars, func(r *response, resource wire.Resource) strategies.Observation {
 		resource.ID = k.ID
-		return r.observed(w.item(k, resource, r.value, r.vars))
+		item := w.item(k, resource, r.value, r.vars)
+		if w.op.Kind != task.Create && (w.plan.NeedsApproval || w.trial != nil) {
+			item.Snapshot = snapshot(item, r.value, r.vars.Bytes)
+		}
+		return r.observed(item)
 	})
 }
 

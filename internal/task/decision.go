@@ -63,6 +63,8 @@ type Decision struct {
 	Force      bool   `json:"force,omitempty"`
 	By         string `json:"by"`
 	Note       string `json:"note,omitempty"`
+	// Shown goes with Approve. It is what the person had before them, if anything.
+	Shown Shown `json:"shown,omitzero"`
 	// Salvage is what is still known of a task whose record is damaged. It goes with Abandon.
 	Salvage *Salvage `json:"salvage,omitempty"`
 	// Outcome goes with Conclude.
@@ -118,6 +120,8 @@ func (d Decision) checkTexts() error {
 		return fmt.Errorf("the note has %d bytes, and the limit is %d", len(d.Note), MaxNoteBytes)
 	case len(d.ResourceID) > maxIDBytes || d.ResourceID != "" && d.Action != Written:
 		return fmt.Errorf("an id goes with %s only, and has %d bytes at most", Written, maxIDBytes)
+	case len(d.Shown.Text()) > maxShownBytes:
+		return errBadShown
 	case d.Force && d.Action != Written:
 		return fmt.Errorf("only %s can be forced", Written)
 	}
@@ -166,7 +170,8 @@ func (t *Task) Apply(d Decision, seq uint64, now time.Time) error {
 	}
 	t.noteDecision(d, now)
 	if d.Action == Approve {
-		if t.approve(d.By); !t.Approved {
+		t.approve(d.By, d.Shown)
+		if !t.Approved {
 			return nil
 		}
 	}

@@ -37,6 +37,7 @@ func (t *Task) Finish(status wire.Status, reason wire.Reason, summary string) er
 	}
 	t.Receipt = Receipt{}
 	t.CandidateIDs, t.ExcludedIDs = nil, nil
+	t.dropSnapshots()
 	return nil
 }
 

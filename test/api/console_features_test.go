@@ -158,6 +158,6 @@ func TestApproverSeesTheToolCallOfAnMCPTarget(t *testing.T) {
 	page := openTask(f, reviewer, submitToolCall(f))
 	page.shows("The tool call that will go out", "CALL add_note on http://", `{ "text": "Buy tea." }`, "[redacted]").lacks(targetSecret)
 	rig.Equal(t, "the calls before the approval", calls.Load(), 0)
-	page.press("Approve").await("The write is confirmed.")
+	page.press("Approve").await("The target accepted the write. It was not checked.")
 	rig.Equal(t, "the calls", calls.Load(), 1)
 }

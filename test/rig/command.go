@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -28,7 +29,7 @@ type Result struct {
 func (r *Rig) Command(ctx context.Context, args ...string) *exec.Cmd {
 	r.T.Helper()
 	cmd := exec.CommandContext(ctx, r.binary(), args...)
-	cmd.Dir, cmd.Env, cmd.SysProcAttr = r.Dir, Environ(), diesWithTests()
+	cmd.Dir, cmd.Env, cmd.SysProcAttr = r.Dir, Environ("XDG_CACHE_HOME="+filepath.Join(r.Dir, ".cache")), diesWithTests()
 	if r.URL != "" {
 		cmd.Env = append(cmd.Env, "NATS_URL="+r.URL)
 	}

@@ -42,6 +42,13 @@ func (c *Console) decide(v *visit) error {
 	if decision.Action == task.Written {
 		decision.ResourceID, decision.Force = strings.TrimSpace(v.PostFormValue("id")), v.PostForm.Has("force")
 	}
+	if decision.Action == task.Approve {
+		var err error
+		decision.Shown, err = task.ParseShown(v.PostFormValue("shown"))
+		if err != nil {
+			return badRequest("The form is damaged. Nothing was applied: load the task's page again.")
+		}
+	}
 	taskID := v.PathValue("task")
 	id := decisionID(taskID, decision)
 	waiting, cancel := context.WithTimeout(v.Context(), decisionWait)

@@ -47,7 +47,7 @@ func change(ctx context.Context, b *service.Preview) (*comparison, wire.Resource
 	case b.Intent.IfMatch != "" && now.Resource.Version != "" && b.Intent.IfMatch != now.Resource.Version:
 		shown.note("The agent worked from version %s, and the target now holds %s. Expect a conflict.", b.Intent.IfMatch, now.Resource.Version)
 	case b.Intent.IfMatch == "":
-		shown.note("The intent has no if_match, so it also overrides whatever changes at the target after you loaded this page.")
+		shown.note("The intent has no if_match. If the resource changes after you loaded this page, the write waits for approval again.")
 	}
 	if b.Plan.Kind == task.Delete {
 		shown.Title, shown.Holds = "What will be deleted", pretty(redacted(b, now.Value))

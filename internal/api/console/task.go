@@ -50,6 +50,8 @@ type taskPage struct {
 	Expires           time.Time
 	Comparisons       []*comparison
 	Check             *service.Verification
+	// Shown says which request and which resource the page has, so that an approval covers those.
+	Shown string
 
 	Dependencies   []service.Dependency
 	Behind         []row
@@ -216,6 +218,9 @@ func (c *Console) addRequest(v *visit, page *taskPage) (plan strategies.Plan) {
 		page.Comparisons = append(page.Comparisons, shown)
 	} else if len(page.Diff) > 0 {
 		page.Comparisons = append(page.Comparisons, mismatch(v.Context(), item, preview))
+	}
+	if preview != nil && page.Status == wire.AwaitingApproval {
+		page.Shown = preview.Shown().Text()
 	}
 	return plan
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/service"
 )
 
 // Detail is a verdict with what else is known of its task.
@@ -20,6 +21,8 @@ type Detail struct {
 	// Intent is set if the intent is valid JSON, and IntentText if it is not.
 	Intent     json.RawMessage `json:"intent,omitempty"`
 	IntentText string          `json:"intent_text,omitempty"`
+	// Screen is what would be sent, and to what, for a task that awaits approval.
+	Screen *service.Screen `json:"to_approve,omitempty"`
 	// Waiters are the tasks that wait for this one. MoreWaiters is true if there are too many to list.
 	Waiters     []Waiter `json:"waiters,omitempty"`
 	MoreWaiters bool     `json:"more_waiters,omitempty"`
@@ -62,6 +65,11 @@ func Account(w io.Writer, d Detail) error {
 	section("What happened", steps(v.Evidence))
 	section("What differs (- sent, + found)", Differences(v.Diff))
 	section("Intent", Pretty(append([]byte(d.IntentText), d.Intent...)))
+	if d.Screen != nil {
+		section("The request that will go out (secrets masked)", request(d.Screen))
+		section("At the target now", resourceNow(d.Screen))
+		section("What will change (- after this write, + now)", Differences(d.Screen.Diff))
+	}
 	section("Waiting for it", waiters(d))
 	section("Next", next(v))
 	_, err := io.WriteString(w, out.String())

@@ -68,15 +68,26 @@ func (o *Operation) digest() string {
 	return canon.Sum(all)
 }
 
-func (t *Target) describe(r *Request) []any {
-	query, headers, classify := map[string]any{}, map[string]any{}, []any{}
-	for _, q := range r.Query {
-		query[q.Name] = q.Value.String()
-	}
+// WriteHeadersDigest is a digest of the headers that the profile gives the write, without credentials.
+func (o *Operation) WriteHeadersDigest() string {
+	return canon.Sum(o.target.describeHeaders(&o.Write.Request))
+}
+
+func (t *Target) describeHeaders(r *Request) map[string]any {
+	headers := map[string]any{}
 	for _, h := range slices.Concat(t.headers, r.headers) {
-		if headers[h.name] = secret.Mask; !secret.IsCredential(h.name) {
+		headers[h.name] = secret.Mask
+		if !secret.IsCredential(h.name) {
 			headers[h.name] = h.value.WithoutCredentials()
 		}
+	}
+	return headers
+}
+
+func (t *Target) describe(r *Request) []any {
+	query, headers, classify := map[string]any{}, t.describeHeaders(r), []any{}
+	for _, q := range r.Query {
+		query[q.Name] = q.Value.String()
 	}
 	for _, e := range r.Classify {
 		classify = append(classify, e.String())
