@@ -18,6 +18,10 @@ targets:
     base_url: ${COUCHDB_URL}/${COUCHDB_DATABASE}
     basic_auth: {user: "${COUCHDB_USER}", password: "${COUCHDB_PASSWORD}"}
     timeout: 30s
+    # A document may have fields such as "success": false of its own, and is no error then. Null keeps the default.
+    classify: >-
+      if $status == 200 and type == "object" and ._rev and (has("ok") or has("success") or has("errors"))
+      then "ok" else null end
 
     operations:
       create_document:

@@ -86,6 +86,8 @@ targets:
           path: /repos/{owner}/{repo}/issues/{id}
           version: .updated_at # whole seconds: if_match cannot tell two changes within one apart
           url: .html_url
+          # The API's errors are JSON. A page of text comes from a proxy, or from a wrong GITEA_URL.
+          absent: &missing $status == 404 and type != "string"
         compare: &issue_fields
           title: {remote: .title, normalize: trim}
           body: .body
@@ -169,6 +171,7 @@ targets:
           absent: *nowhere
         read: &comment
           path: /repos/{owner}/{repo}/issues/comments/{id}
+          absent: *missing
           version: .updated_at
           url: .html_url
         compare: {body: .body}
@@ -234,6 +237,7 @@ targets:
         read: &file
           path: /repos/{owner}/{repo}/contents/{+path}
           query: {ref: $params.branch}                     # a null is left out
+          absent: *missing
           version: .sha
           url: .html_url
         compare: &file_fields
@@ -304,6 +308,7 @@ targets:
           conditional: true    # GUARANTEE: a name that is taken is refused with 409. Tested.
         read:
           path: /repos/{owner}/{repo}/branches/{+id}
+          absent: *missing
           version: .commit.id
         compare:
           name: {sent: .new_branch_name, remote: .name}
@@ -336,6 +341,7 @@ targets:
           path: /repos/{owner}/{repo}/issues?state=all&type=pulls&limit=50
         read:
           path: /repos/{owner}/{repo}/pulls/{id}
+          absent: *missing
           version: .updated_at
           url: .html_url
         compare:

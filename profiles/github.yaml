@@ -23,13 +23,15 @@ targets:
       X-GitHub-Api-Version: "2022-11-28"
     timeout: 30s
     concurrency: 1             # GitHub asks for one request at a time,
-    rate: 1/s                  # and for a second between writes
+    rate: 500/h                # and allows this many writes of content in an hour, those of its web pages included
 
     # Where GitHub's status alone would mislead, in this order. Null keeps the default.
     # - A 403 or a 422 can be a rate limit.
     # - A 403 can be about a locked issue or an archived repository, and not about the credentials.
     # - A 409 can mean that the branch is protected, and not that the file has changed.
     # - The old name of a renamed repository redirects, and nothing is written there.
+    # - Once the API version above is retired, every request gets 410. Like a bad token, that holds
+    #   the work back until the profile is put right.
     classify: >-
       def says($pattern): any(.message? | strings; test($pattern));
       if $status == 403 and ($headers["retry-after"] != null or $headers["x-ratelimit-remaining"] == "0" or says("rate limit"))
@@ -38,12 +40,15 @@ targets:
       elif $status == 403 and says("issue is locked|was archived")
         or $status == 409 and says("^Could not (create|update|delete) file|rule violations")
         or $status == 301 or $status == 307
-      then "refused" else null end
-    # Seconds to wait: as told, or until the limit is reset, or a minute.
+      then "refused"
+      elif $status == 410 and (says("(?i)was deleted|are disabled") | not)
+      then "unauthorized" else null end
+    # Seconds to wait: as told, or until the limit is reset. Otherwise GitHub asks for a minute, and for
+    # more each time. A minute on top of the time since the first send doubles the wait, up to an hour.
     retry_after: >-
       if $headers["retry-after"] or ($status | IN(403, 422, 429) | not) then null
       elif $headers["x-ratelimit-remaining"] == "0" then [($headers["x-ratelimit-reset"] | tonumber) - now, 1] | max
-      else 60 end
+      else [60 + (now - ($sent_at // (now | todate) | fromdate) | floor), 3600] | min end
 
     operations:
       create_issue:
@@ -84,6 +89,8 @@ targets:
           path: /repos/{owner}/{repo}/issues/{id}
           version: .updated_at
           url: .html_url
+          # GitHub's errors are JSON. A page of text comes from something in between.
+          absent: &missing type != "string" and ($status == 404 or $status == 410 and any(.message | strings; test("was deleted")))
         compare: &issue_fields
           title: {normalize: trim}
           body: {remote: .body // "", normalize: trim}
@@ -142,6 +149,7 @@ targets:
           absent: *nowhere
         read:
           path: /repos/{owner}/{repo}/issues/comments/{id}
+          absent: *missing
           version: .updated_at
           url: .html_url
         compare:
@@ -178,6 +186,7 @@ targets:
         read: &file
           path: /repos/{owner}/{repo}/contents/{+path}
           query: {ref: $params.branch}                     # a null is left out
+          absent: *missing
           version: .sha
           url: .html_url
           wait: 15s            # after a commit, reads have been seen to give the old file for 10s
@@ -248,6 +257,7 @@ targets:
           classify: if $status == 422 and .message == "Reference already exists" then "stale" else null end
         read:
           path: /repos/{owner}/{repo}/git/ref/heads/{+id}
+          absent: *missing
           version: .object.sha
           wait: 15s
         compare: {ref: .ref, sha: .object.sha}
@@ -280,6 +290,7 @@ targets:
           absent: *nowhere
         read:
           path: /repos/{owner}/{repo}/pulls/{id}
+          absent: *missing
           version: .updated_at
           url: .html_url
         compare:

@@ -48,8 +48,13 @@ targets:
           path: /indexes/{index}/documents/{id}
           # A 404 without one of these codes is not about the document.
           absent: $status == 404 and (.code == "document_not_found" or .code == "index_not_found")
+          # A document may have fields such as "success": false of its own, and is no error then. Null keeps the default.
+          classify: >-                                                      # PRIMARY KEY
+            if $status == 200 and type == "object" and (.id | tostring) == $id and (has("ok") or has("success") or has("errors"))
+            then "ok" else null end
         compare:
-          document: {sent: ".[0]", remote: .}
+          # Since 1.9 a read leaves out _vectors, or gives them in another shape and rounded. So they go unchecked.
+          document: {sent: ".[0]", remote: ., normalize: del(._vectors)}
         result: &name '{index: $params.index, id: $id}'
 
       update_document:
@@ -57,19 +62,29 @@ targets:
           Changes the given fields of the Meilisearch document params.id, and keeps its others. If there is no
           such document, Meilisearch adds one with just these fields.
         params: &document_params {<<: *index, id: The document's id.}
-        schema: {type: object, minProperties: 1, description: The fields to change.}
+        schema: {type: object, minProperties: 1, description: 'The fields to change. If the id is all digits, give "id" too, as the number or the string that the document has.'}
         kind: update
+        # The id is itself a field, and is stored as it is sent. So 17 and "17" find the same document,
+        # but the wrong one of the two would change its id's type.
+        require: >-                                                         # PRIMARY KEY
+          if $body | has("id") then ($body.id | tostring) == $id or error("the body's id differs from params.id")
+          elif $params.id | type == "string" and test("^-?(0|[1-9][0-9]*)$")
+          then error("give the id in the body too, as the number or the string that the document has")
+          else true end
         resource_key: &document_key '"\($params.index)/\($params.id)"'
         ordered: true
         settles_in: 1m         # GUARANTEE, as for put_document
         write:
           method: PUT
           path: /indexes/{index}/documents?primaryKey=id                    # PRIMARY KEY
-          body: '[$body + {id: $params.id}]'                                # PRIMARY KEY
+          body: '[{id: $params.id} + $body]'                                # PRIMARY KEY
         job: *task
         read: *document
         compare:
-          fields: {sent: ".[0]", remote: 'with_entries(select(.key == "id" or (.key | in($body))))'}   # PRIMARY KEY
+          fields:
+            sent: ".[0]"
+            remote: with_entries(select(.key == "id" or (.key | in($body))))  # PRIMARY KEY
+            normalize: del(._vectors)
         result: *name
 
       delete_document:

@@ -46,7 +46,8 @@ targets:
         duplicate_window: 10m
         write:
           path: /chat.postMessage
-          # $token is a UUID that stands for this one intent. Readers do not see metadata.
+          # $token is a UUID that stands for this one intent. Readers do not see metadata. Slack's guide
+          # to metadata says that an event type need not be registered. An earlier version of it said otherwise.
           body: '$body + {metadata: {event_type: "writeproof_message", event_payload: {token: $token}}}'
           id: .ts
           created: .ok         # Slack answers 200, not 201
@@ -57,7 +58,14 @@ targets:
           query:
             channel: $body.channel
             oldest: $sent_at | fromdate - 300              # only recent messages; five minutes for the clocks
-          matches: .messages[] | select(.metadata.event_payload.token == $token)
+          # If Slack drops the metadata after all, finding no token shows nothing. So the lookup fails
+          # on an app's message that has no metadata and has all our words, and a person decides.
+          matches: >-
+            def words: [. // "" | scan("\\p{L}+")];
+            [.messages[] | select(.metadata.event_payload.token == $token)] as $ours
+            | if $ours == [] and any(.messages[]; .bot_id and .metadata.event_payload == null and ($body.text | words) - (.text | words) == [])
+              then error("a message like this one has no metadata, so it cannot be told whose it is")
+              else $ours[] end
           id: .ts
           next: 'if .has_more then {cursor: .response_metadata.next_cursor} else null end'
           stable_pages: true   # the pages follow a cursor

@@ -70,6 +70,8 @@ targets:
           path: /posts/{id}?context=edit     # without it there is only the rendered text
           version: .modified_gmt             # whole seconds: if_match cannot tell two changes within one apart
           url: .link
+          # The API's errors are JSON. A page comes from the site itself, or from a proxy.
+          absent: $status == 404 and type != "string"
         compare: &fields
           # For users without unfiltered_html, such as authors, WordPress respells a stray &, <, >
           # or quote as an entity, and <br/> as <br />. That is evened out on both sides. What it

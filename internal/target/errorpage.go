@@ -10,6 +10,7 @@ import (
 	"github.com/writeproof/writeproof/internal/config/expr"
 	"github.com/writeproof/writeproof/internal/config/profile"
 	"github.com/writeproof/writeproof/internal/target/inband"
+	"github.com/writeproof/writeproof/internal/task"
 )
 
 // A maintenance page, an empty body and a GraphQL error all come with the status 200. None has the
@@ -86,10 +87,10 @@ func holds(value any, e *expr.Expr, sent map[string]any) bool {
 		return true
 	}
 	for _, path := range e.Reads(nil, false) {
-		if len(path) > 0 && hasPath(value, path) {
+		if !path.IsWhole() && hasPath(value, path) {
 			return true
 		}
-		if len(path) == 0 && slices.ContainsFunc(slices.Collect(maps.Keys(sent)), func(name string) bool { return hasPath(value, expr.Path{name}) }) {
+		if path.IsWhole() && slices.ContainsFunc(slices.Collect(maps.Keys(sent)), func(name string) bool { return hasPath(value, expr.Path{name}) }) {
 			return true
 		}
 	}
@@ -102,11 +103,15 @@ func hasPath(value any, path expr.Path) bool {
 	}
 	switch value := value.(type) {
 	case map[string]any:
-		name, isName := path[0].(string)
-		return isName && hasPath(value[name], path[1:])
+		for name, member := range value {
+			// A step to every member would find the error's own.
+			if path[0] != expr.Every && path.Leads(name) && hasPath(member, path[1:]) {
+				return true
+			}
+		}
 	case []any:
 		for i, item := range value {
-			if (path[0] == i || path[0] == expr.Every) && hasPath(item, path[1:]) {
+			if path.Leads(i) && hasPath(item, path[1:]) {
 				return true
 			}
 		}
@@ -114,8 +119,17 @@ func hasPath(value any, path expr.Path) bool {
 	return false
 }
 
-// errorPage says why a response of success shows nothing, or gives the empty string.
+// errorPage says why a response that looks like a resource, or like its absence, shows nothing. It
+// gives the empty string for any other.
 func (e expectation) errorPage(r *response) string {
+	switch {
+	case r.classified:
+		return ""
+	case r.lacksAPI():
+		return "that is about the API, and not about the resource"
+	case r.Class != task.OK:
+		return ""
+	}
 	if why := inband.ReadFailure(r.HTTPStatus, r.value, nil); why != "" && !e.hasContent(r) {
 		return why
 	}
@@ -137,72 +151,4 @@ func (e expectation) namesStatus(status int) bool {
 		return x.Uses("$status") && strings.Contains(x.String(), strconv.Itoa(status))
 	}
 	return status > http.StatusOK && (names(e.absent) || slices.ContainsFunc(e.content, names))
-}
-
-// namesError reports whether a condition that holds for this error tests for it by name, as
-// `.error == "not_found"` does. One like `.data.card == null` holds for any other error too.
-func namesError(condition *expr.Expr, r *response) bool {
-	if quotesValue(condition.String(), r.value) {
-		return true
-	}
-	vars := r.vars
-	vars.Headers, vars.Bytes = map[string]any{}, []byte(unnamed)
-	others := []any{withoutNames(r.value)}
-	if r.value == nil {
-		others = []any{map[string]any{}, []any{}}
-	}
-	return !slices.ContainsFunc(others, func(other any) bool {
-		value, _ := condition.One(other, &vars) // a condition that fails does not hold
-		return value == true
-	})
-}
-
-// quotesValue reports whether an expression's text has one of the value's strings as a literal.
-func quotesValue(text string, value any) bool {
-	switch value := value.(type) {
-	case string:
-		return value != "" && len(value) < len(text) && strings.Contains(text, "== "+string(expr.Marshal(value)))
-	case []any:
-		return slices.ContainsFunc(value, func(item any) bool { return quotesValue(text, item) })
-	case map[string]any:
-		return quotesValue(text, slices.Collect(maps.Values(value)))
-	}
-	return false
-}
-
-const unnamed = "\uFFFD"
-
-// withoutNames gives another error of the same shape: every text, and every number but zero, is a different one.
-func withoutNames(value any) any {
-	return mapScalars(value, func(name string) string { return name }, func(value any) any {
-		text, _ := scalar(value)
-		switch expr.TypeOf(value) {
-		case "string":
-			return unnamed
-		case "number":
-			if text != "0" {
-				return 0.5
-			}
-		}
-		return value
-	})
-}
-
-// mapScalars copies a JSON value, with other names for its members and other scalars.
-func mapScalars(value any, rename func(string) string, replace func(any) any) any {
-	switch value := value.(type) {
-	case map[string]any:
-		copied := make(map[string]any, len(value))
-		for name, member := range value {
-			copied[rename(name)] = mapScalars(member, rename, replace)
-		}
-		return copied
-	case []any:
-		copied := make([]any, len(value))
-		for i, item := range value {
-			copied[i] = mapScalars(item, rename, replace)
-		}
-		return copied
-	}
-	return replace(value)
 }

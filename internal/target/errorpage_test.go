@@ -48,6 +48,12 @@ func TestErrorPageShowsNothingToARead(t *testing.T) {
 		{`, absent: '.data.card == null or .errors[0].type == "RATE_LIMITED"'}`, 200, graphQLError, "[]"},
 		{`, absent: '.data.card == null or .errors[0].type == "NOT_FOUND"'}`, 200, graphQLError, "unknown"},
 		{`, absent: '. == "No such card"'` + title, 200, "No such card", "[]"},
+		{title, 410, `{"message": "This card was deleted"}`, "[]"},
+		{title, 404, `{"message": "no card named is-deprecated"}`, "[]"},
+		{title, 410, `{"message": "This API version is no longer supported."}`, "unknown"},
+		{title, 404, `{"message": "no Route matched with those values"}`, "unknown"},
+		{", absent: $status == 404}", 404, "<pre>Cannot GET /api/p/7</pre>", "unknown"},
+		{`, absent: '.message == "The card was retired"'}`, 410, `{"message": "The card was retired"}`, "[]"},
 		{`, absent: '$status == 204'` + title, 204, "", "[]"},
 	} {
 		f := start(t, "", post+", read: {path: '/p/{id}'"+c.operation, answer(c.status, c.body))

@@ -74,7 +74,7 @@ func expectAnswer(q *profile.Query) expectation {
 				return false
 			}
 		}
-		readsWhole := slices.ContainsFunc(q.Result.Reads(nil, false), func(p expr.Path) bool { return len(p) == 0 })
+		readsWhole := slices.ContainsFunc(q.Result.Reads(nil, false), expr.Path.IsWhole)
 		return q.Result.Format() != expr.JSON || readsWhole || holds(r.value, q.Result, nil)
 	}, q.Result)
 	e.isQuery = true

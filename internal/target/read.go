@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/writeproof/writeproof/client/wire"
@@ -60,7 +58,7 @@ func (c *Client) read(ctx context.Context, spec *profile.Read, req *transport.Re
 	}
 	return c.fetch(ctx, req, e, vars, func(r *response) strategies.Observation {
 		// A profile may class 404 as ok for the sake of a delete. The 404 of an MCP server is not about the resource.
-		gone := (r.HTTPStatus == http.StatusNotFound || r.HTTPStatus == http.StatusGone) && spec.Tool == ""
+		gone := r.isGone() && spec.Tool == ""
 		switch {
 		case gone && spec.Absent == nil && (r.Class == task.Refused || r.Class == task.OK):
 			return r.observed()
@@ -124,13 +122,12 @@ func (c *Client) fetch(ctx context.Context, req *transport.Request, e expectatio
 		value, vars := c.redacted(r.value, r.vars)
 		r.value, r.vars = value, *vars
 	}
-	if !e.isQuery && !r.classified && transport.HidesAge(r.header) && (r.Class == task.OK || r.Class == task.Refused || r.HTTPStatus/100 == 3) {
+	// Of the other responses none can be evidence, and their class says what to do next.
+	isEvidence := r.Class == task.OK || r.Class == task.Refused || r.HTTPStatus/100 == 3
+	if isEvidence && !e.isQuery && !r.classified && transport.HidesAge(r.header) {
 		return c.failed(r.HTTPStatus, "the response came from a cache that does not state its age: have cache_bust name a parameter that the cache does not ignore")
 	}
-	errorPage := ""
-	if r.Class == task.OK && !r.classified {
-		errorPage = e.errorPage(r)
-	}
+	errorPage := e.errorPage(r)
 	if e.absent != nil && !r.unreadable {
 		value, err := e.absent.One(r.value, &r.vars)
 		if value == true && r.canShowAbsence(e.absent) && (errorPage == "" || namesError(e.absent, r)) {
@@ -145,29 +142,6 @@ func (c *Client) fetch(ctx context.Context, req *transport.Request, e expectatio
 		return failedWith(r.Response)
 	}
 	return use(r)
-}
-
-// canShowAbsence guards against a condition such as ".items | length == 0", which also holds for most
-// error responses. An error counts only if it can be about the resource, and the profile is seen to expect it.
-func (r *response) canShowAbsence(absent *expr.Expr) bool {
-	switch status := r.HTTPStatus; {
-	case status >= 500, slices.Contains([]int{401, 403, 407, 408, 429}, status), r.Class == task.Throttled, r.Class == task.Unauthorized:
-		return false
-	case r.ToolError:
-		return r.classified || absent.Uses("$is_error") || namesError(absent, r)
-	case r.vars.IsError == true: // an MCP server's HTTP error does not come from the tool
-		return false
-	case r.Class == task.OK:
-		return true
-	case r.Class == task.Unknown: // a profile may know that a redirect means that the resource is not here
-		return status/100 == 3 && absent.Uses("$status")
-	case status == http.StatusNotFound, status == http.StatusGone, r.classified, absent.Uses("$status"):
-		return true
-	}
-	// A condition that is false of an empty object, such as `.code == "missing"`, has recognized this error.
-	_, isObject := r.value.(map[string]any)
-	ofEmpty, err := absent.One(map[string]any{}, &r.vars)
-	return isObject && err == nil && ofEmpty == false
 }
 
 // observed is the observation of these items, or without any of absence, in this response.

@@ -96,13 +96,13 @@ func (c *Client) describe(r *response, spec *profile.Request) {
 	r.Problem = c.problem(r.HTTPStatus, http.StatusText(r.HTTPStatus), r.value)
 }
 
-// overrule makes a response of success unknown, for a reason that is found in it.
+// overrule makes a response unknown, for a reason that is found in it.
 func (c *Client) overrule(r *response, spec *profile.Request, why string) {
 	c.describe(r, spec)
 	r.Class, r.ToolError, r.RetryAfter = task.Unknown, spec.Tool != "", r.retryAfter(spec.RetryAfter)
 	r.Detail += ", but " + why
 	// The failure may be in any member, so a title and a detail of the body's own do not stand for it.
-	r.Problem = c.problem(r.Problem.Status, "The response is not a success", asText(r.value))
+	r.Problem = c.problem(r.Problem.Status, "Unexpected response", asText(r.value))
 }
 
 // asText is a string's own text, or another value's JSON. Null, as of an empty body, has none.

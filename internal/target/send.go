@@ -38,7 +38,7 @@ func (w *Write) Send(ctx context.Context, k strategies.Known, window strategies.
 		c.overrule(r, req.Spec, why)
 	}
 	w.trial.noteResponse(r)
-	r.NotFound = r.Class == task.Refused && r.HTTPStatus == http.StatusNotFound
+	r.NotFound = r.Class == task.Refused && r.HTTPStatus == http.StatusNotFound && !r.lacksAPI()
 	if r.Class == task.OK || r.Class == task.Stale {
 		r.ID = w.responseID(r)
 	}

@@ -35,6 +35,7 @@ func TestMeilisearch(t *testing.T) {
 	m := startMeilisearch(t)
 	underEachFault(t, "a document is written once", m.service, m.testDocument)
 	withoutFaults(t, "a failed task is a refusal with its cause", m.service, m.testFailedTask)
+	withoutFaults(t, "an id keeps its type, and no field is taken for what it is not", m.service, m.testSpecialFields)
 	withoutFaults(t, "queries", m.service, m.testQueries)
 }
 
@@ -74,4 +75,20 @@ func (m meilisearch) testFailedTask(t *testing.T, f *fixture) {
 	f.ends(wire.Rejected, wire.InvalidIntent, put(object{"title": "No id"}))
 	f.ends(wire.Rejected, wire.NotFound, wire.Intent{Operation: "delete_document", Params: object{"index": index, "id": "none"}})
 	m.wantDocument(t, index, "first", object{"id": "first"}, 2)
+}
+
+func (m meilisearch) testSpecialFields(t *testing.T, f *fixture) {
+	for _, id := range []any{17, "17"} {
+		index := rand.Text()
+		document, params := object{"id": id, "success": false, "text": "one", "_vectors": []float64{0.5}}, object{"index": index, "id": "17"}
+		v := f.confirms(wire.Intent{Operation: "put_document", Params: object{"index": index}, Body: document})
+		rig.Equal(t, "what is unchecked", rig.JSON(v.Unchecked), `["0._vectors"]`)
+
+		f.ends(wire.Rejected, wire.InvalidIntent, wire.Intent{Operation: "update_document", Params: params, Body: object{"text": "two"}})
+		f.ends(wire.Rejected, wire.InvalidIntent, wire.Intent{Operation: "update_document", Params: params, Body: object{"id": 18}})
+		f.confirms(wire.Intent{Operation: "update_document", Params: params, Body: object{"id": id, "text": "two"}})
+		document["text"] = "two"
+		m.wantDocument(t, index, "17", document, 2)
+		f.confirms(wire.Intent{Operation: "delete_document", Params: params})
+	}
 }

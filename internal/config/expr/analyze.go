@@ -9,12 +9,33 @@ import (
 	"github.com/itchyny/gojq"
 )
 
-// Path is a place in a JSON value. Each step is a member's name, an array's index, or Every.
+// Path is a place in a JSON value. Each step is a member's name, an array's index, Every or AllBut.
 // The empty path is the whole value.
 type Path []any
 
 // Every is the step to all members or items.
 var Every any = struct{}{}
+
+// AllBut is the step to all members but the named ones, which is what del(.a, .b) leaves.
+type AllBut []string
+
+// Leads reports whether a path's first step leads to a member or an item, given by its name or its index.
+func (p Path) Leads(to any) bool {
+	if left, isAllBut := p[0].(AllBut); isAllBut {
+		name, isName := to.(string)
+		return !isName || !slices.Contains(left, name)
+	}
+	return p[0] == to || p[0] == Every
+}
+
+// IsWhole reports whether the path picks no member by name: it is the whole value, perhaps less some members.
+func (p Path) IsWhole() bool {
+	if len(p) == 0 {
+		return true
+	}
+	_, isAllBut := p[0].(AllBut)
+	return isAllBut
+}
 
 // Reads lists the parts of its input that the expression's value depends on, after that value is
 // piped through then, which may be nil. Where that cannot be worked out, it names a larger part. With
@@ -139,8 +160,27 @@ func analyzeCall(f *gojq.Func) usage {
 		return usage{}
 	case f.Name == "map" && len(f.Args) == 1:
 		return union(step(Every).pipe(analyze(f.Args[0])))
+	case f.Name == "del" && len(f.Args) == 1:
+		if names, plain := memberNames(f.Args[0]); plain {
+			return usage{input: []Path{{AllBut(names)}}}
+		}
 	}
 	return wholeInput
+}
+
+// memberNames reads a query such as ".a, .b".
+func memberNames(q *gojq.Query) (names []string, plain bool) {
+	if q.Op == gojq.OpComma {
+		left, leftPlain := memberNames(q.Left)
+		right, rightPlain := memberNames(q.Right)
+		return append(left, right...), leftPlain && rightPlain
+	}
+	u := analyze(q)
+	if !u.exact || len(u.input) != 1 || len(u.input[0]) != 1 {
+		return nil, false
+	}
+	name, plain := u.input[0][0].(string)
+	return []string{name}, plain
 }
 
 func analyzeObject(o *gojq.Object) (u usage) {
