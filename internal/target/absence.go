@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/writeproof/writeproof/internal/config/expr"
+	"github.com/writeproof/writeproof/internal/target/inband"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -60,7 +61,9 @@ func (r *response) canShowAbsence(absent *expr.Expr) bool {
 // namesError reports whether a condition that holds for this error tests for it by name, as
 // `.error == "not_found"` does. One like `.data.card == null` holds for any other error too.
 func namesError(condition *expr.Expr, r *response) bool {
-	if quotesValue(condition.String(), r.value) {
+	text := condition.String()
+	// Where "error" is all that a target says of a missing resource, that member is the name.
+	if quotesValue(text, r.value) || inband.IsBareError(r.value) && strings.Contains(text, "error") {
 		return true
 	}
 	vars := r.vars

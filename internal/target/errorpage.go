@@ -27,6 +27,8 @@ type expectation struct {
 	// hasContent reports whether a response has what is wanted, although it has the shape of an error.
 	// A resource may have a member such as "success" of its own.
 	hasContent func(*response) bool
+	// isPartial, if it is not nil, reports whether a response says that there is more, or will be.
+	isPartial func(*response) bool
 	// isQuery is true if no verdict rests on the response. Then it may come from a cache, and no
 	// expression sees its secrets: an agent's params could be used to test for them.
 	isQuery bool
@@ -62,12 +64,17 @@ func (w *Write) comparesWholeJSON(f profile.Field) bool {
 // expectMatches is the expectation of a lookup. Beside an error, a page can show a match but never that there is none.
 func (w *Write) expectMatches() expectation {
 	spec := w.op.Lookup
-	return expect(spec.Absent, func(r *response) bool {
+	e := expect(spec.Absent, func(r *response) bool {
 		items, _ := spec.Matches.First(r.value, &r.vars, maxItems)
 		return slices.ContainsFunc(items, func(item any) bool {
 			return inband.Failure(0, item, nil) == "" || w.isResource(item, w.op.Compare)
 		})
 	}, spec.Matches)
+	e.isPartial = func(r *response) bool {
+		pages := spec.Next != nil || r.header.Get("Link") != ""
+		return r.HTTPStatus == http.StatusAccepted || r.HTTPStatus == http.StatusPartialContent && !pages
+	}
+	return e
 }
 
 // isResource reports whether a value that has the shape of an error is the resource all the same.
@@ -135,7 +142,11 @@ func (e expectation) errorPage(r *response) string {
 	}
 	_, isText := r.value.(string)
 	switch {
-	case !e.isJSON || e.namesStatus(r.HTTPStatus):
+	case e.namesStatus(r.HTTPStatus):
+		return ""
+	case e.isPartial != nil && e.isPartial(r) && !e.hasContent(r):
+		return "that is not the whole list"
+	case !e.isJSON:
 		return ""
 	case len(r.vars.Bytes) == 0:
 		return "it is empty where the profile reads JSON"

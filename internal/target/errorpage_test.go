@@ -48,6 +48,8 @@ func TestErrorPageShowsNothingToARead(t *testing.T) {
 		{`, absent: '.data.card == null or .errors[0].type == "RATE_LIMITED"'}`, 200, graphQLError, "[]"},
 		{`, absent: '.data.card == null or .errors[0].type == "NOT_FOUND"'}`, 200, graphQLError, "unknown"},
 		{`, absent: '. == "No such card"'` + title, 200, "No such card", "[]"},
+		{", absent: .result == null}", 200, `{"jsonrpc": "2.0", "error": {"code": 5}}`, "unknown"},
+		{", absent: .error != null}", 200, `{"error": "no such card"}`, "[]"},
 		{title, 410, `{"message": "This card was deleted"}`, "[]"},
 		{title, 404, `{"message": "no card named is-deprecated"}`, "[]"},
 		{title, 410, `{"message": "This API version is no longer supported."}`, "unknown"},
@@ -74,6 +76,17 @@ func TestErrorPageShowsNothingToALookup(t *testing.T) {
 		f := start(t, "", post+", lookup: {path: /p, matches: '.items?[]?', id: .id}", answer(200, body))
 		if got := f.lookup(); outcome(got) != want {
 			t.Errorf("%s: got %s, want %s", body, outcome(got), want)
+		}
+	}
+}
+
+func TestPartOfAListShowsNoAbsence(t *testing.T) {
+	t.Parallel()
+	for _, status := range []int{202, 206} {
+		for body, want := range map[string]string{`[]`: "unknown", `[{"id": 7}]`: "[7]"} {
+			if got := start(t, "", post+", lookup: {path: /p, matches: '.[]', id: .id}", answer(status, body)).lookup(); outcome(got) != want {
+				t.Errorf("%d %s: got %s, want %s", status, body, outcome(got), want)
+			}
 		}
 	}
 }

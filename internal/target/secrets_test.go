@@ -152,3 +152,12 @@ func TestRedactionChangesNoComparison(t *testing.T) {
 		}
 	}
 }
+
+func TestWebhooksPathIsASecret(t *testing.T) {
+	f := start(t, "", post, func(w http.ResponseWriter, r *http.Request) { answer(400, "bad request to "+r.URL.Path)(w, r) })
+	t.Setenv("CHAT_WEBHOOK_URL", f.server.URL+"/hooks/"+bearer+"abcd")
+	f.configure("${CHAT_WEBHOOK_URL}", "", post)
+	if got := f.send("").Problem.Detail; got != "bad request to /hooks/[redacted]/posts" {
+		t.Errorf("got %q", got)
+	}
+}

@@ -59,6 +59,9 @@ func (t *Target) resolveBase() (Base, error) {
 		if p.Secret && !bareHost.MatchString(text) {
 			t.Secrets.Add(text)
 		}
+		if p.Secret && p.File == "" {
+			notePathSecrets(t.Secrets, text)
+		}
 		// A credential is left out of the address only after the host, since the host decides where a write goes.
 		if p.Credential && pastHost.MatchString(whole.String()) {
 			stable.WriteString("-")
@@ -96,6 +99,22 @@ func (t *Target) resolveBase() (Base, error) {
 	address.Path, address.RawPath, address.RawQuery = strings.TrimRight(address.Path, "/"), strings.TrimRight(address.RawPath, "/"), query.Encode()
 	base.Address = address.String()
 	return t.withIdentityFiles(base)
+}
+
+// minSecretSegment is longer than the words of an API's paths, and shorter than a webhook's random part.
+const minSecretSegment = 20
+
+// notePathSecrets notes the random parts of a secret address, since a target echoes the path without the host.
+func notePathSecrets(secrets *secret.Set, address string) {
+	u, err := url.Parse(address)
+	if err != nil {
+		return
+	}
+	for segment := range strings.SplitSeq(u.Path, "/") {
+		if len(segment) >= minSecretSegment {
+			secrets.Add(segment)
+		}
+	}
 }
 
 type header struct {

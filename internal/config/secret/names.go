@@ -5,6 +5,8 @@ import "regexp"
 var (
 	suspectWord    = regexp.MustCompile(`(?i)auth|token|key|secret|cookie|password|signature`)
 	credentialWord = regexp.MustCompile(`(?i)credential|session|jwt|bearer|(^|[^a-z])(pass|passwd|pwd|pat)($|[^a-z])`)
+	// A signed address, or a webhook's, is all that its holder needs.
+	capabilityWord = regexp.MustCompile(`(?i)^sig$|webhook_?url$`)
 	namingEnd      = regexp.MustCompile(`(?i)(^|[^a-z])(id|user|username|email|account|tenant|org|project|author|name|url|endpoint|(tenant|partition)[-_]?key)(\.\w+)?$`)
 )
 
@@ -16,4 +18,6 @@ func IsCredential(name string) bool {
 }
 
 // Suspected reports whether a value of this name may be a secret, and so must not be shown.
-func Suspected(name string) bool { return suspectWord.MatchString(name) }
+func Suspected(name string) bool {
+	return suspectWord.MatchString(name) || capabilityWord.MatchString(name) || IsCredential(name)
+}

@@ -2,7 +2,10 @@
 // tool's result that is not flagged as an error. It does no I/O.
 package inband
 
-import "net/http"
+import (
+	"net/http"
+	"slices"
+)
 
 // Failure says why a successful response is a failure after all, in a clause such as `"ok" is false`.
 // It gives the empty string for a response that reports none.
@@ -52,6 +55,27 @@ func failedObject(body, sent any) string {
 		return `"success" is false`
 	case len(errors) > 0:
 		return `"errors" is not empty`
+	case reported("error") != nil && IsBareError(body):
+		return "it holds nothing but an error"
 	}
 	return ""
+}
+
+// errorEnvelope has the names, as plainName gives them, of the members that only describe an error.
+var errorEnvelope = []string{"error", "errorcode", "errordescription", "message", "code", "status", "details", "jsonrpc"}
+
+// IsBareError reports whether a body has an "error" and no data, as a JSON-RPC error has. Beside other
+// members, "error" may well be a field of the resource.
+func IsBareError(body any) bool {
+	members, _ := body.(map[string]any)
+	if isEmpty(members["error"]) {
+		return false
+	}
+	for name := range members {
+		isRequestID := name == "id" && members["jsonrpc"] != nil
+		if !isRequestID && !slices.Contains(errorEnvelope, plainName(name)) {
+			return false
+		}
+	}
+	return true
 }
