@@ -34,6 +34,8 @@ type script struct {
 	approved bool
 	// uncomment names a key that the profile leaves to its user to turn on.
 	uncomment string
+	// triesTwice is for a lookup or a read that keeps failing, in a profile that has the default "retry".
+	triesTwice bool
 }
 
 // A step is a request that must come, and its answer. TOKEN stands for the intent's token.
@@ -140,10 +142,13 @@ func mocked(t *testing.T, name, target, address string, s script) string {
 	replace(`^  `+name+`:`, "  "+target+":")
 	replace(`^    base_url: (https://[^/\n]+|\$\{\w+\})`, "    base_url: "+address)
 	replace(`^    timeout: \w+`, "    timeout: 5s")
+	if s.triesTwice {
+		replace(`^    timeout: \w+`, "$0\n    retry: {attempts: 2}")
+	}
 	if s.uncomment != "" {
 		replace(`# (`+s.uncomment+`:)`, "$1")
 	}
-	for pattern, with := range map[string]string{`backoff: \w+`: "backoff: 1s", `(?m)^( +(wait|settles_in):) \w+`: "$1 2s", `else 60 end`: "else 2 end"} {
+	for pattern, with := range map[string]string{`backoff: \w+`: "backoff: 1s", `(?m)^( +(wait|settles_in):) \w+`: "$1 2s", `\[60 \+`: "[2 +", `rate: 500/h`: "rate: 1/s"} {
 		text = regexp.MustCompile(pattern).ReplaceAllString(text, with)
 	}
 	return text

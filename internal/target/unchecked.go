@@ -33,7 +33,7 @@ func (c *Client) unchecked(body any, read []expr.Path) (names []string) {
 	member := func(step, value any, name string, read []expr.Path) {
 		var within []expr.Path
 		for _, path := range read {
-			if path[0] == step || path[0] == expr.Every {
+			if path.Leads(step) {
 				within = append(within, path[1:])
 			}
 		}

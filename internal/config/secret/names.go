@@ -19,5 +19,6 @@ func IsCredential(name string) bool {
 
 // Suspected reports whether a value of this name may be a secret, and so must not be shown.
 func Suspected(name string) bool {
-	return suspectWord.MatchString(name) || capabilityWord.MatchString(name) || IsCredential(name)
+	isFolder := name == "PWD" // the shell's, and no password
+	return suspectWord.MatchString(name) || capabilityWord.MatchString(name) || IsCredential(name) && !isFolder
 }

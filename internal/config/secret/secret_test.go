@@ -117,7 +117,7 @@ func BenchmarkRedactCleanText(b *testing.B) {
 }
 
 func TestEveryCredentialIsAlsoHidden(t *testing.T) {
-	for name, want := range map[string]bool{"DB_PWD": true, "GITHUB_PAT": true, "jwt": true, "sig": true, "SLACK_WEBHOOK_URL": true, "PATH": false, "session_id": false, "design": false} {
+	for name, want := range map[string]bool{"DB_PWD": true, "GITHUB_PAT": true, "jwt": true, "sig": true, "SLACK_WEBHOOK_URL": true, "PWD": false, "session_id": false, "design": false} {
 		if Suspected(name) != want {
 			t.Errorf("Suspected(%q) is not %v", name, want)
 		}

@@ -1,14 +1,19 @@
 package profiles_test
 
-import "testing"
+import (
+	"testing"
+	"time"
+)
 
-func TestGitHubsGoneIsAbsenceOnlyForADeletedIssue(t *testing.T) {
+func TestGitHubsRetiredVersionAndGrowingWaits(t *testing.T) {
 	t.Parallel()
 	const (
 		file   = "/repos/o/r/contents/a.md"
 		remove = `"operation": "delete_file", "if_match": "v", "params": {"owner": "o", "repo": "r", "path": "a.md"}, "body": {"message": "m"}`
+		issue  = "/repos/o/r/issues/7"
 		gone   = `{"message": "Gone"}`
 	)
+	limited := step{request: "PATCH " + issue, status: 403, answer: `{"message": "You have exceeded a secondary rate limit."}`}
 	lostDelete := func(status int, answer string) []step {
 		return []step{
 			{request: "GET " + file, answer: `{"sha": "v", "content": "eA=="}`},
@@ -18,7 +23,7 @@ func TestGitHubsGoneIsAbsenceOnlyForADeletedIssue(t *testing.T) {
 	}
 	play(t, "github", []script{
 		{name: "a retired version confirms no delete", intent: remove, want: "needs_review/outcome_unknown", steps: lostDelete(410, gone)},
-		{name: "nor does a proxy's page", intent: remove, want: "needs_review/outcome_unknown", steps: lostDelete(404, "<h1>Not Found</h1>")},
+		{name: "nor does a proxy's page", intent: remove, triesTwice: true, want: "needs_review/outcome_unknown", steps: lostDelete(404, "<h1>Not Found</h1>")},
 		{
 			name: "a create under a retired version can be replayed", want: "dead_letter/unauthorized",
 			intent: `"operation": "create_issue", "params": {"owner": "o", "repo": "r"}, "body": {"title": "Hello"}`,
@@ -28,9 +33,18 @@ func TestGitHubsGoneIsAbsenceOnlyForADeletedIssue(t *testing.T) {
 			},
 		},
 		{
+			name: "the wait after a limit grows", want: "confirmed/written sends=3",
+			intent: `"operation": "update_issue", "params": {"owner": "o", "repo": "r", "id": 7}, "body": {"title": "Hello"}`,
+			steps: []step{
+				limited, {request: "GET " + issue, answer: `{"title": "Old"}`, repeats: true},
+				limited, {request: "GET " + issue, answer: `{"title": "Old"}`, repeats: true, after: 4 * time.Second},
+				{request: "PATCH " + issue}, {request: "GET " + issue, answer: `{"title": "Hello"}`},
+			},
+		},
+		{
 			name: "a deleted issue is not there", want: "rejected/not_found sends=0",
 			intent: `"operation": "update_issue", "if_match": "v", "params": {"owner": "o", "repo": "r", "id": 7}, "body": {"title": "Hello"}`,
-			steps:  []step{{request: "GET /repos/o/r/issues/7", status: 410, answer: `{"message": "This issue was deleted"}`, repeats: true}},
+			steps:  []step{{request: "GET " + issue, status: 410, answer: `{"message": "This issue was deleted"}`, repeats: true}},
 		},
 	})
 }
@@ -45,7 +59,7 @@ func TestSlackMessageWithoutItsMetadataIsNotAbsent(t *testing.T) {
 		}
 	}
 	play(t, "slack", []script{
-		{name: "it may be ours", intent: intent, want: "needs_review", steps: refusedWith(`{"ts": "1.0", "bot_id": "B1", "text": "R&amp;D is done :rocket:"}`)},
+		{name: "it may be ours", intent: intent, triesTwice: true, want: "needs_review", steps: refusedWith(`{"ts": "1.0", "bot_id": "B1", "text": "R&amp;D is done :rocket:"}`)},
 		{name: "another text is not", intent: intent, want: "rejected/target_refused", steps: refusedWith(`{"ts": "1.0", "bot_id": "B1", "text": "R&amp;D is late"}`)},
 	})
 }
