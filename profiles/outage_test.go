@@ -59,7 +59,7 @@ func TestSlackMessageWithoutItsMetadataIsNotAbsent(t *testing.T) {
 		}
 	}
 	play(t, "slack", []script{
-		{name: "it may be ours", intent: intent, triesTwice: true, want: "needs_review", steps: refusedWith(`{"ts": "1.0", "bot_id": "B1", "text": "R&amp;D is done :rocket:"}`)},
+		{name: "it may be ours", intent: intent, triesTwice: true, want: "needs_review/outcome_unknown", steps: refusedWith(`{"ts": "1.0", "bot_id": "B1", "text": "R&amp;D is done :rocket:"}`)},
 		{name: "another text is not", intent: intent, want: "rejected/target_refused", steps: refusedWith(`{"ts": "1.0", "bot_id": "B1", "text": "R&amp;D is late"}`)},
 	})
 }
