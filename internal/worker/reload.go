@@ -10,6 +10,7 @@ import (
 	"github.com/writeproof/writeproof/internal/config/profile"
 	"github.com/writeproof/writeproof/internal/consumer"
 	"github.com/writeproof/writeproof/internal/target"
+	"github.com/writeproof/writeproof/internal/target/mcptarget"
 )
 
 // setup is a configuration in force. A reload replaces it whole.
@@ -97,7 +98,8 @@ func (w *Worker) apply(ctx context.Context, config *config.Config) error {
 		t := config.Targets[name]
 		w.secrets.Join(name, t.Secrets)
 		w.grace = max(w.grace, t.Timeout+recordingTime)
-		if before := s.client.Swap(target.New(t, target.WithLog(w.Log.With().Str("target", name).Logger()))); before != nil {
+		before := s.client.Swap(w.newClient(t))
+		if before != nil {
 			before.Close()
 		}
 		s.handler.Order.ProfileChanged()
@@ -106,7 +108,8 @@ func (w *Worker) apply(ctx context.Context, config *config.Config) error {
 	w.inForce.Store(next)
 	for name, c := range consumers {
 		s := next.targets[name]
-		if c.Start(); s.consumer != nil {
+		c.Start()
+		if s.consumer != nil {
 			s.consumer.Stop()
 		}
 		s.consumer = c
@@ -119,6 +122,20 @@ func (w *Worker) apply(ctx context.Context, config *config.Config) error {
 		}
 	}
 	return nil
+}
+
+// newClient gives the client of a target. An MCP command's next process starts only once its last has gone.
+func (w *Worker) newClient(t *profile.Target) *target.Client {
+	return target.New(t, target.WithLog(w.Log.With().Str("target", t.Name).Logger()), target.WithCommands(w.commands))
+}
+
+// openCommands waits for the MCP commands that a killed worker has left running on the data folder.
+func (w *Worker) openCommands(ctx context.Context) (err error) {
+	w.commands, err = mcptarget.OpenCommands(ctx, w.Data)
+	if err == nil {
+		w.onStop(w.commands.Close)
+	}
+	return err
 }
 
 // prepare enters a target in the next setup, and sets up a consumer for it unless its old one will do.

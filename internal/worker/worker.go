@@ -26,6 +26,7 @@ import (
 	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/target"
+	"github.com/writeproof/writeproof/internal/target/mcptarget"
 	"github.com/writeproof/writeproof/internal/task/intent"
 	"github.com/writeproof/writeproof/internal/worker/telemetry"
 )
@@ -51,7 +52,9 @@ type Options struct {
 	Version string
 	// Namespace is empty except in a benchmark. A worker in any other answers no requests.
 	Namespace kv.Namespace
-	Log       zerolog.Logger
+	// Data is the folder of the embedded NATS server, or empty if there is none.
+	Data string
+	Log  zerolog.Logger
 }
 
 // Worker is one running worker.
@@ -69,6 +72,7 @@ type Worker struct {
 	flow      *flow.Control
 	telemetry *telemetry.Telemetry
 	consumer  *consumer.Consumer
+	commands  *mcptarget.Commands
 	// responder is nil outside the default namespace.
 	responder *natsapi.Responder
 
@@ -96,7 +100,7 @@ func Start(ctx context.Context, nc *nats.Conn, cfg *config.Config, options Optio
 	w := &Worker{Options: options, Store: store, ballast: make([]byte, ballastBytes), grace: recordingTime, failed: make(chan error, 1)}
 	w.Catalog = &catalog.Catalog{Workers: store.Workers, Config: w.Config}
 	w.inForce.Store(&setup{config: cfg})
-	for _, step := range []func(context.Context) error{w.join, w.checkStore, w.startWork, w.answerRequests} {
+	for _, step := range []func(context.Context) error{w.openCommands, w.join, w.checkStore, w.startWork, w.answerRequests} {
 		if err := step(ctx); err != nil {
 			w.Stop()
 			return nil, err
