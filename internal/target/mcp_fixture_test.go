@@ -51,6 +51,10 @@ func (s *toolServer) act(ctx context.Context, r *mcp.CallToolRequest) (*mcp.Call
 	switch in.Do {
 	case "text":
 		return text(in.Text), nil
+	case "blocks":
+		result := text("Saving…")
+		result.Content, result.StructuredContent = append(result.Content, &mcp.TextContent{Text: in.Text}), map[string]any{"tried": 1}
+		return result, nil
 	case "page":
 		return text(map[string]string{"": `{"items": [], "next": "b"}`, "b": `{"items": [{"id": 9}]}`}[in.Cursor]), nil
 	case "fail":

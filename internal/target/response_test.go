@@ -59,3 +59,19 @@ func TestResultSeesTheWritesOwnResponse(t *testing.T) {
 		}
 	}
 }
+
+func TestToolResultThatReportsAFailureIsUnknown(t *testing.T) {
+	t.Parallel()
+	const failure = `"{\"success\": false, \"why\": \"no-ink\"}"`
+	onEachTransport(t, "", act, func(f *fixture) {
+		// The tool gives a text, a second text beside structured content, and its arguments as structured content.
+		for _, body := range []string{`{"do": "text", "text": ` + failure + "}", `{"do": "blocks", "text": ` + failure + "}", `{"result": ` + failure + "}"} {
+			if r := f.send(`"body":` + body); r.Class != task.Unknown || !r.ToolError || !strings.Contains(r.Problem.Detail, "no-ink") {
+				f.Errorf("%s: %+v", body, r)
+			}
+		}
+		if r := f.send(`"body": {"success": false}`); r.Class != task.OK {
+			f.Errorf("an echo of the arguments: %+v", r)
+		}
+	})
+}

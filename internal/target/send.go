@@ -1,14 +1,11 @@
 package target
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"time"
 
-	"github.com/writeproof/writeproof/internal/config/profile"
 	"github.com/writeproof/writeproof/internal/strategies"
-	"github.com/writeproof/writeproof/internal/target/inband"
 	"github.com/writeproof/writeproof/internal/target/transport"
 	"github.com/writeproof/writeproof/internal/task"
 )
@@ -34,9 +31,7 @@ func (w *Write) Send(ctx context.Context, k strategies.Known, window strategies.
 	}
 	r := c.interpret(received, req.Spec, w.varsFor(k))
 	defer r.release()
-	if why := w.reportedFailure(r); why != "" {
-		c.overrule(r, req.Spec, why)
-	}
+	w.checkSuccess(r, received)
 	w.trial.noteResponse(r)
 	r.NotFound = r.Class == task.Refused && r.HTTPStatus == http.StatusNotFound && !r.lacksAPI()
 	if r.Class == task.OK || r.Class == task.Stale {
@@ -53,42 +48,6 @@ func (w *Write) Send(ctx context.Context, k strategies.Known, window strategies.
 		}
 	}
 	return r.Response
-}
-
-// reportedFailure says why a response of success is a failure after all, or gives the empty string.
-func (w *Write) reportedFailure(r *response) string {
-	if r.Class != task.OK || r.classified {
-		return ""
-	}
-	sent := w.sentBody()
-	if !w.CallsTool() {
-		return inband.Failure(r.HTTPStatus, r.value, sent)
-	}
-	return cmp.Or(inband.Failure(0, r.value, sent), inband.Failure(0, unwrapped(r.value), sent))
-}
-
-// sentBody is the write's body as a target would echo it. It is nil for a task that has lost its body.
-func (w *Write) sentBody() any {
-	switch {
-	case w.write == nil:
-		return nil
-	case w.op.Write.Encoding == profile.Text || w.op.Write.Encoding == profile.Base64:
-		return decode(w.write.body) // the text may be JSON
-	}
-	return w.write.value
-}
-
-// unwrapped gives what a tool returned, where its server has put that into {"result": …}. Python's MCP
-// SDK does so with any value that is not an object with a schema, such as JSON in a string.
-func unwrapped(structured any) any {
-	members, _ := structured.(map[string]any)
-	if len(members) != 1 {
-		return nil
-	}
-	if text, isText := members["result"].(string); isText {
-		return decode([]byte(text))
-	}
-	return members["result"]
 }
 
 // Prepare gets the credentials or the session ready that Send will need. For an MCP server it also
