@@ -9,6 +9,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/config"
+	"github.com/writeproof/writeproof/internal/task"
 )
 
 // The names of the streams that are not in package wire.
@@ -92,6 +93,9 @@ func (s *Store) definitions() []definition {
 		}},
 		{field: &s.waiters, prefix: "writeproof.waiters.", keys: "*.*", auxiliary: true, rollsUp: true, config: jetstream.StreamConfig{
 			Name: "WRITEPROOF_WAITERS", Description: "Tasks that wait for other tasks", AllowAtomicPublish: true,
+		}},
+		{field: &s.notices, prefix: "writeproof.notices.", keys: "*", auxiliary: true, config: jetstream.StreamConfig{
+			Name: "WRITEPROOF_NOTICES", Description: "Which tasks write to which lists", MaxAge: task.NoticeLife, AllowAtomicPublish: true,
 		}},
 		{field: &s.workers, prefix: "$KV.writeproof_workers.", keys: ">", auxiliary: true, rollsUp: true, config: jetstream.StreamConfig{
 			Name: "KV_writeproof_workers", Description: "Running workers",

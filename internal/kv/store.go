@@ -30,7 +30,7 @@ type Store struct {
 
 	Intents, Decisions, Tasks, Verdicts, Reviews, DeadLetters, Flow *Stream
 
-	timers, waiters, workers, batches, quotas, removals *Stream
+	timers, waiters, notices, workers, batches, quotas, removals *Stream
 
 	removalLog removalLog
 	// lastCheck is nil until the store has been checked for lost records.

@@ -74,6 +74,8 @@ type (
 		Step   Step
 		// Optional is true if the task goes on whatever the result, which is then left out of the evidence.
 		Optional bool
+		// Others is set for that source.
+		Others OthersQuery
 	}
 
 	// Send saves the task, which holds the claim for send N. Only if that succeeds does it make the write request.
@@ -81,6 +83,8 @@ type (
 		N      int
 		Known  Known
 		Window Window
+		// Notice, if it names a list, is stored before the task.
+		Notice task.Notice
 	}
 )
 
@@ -163,6 +167,8 @@ const (
 	Lookup Source = "lookup"
 	Read   Source = "read"
 	Job    Source = "job"
+	// Others asks the store, and not the target, which other tasks write to the same list.
+	Others Source = "others"
 )
 
 // Step tells flow control what a task is about to do.

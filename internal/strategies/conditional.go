@@ -53,6 +53,9 @@ func (e *evaluation) endAtOtherVersion(v view) Action {
 
 // observeAfterStale finds out why the target turned a send down as stale.
 func (e *evaluation) observeAfterStale() Action {
+	if e.listed() { // confirmError has looked, and an older resource of that name explains nothing
+		return e.refused()
+	}
 	send := e.t.LastSend()
 	v, action := e.trace()
 	if action == nil && !v.observed {

@@ -14,22 +14,20 @@ import (
 // confirmError deals with an error response that no observation has confirmed yet.
 func (e *evaluation) confirmError() Action {
 	last := e.t.LastSend()
-	if last.Response.Class == task.Stale {
+	if last.Response.Class == task.Stale && !e.listed() {
 		return e.observeAfterStale()
 	}
 	if action := e.takeLock(); action != nil {
 		return action
 	}
-	source := Lookup
-	if last.Readable {
-		source = Read
-	}
-	v, action := e.require(source, e.plan.ID)
+	v, action := e.observeAfterError()
 	switch {
 	case action != nil:
 		return action
+	case v.contested && len(v.items) == 0 && v.began.Before(last.Over): // the other task may yet say that the match is its own
+		return e.observeAgain(v, last.RespondedAt, last.Over)
 	case e.contradictsError(v):
-		e.t.DoubtErrors("the target answered with an error, but the "+string(source)+" finds what may be the write", e.now)
+		e.t.DoubtErrors("the target answered with an error, but the "+string(v.request.Source)+" finds what may be the write", e.now)
 	case v.otherProfile:
 		e.t.DoubtErrors(errorUnderOtherProfile, e.now)
 	default:
@@ -38,13 +36,20 @@ func (e *evaluation) confirmError() Action {
 	return e.evaluate()
 }
 
+func (e *evaluation) observeAfterError() (view, Action) {
+	if e.t.LastSend().Readable {
+		return e.require(Read, e.plan.ID)
+	}
+	return e.lookUpNew()
+}
+
 const errorUnderOtherProfile = "the target answered with an error, and the profile has changed, so no lookup can confirm that"
 
 // contradictsError reports whether a view shows what may be the write that got an error. What a read
 // finds under a known id may have been there before, so it must have the write's content.
 func (e *evaluation) contradictsError(v view) bool {
 	if v.searched {
-		return len(v.items) > 0
+		return len(v.items)+len(v.unproven) > 0
 	}
 	return e.provesWrite(v) && !e.atVersion(v)
 }
@@ -111,8 +116,11 @@ func (e *evaluation) allowForLagAfterError(v view) Action {
 // No observation can then say more than the error does.
 func (e *evaluation) refusedAlike(failure task.Response) bool {
 	last := e.t.LastSend()
-	if e.t.Phase() != task.Unconfirmed || failure.Class != last.Response.Class {
+	if e.t.Phase() != task.Unconfirmed {
 		return false
 	}
-	return failure.Class == task.Unauthorized || failure.Class == task.Refused && last.Readable
+	if e.listed() && failure.Class == task.Refused { // such as the list of a parent that is not there
+		return last.Response.Class == task.Refused
+	}
+	return failure.Class == last.Response.Class && (failure.Class == task.Unauthorized || failure.Class == task.Refused && last.Readable)
 }

@@ -34,10 +34,21 @@ type view struct {
 	// listedOnly is true if the lookup has a match that the read does not find. That is neither
 	// presence nor absence.
 	listedOnly bool
+
+	// source is the observation as it came, and ended is when it did.
+	source Observation
+	ended  time.Time
+	// inconclusive says why a lookup by name or content that has no items does not show absence either.
+	inconclusive string
+	// unproven has its matches that may be the write or not, and contested is true if one may be another task's.
+	unproven  []Item
+	contested bool
 }
 
 // empty reports whether the observation found nothing, and absent whether that counts as evidence.
-func (v view) empty() bool   { return v.observed && !v.listedOnly && len(v.items) == 0 }
+func (v view) empty() bool {
+	return v.observed && !v.listedOnly && v.inconclusive == "" && len(v.items) == 0
+}
 func (v view) absent() bool  { return v.empty() && !v.otherProfile }
 func (v view) single() bool  { return len(v.items) == 1 }
 func (v view) several() bool { return len(v.items) > 1 }
@@ -51,11 +62,14 @@ func (v view) content() wire.Content {
 }
 
 // judge says what an observation is worth as evidence. Every rule sees observations only through it.
-// That a lookup has read every page is for the target to ensure: if it has not, it reports a failure.
+// That a lookup has read every page is for the target to ensure: if it has not, it reports a failure, or that it is partial.
 func judge(o Observed, t *task.Task, p *Plan) view {
 	v := view{
 		request: o.Request, observed: true, searched: o.Request.Source == Lookup,
-		failure: o.Failure, items: o.Items, job: o.Job, began: o.Began, date: o.Began,
+		failure: o.Failure, items: o.Items, job: o.Job, began: o.Began, date: o.Began, source: o.Observation,
+	}
+	if o.Partial {
+		v.inconclusive = "the list is too long to read through"
 	}
 	if v.searched && len(t.ExcludedIDs) > 0 {
 		v.items = slices.DeleteFunc(slices.Clone(v.items), func(item Item) bool { return slices.Contains(t.ExcludedIDs, item.Resource.ID) })
@@ -82,20 +96,30 @@ var tooOld = task.Response{Class: task.Unknown, Detail: `a cache gave a response
 // admitEvidence judges an observation, and adds it to the task's evidence.
 func (e *evaluation) admitEvidence(o Observed) view {
 	v := judge(o, e.t, e.plan)
-	note := wire.Evidence{At: o.Began, Step: string(o.Request.Source), HTTPStatus: o.HTTPStatus}
+	v.ended = e.now
+	// The matches of a lookup by name or content are noted once it is known which of them count.
+	notYet := e.listed() && v.searched && v.failure == nil && !v.outdated
+	if !o.Request.Optional && !notYet {
+		e.noteEvidence(v)
+	}
+	return v
+}
+
+func (e *evaluation) noteEvidence(v view) {
+	note := wire.Evidence{At: v.began, Step: string(v.request.Source), HTTPStatus: v.source.HTTPStatus}
 	switch {
-	case o.Request.Optional:
-		return v
 	case v.failure != nil:
 		note.Outcome, note.HTTPStatus, note.Detail = "failed", v.failure.HTTPStatus, v.failure.Detail
 	case v.outdated:
 		note.Outcome, note.Detail = "failed", tooOld.Detail
-	case o.Request.Source == Job:
+	case v.request.Source == Job:
 		note.Outcome = string(v.job.State)
 	case v.empty():
 		if note.Outcome = "absent"; v.otherProfile {
 			note.Detail = "this proves nothing, since the profile has changed after the send"
 		}
+	case len(v.items) == 0:
+		note.Outcome, note.Detail = "inconclusive", v.inconclusive
 	case v.several():
 		note.Outcome, note.Detail = "several", fmt.Sprintf("%d matches", len(v.items))
 	case v.content() == wire.Unverified || e.plan.Kind == task.Delete:
@@ -104,7 +128,6 @@ func (e *evaluation) admitEvidence(o Observed) view {
 		note.Outcome = string(v.content())
 	}
 	e.t.Note(note)
-	return v
 }
 
 // forgetOldViews drops the views that were recent enough to tell about a send, and are too old to precede the next.

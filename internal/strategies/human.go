@@ -44,11 +44,17 @@ func (e *evaluation) reviewOnceOver(v view, notBefore time.Time, why string) Act
 	if e.isWritten(v) {
 		seen = "The compared fields match, but are not known to have changed, so they say nothing about " + namesOf(e.t.Comparison.Unchecked)
 	}
+	if v.inconclusive != "" {
+		seen = "A look could not tell, because " + v.inconclusive
+	}
 	if v.otherProfile {
 		seen = "The profile has changed since, so finding nothing proves nothing"
 	}
 	if action := e.observeAgain(v, last.At, until); action != nil {
 		return action
+	}
+	if len(v.unproven) > 0 {
+		e.t.SetCandidates(idsOf(v.unproven[:min(len(v.unproven), maxCandidates)]))
 	}
 	return e.review(wire.OutcomeUnknown, e.sendsInDoubt()+", so the write may be there. "+seen+", and "+why+".")
 }

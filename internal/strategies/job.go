@@ -64,7 +64,8 @@ func (e *evaluation) afterFailedJob(send task.Send, id string) Action {
 		return action
 	}
 	changed := e.plan.Kind == task.Update && v.observed && !e.wouldShowWrite(v)
-	if e.record(v); e.showsWrite(v) || changed || v.listedOnly || v.otherProfile {
+	e.record(v)
+	if e.showsWrite(v) || changed || v.listedOnly || len(v.unproven) > 0 || v.otherProfile {
 		e.t.SetCandidates(idsOf(v.items))
 		return e.review(wire.OutcomeUnknown, "The write's job failed, but the target may hold some or all of the write.")
 	}

@@ -17,6 +17,9 @@ func (e *evaluation) looksUpBeforeWrite() bool {
 
 // checkAbsent lets a create pass only if its resource is not there.
 func (e *evaluation) checkAbsent() Action {
+	if e.listed() {
+		return e.takeListSnapshot()
+	}
 	if !e.looksUpBeforeWrite() {
 		return nil
 	}
@@ -101,8 +104,8 @@ func (e *evaluation) checkSingle(v view) Action {
 		add(send.Response.ID)
 	}
 	add(e.t.Resource.ID)
-	if e.t.Sent > 1 && e.hasLookup() && !v.searched {
-		again, action := e.require(Lookup, e.plan.ID)
+	if e.t.Sent > 1 && e.hasLookup() && !v.searched && (!e.listed() || e.t.WasUnclear) {
+		again, action := e.lookUpNew()
 		if action != nil {
 			return action
 		} else if again.several() {

@@ -26,6 +26,9 @@ func (e *evaluation) observe(id string) (view, Action) {
 
 // trace looks for a write whose response gave no id. Absence counts only if the read and the lookup agree.
 func (e *evaluation) trace() (view, Action) {
+	if e.listed() {
+		return e.traceInList()
+	}
 	first, action := e.observe(e.plan.ID)
 	if action != nil || !first.empty() || first.searched || !e.hasLookup() {
 		return first, action
@@ -43,7 +46,7 @@ func (e *evaluation) search() (view, Action) {
 	if !e.hasLookup() {
 		return view{began: e.now, date: e.now}, nil
 	}
-	v, action := e.require(Lookup, e.plan.ID)
+	v, action := e.lookUp()
 	if action != nil || !v.single() || !e.canRead(v.items[0].Resource.ID) {
 		return v, action
 	}
@@ -93,7 +96,10 @@ func (e *evaluation) fetch(request Observe) (view, Action) {
 }
 
 func (e *evaluation) known(id string) Known {
-	return Known{ID: id, SentAt: e.t.SentAt, ExcludedIDs: e.t.ExcludedIDs, Response: e.t.Receipt.Body}
+	return Known{
+		ID: id, SentAt: e.t.SentAt, ExcludedIDs: e.t.ExcludedIDs, Response: e.t.Receipt.Body,
+		Since: e.listSince(), ForAbsence: e.plan.Guarantees.Settles && e.t.Phase() == task.InDoubt,
+	}
 }
 
 // observationFailed has a lookup or a read tried again later, or gives up.
@@ -159,7 +165,7 @@ func (e *evaluation) preflight() (action Action) {
 	case !e.needsPreflight:
 	case e.plan.HasRead:
 		_, action = e.fetch(Observe{Source: Read, Known: e.known(cmp.Or(e.plan.ID, preflightID)), Optional: true})
-	case e.hasLookup() && !e.looksUpBeforeWrite():
+	case e.hasLookup() && !e.looksUpBeforeWrite() && !e.listed():
 		_, action = e.fetch(Observe{Source: Lookup, Known: e.known(e.plan.ID), Optional: true})
 	}
 	return action

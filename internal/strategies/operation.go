@@ -65,6 +65,7 @@ type Plan struct {
 	LookupFirst bool
 	// LookupByToken is true if the lookup searches for the task's token, so that it cannot find another task's write.
 	LookupByToken bool
+	Listing       Listing
 	// HasRead is true if the operation has a read, and ReadNeedsID if that read uses the resource's id.
 	HasRead, ReadNeedsID bool
 	// Compares is true if the profile names fields to compare.
@@ -113,6 +114,11 @@ type Known struct {
 	Job string
 	// Response is $response as JSON text, or empty if the task has not kept one.
 	Response string
+
+	// The rest is for a lookup by name or content. Brief has it read little of a long list. Items that were
+	// created before Since are of no interest, unless it is ForAbsence and has found no match.
+	Brief, ForAbsence bool
+	Since             time.Time
 }
 
 // Window is the time that a claim allows its send.
@@ -137,6 +143,15 @@ type Observation struct {
 	Age    time.Duration
 	// Job is set, in place of Items, when a job was read.
 	Job JobStatus
+	// Others is set likewise for that source.
+	Others []Other
+
+	// Partial is true if there may be more than is given, which a lookup by key never says. A list's matches
+	// that were created after CompleteAfter are still all there, unless that is zero.
+	Partial       bool
+	CompleteAfter time.Time
+	// ServerTime is the Date of a list's first page, or zero.
+	ServerTime time.Time
 }
 
 // JobStatus is what a target says of a job.
@@ -157,4 +172,8 @@ type Item struct {
 	Result     task.Result
 	// Snapshot is set for the read of an update or a delete that needs approval.
 	Snapshot task.Snapshot
+	// A lookup by name or content also says when an item was created, if it knows, and whether the list
+	// shows it with other content than the write's.
+	CreatedAt time.Time
+	Differs   bool
 }

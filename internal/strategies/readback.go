@@ -27,7 +27,10 @@ func (e *evaluation) verify() Action {
 	if action != nil {
 		return action
 	}
-	switch e.record(v); {
+	e.record(v)
+	switch {
+	case v.source.Partial && len(v.items) == 0 && e.plan.LowRisk:
+		return e.confirmUnverified(send)
 	case !v.observed:
 		return e.review(wire.Unverifiable, "The write was accepted, but the answer gives no id to read it back by.")
 	case v.several():

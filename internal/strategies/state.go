@@ -22,7 +22,7 @@ func (e *evaluation) claim() Action {
 	if e.t.Intent.ExpiredAt(claim.Deadline) {
 		window.StartBy = e.t.Intent.ExpiresAt
 	}
-	return Send{N: claim.N, Known: e.known(e.plan.ID), Window: window}
+	return Send{N: claim.N, Known: e.known(e.plan.ID), Window: window, Notice: e.notice(claim)}
 }
 
 // takeOverTime is how long the next worker is assumed to need before it gets to a dead worker's task.

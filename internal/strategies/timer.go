@@ -73,6 +73,9 @@ func (e *evaluation) recheck() Action {
 // othersMayHaveWritten reports whether what a recheck has found may be the work of another task. Without
 // a lock, only the target's acceptance or the task's own token ties it to this one.
 func (e *evaluation) othersMayHaveWritten() bool {
+	if e.listed() {
+		return false // the lookup has ruled that out
+	}
 	if e.t.Lock != "" {
 		return e.lock.Task != e.t.ID
 	}

@@ -226,6 +226,9 @@ func (w *Write) bindLookup() error {
 		return err
 	}
 	w.plan.LookupFirst, w.plan.LookupByToken = l.BeforeWrite, l.Uses("$token") || l.Matches.Uses("$token")
+	if l.By != profile.ByKey {
+		w.plan.Listing = w.bindListing(r)
+	}
 	w.plan.LookupRequest = canon.Sum([]any{w.base.Address, cmp.Or(l.Tool, l.Method), r.path, r.query, r.value})
 	return nil
 }

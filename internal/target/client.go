@@ -5,7 +5,9 @@ package target
 import (
 	"context"
 	"errors"
+	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/rs/zerolog"
 
 	"github.com/writeproof/writeproof/internal/config/profile"
@@ -40,6 +42,8 @@ type Client struct {
 	commands  *mcptarget.Commands
 	// queries is a semaphore that limits the queries in flight to the target's concurrency.
 	queries chan struct{}
+	// longLists says until when a lookup request is too costly to be made for each write.
+	longLists *lru.Cache[string, time.Time]
 }
 
 // Option configures a Client.
@@ -51,6 +55,7 @@ func WithLog(log zerolog.Logger) Option { return func(c *Client) { c.log = log }
 // New returns a client that connects when it first has to.
 func New(t *profile.Target, options ...Option) *Client {
 	c := &Client{target: t, log: zerolog.Nop(), commands: new(mcptarget.Commands), queries: make(chan struct{}, t.Concurrency)}
+	c.longLists, _ = lru.New[string, time.Time](longListsToKeep) // it fails only for a size below 1
 	for _, apply := range options {
 		apply(c)
 	}

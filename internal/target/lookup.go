@@ -11,6 +11,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/config/expr"
+	"github.com/writeproof/writeproof/internal/config/profile"
 	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/target/httptarget"
 	"github.com/writeproof/writeproof/internal/target/transport"
@@ -38,6 +39,9 @@ func (w *Write) Lookup(ctx context.Context, k strategies.Known) strategies.Obser
 	base, err := w.currentBase()
 	if err != nil {
 		return failedWith(c.failure(transport.Unsent(err)))
+	}
+	if spec.By != profile.ByKey {
+		return s.readList(ctx, base)
 	}
 	return strategies.SearchPages(spec.StablePages, func(page int) (strategies.Observation, bool) {
 		if page == 0 {
@@ -98,33 +102,52 @@ func (s *search) pageKey(req *transport.Request) string {
 }
 
 func (s *search) matches(r *response) ([]strategies.Item, error) {
-	values, err := s.op.Lookup.Matches.First(r.value, &r.vars, maxMatches)
+	values, err := s.matching(r, maxMatches)
 	if err != nil {
-		return nil, errors.New("lookup.matches: " + expr.Cause(err))
+		return nil, err
 	}
 	var items []strategies.Item
 	for _, value := range values {
-		if _, ok := value.(map[string]any); !ok {
-			return nil, fmt.Errorf("lookup.matches must give objects, and gives a value of type %s", expr.TypeOf(value))
-		}
 		id, err := s.itemID(value, r)
 		if err != nil {
 			return nil, errors.New("lookup.id: " + expr.Cause(err))
 		}
 		// Items without an id of their own can be neither excluded nor recognized as repeats.
-		repeats := func(other strategies.Item) bool { return other.Resource.ID == id }
-		if len(items) == maxItems || id != "" && (slices.Contains(s.known.ExcludedIDs, id) || slices.ContainsFunc(items, repeats)) {
-			continue
+		repeats := func(other strategies.Item) bool { return id != "" && other.Resource.ID == id }
+		if len(items) < maxItems && !s.excluded(id) && !slices.ContainsFunc(items, repeats) {
+			items = append(items, s.matchOf(id, value, r))
 		}
-		item := strategies.Item{Resource: wire.Resource{ID: cmp.Or(id, s.plan.ID)}}
-		if s.op.Read == nil {
-			vars := r.vars
-			vars.ID = orNull(cmp.Or(item.Resource.ID, s.known.ID))
-			item = s.item(s.known, item.Resource, value, vars)
-		}
-		items = append(items, item)
 	}
 	return items, nil
+}
+
+// matching gives the first outputs of "matches".
+func (s *search) matching(r *response, limit int) ([]any, error) {
+	values, err := s.op.Lookup.Matches.First(r.value, &r.vars, limit)
+	if err != nil {
+		return nil, errors.New("lookup.matches: " + expr.Cause(err))
+	}
+	for _, value := range values {
+		if _, ok := value.(map[string]any); !ok {
+			return nil, fmt.Errorf("lookup.matches must give objects, and gives a value of type %s", expr.TypeOf(value))
+		}
+	}
+	return values, nil
+}
+
+func (s *search) excluded(id string) bool {
+	return id != "" && slices.Contains(s.known.ExcludedIDs, id)
+}
+
+// matchOf compares a match with the write, unless there is a read to do that.
+func (s *search) matchOf(id string, value any, r *response) strategies.Item {
+	resource := wire.Resource{ID: cmp.Or(id, s.plan.ID)}
+	if s.op.Read != nil {
+		return strategies.Item{Resource: resource}
+	}
+	vars := r.vars
+	vars.ID = orNull(cmp.Or(resource.ID, s.known.ID))
+	return s.item(s.known, resource, value, vars)
 }
 
 func (s *search) itemID(item any, r *response) (string, error) {
@@ -145,7 +168,7 @@ func (s *search) nextPage(current *transport.Request, r *response) (*transport.R
 		return nil, nil
 	}
 	if spec.Next == nil {
-		link, err := httptarget.NextLink(strings.Join(r.header.Values("Link"), ","), current.URL, current.Base.URL)
+		link, err := httptarget.Link("next", strings.Join(r.header.Values("Link"), ","), current.URL, current.Base.URL)
 		if next.URL = link; link == nil {
 			return nil, err
 		}

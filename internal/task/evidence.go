@@ -23,6 +23,8 @@ type Findings struct {
 	// Basis of that comparison, or empty if there was no resource.
 	Differed      bool   `json:"differed,omitempty"`
 	DifferedBasis string `json:"differed_basis,omitempty"`
+	// ListSnapshot is what a lookup by name or content showed before the send.
+	ListSnapshot ListSnapshot `json:"list_snapshot,omitzero"`
 	// Unapplied is true if the resource was read after an accepted update or delete, which may still be to come.
 	Unapplied bool `json:"unapplied,omitempty"`
 	// ObserveFailures counts the lookups and reads that have failed in a row.

@@ -44,7 +44,7 @@ func (w *world) decide(id string) {
 		}
 	case weary || w.chance(0.1):
 		d.Action, w.abandoned = task.Abandon, true
-	case (w.scenario.read || w.scenario.lookup || w.scenario.kind != task.Create) && w.chance(0.1):
+	case (w.scenario.read || w.scenario.lookup || w.scenario.kind != task.Create) && (w.list == nil || w.list.hasIDs) && w.chance(0.1):
 		d.Action, d.ResourceID = task.Written, pick(w, foreignID, unknownID)
 		w.reached["wrong id"]++
 	case truth == nil || w.chance(0.15):

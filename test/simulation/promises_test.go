@@ -130,6 +130,9 @@ func (h *holder) checkProof(old, t *task.Task) {
 func (w *world) checkVerdict(v wire.Verdict) {
 	w.reached[string(v.Reason)]++
 	truth := w.truthOf(v.Fingerprint, v.Key)
+	if w.list != nil {
+		w.checkClaim(v, truth)
+	}
 	switch {
 	case v.Content == wire.Match && !w.hasHeld(truth):
 		w.fail("P2: %s is said to match, and the target has not held its content since it was asked for", v.Key)

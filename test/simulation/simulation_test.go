@@ -25,7 +25,7 @@ func TestPromisesHoldInEveryHistory(t *testing.T) {
 	if *onlySeed != 0 {
 		w := newWorld(*onlySeed, &crew{})
 		w.trace = t.Logf
-		w.log("%+v", w.scenario)
+		w.log("%+v %+v", w.scenario, w.list)
 		if broken := w.run(); broken != "" {
 			t.Fatal(broken)
 		}
@@ -60,7 +60,7 @@ func TestPromisesHoldInEveryHistory(t *testing.T) {
 	// Promises that hold because nothing happens would prove little.
 	want := []string{
 		"crash", "two holders", "late commit", "late answer", "stale read", "racing decision", "waiter", "timer", "trial", "dependency", "line",
-		"cached", "shifting pages", "error after commit", "wrong id", "recheck", "failed job", "key_honored", "conditional", "proved_absent",
+		"cached", "found in a list", "shifting pages", "error after commit", "wrong id", "recheck", "failed job", "key_honored", "conditional", "proved_absent",
 	}
 	for _, reason := range wire.Reasons() {
 		if !slices.Contains(notModelled, reason) {

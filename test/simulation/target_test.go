@@ -38,6 +38,7 @@ type state struct {
 	version          int
 	deleted          bool
 	by               *write
+	madeAt           time.Duration
 	readAt, listedAt time.Duration
 }
 
@@ -136,6 +137,9 @@ func (h *holder) bind(_, _ string, in *intent.Intent, fingerprint string) handle
 	}
 	if s.kind != task.Create || s.chosenID {
 		plan.ID = "1"
+	}
+	if h.list != nil {
+		return handler.Binding{Operation: listedOperation{&operation{h, in, truth, plan}}}
 	}
 	return handler.Binding{Operation: &operation{h, in, truth, plan}}
 }
@@ -256,7 +260,7 @@ func (w *world) apply(truth *write, r *request) {
 		return
 	}
 
-	next := state{content: truth.content, version: 1, deleted: s.kind == task.Delete, by: truth, readAt: w.now, listedAt: w.now}
+	next := state{content: truth.content, version: 1, deleted: s.kind == task.Delete, by: truth, madeAt: w.now, readAt: w.now, listedAt: w.now}
 	if r.cut {
 		next.content = "cut from " + truth.key
 	}

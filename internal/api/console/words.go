@@ -85,6 +85,8 @@ var findings = map[string]finding{
 	"observe several":  {"Several resources match", "unsure"},
 	"observe failed":   {"The request failed, so it shows nothing", "bad"},
 
+	"observe inconclusive": {"It cannot tell whether the write is there", "unsure"},
+
 	"job running": {"The target's job is running", ""},
 	"job done":    {"The target's job is done", "good"},
 	"job failed":  {"The target's job failed, or could not be read", "bad"},

@@ -21,6 +21,8 @@ import (
 // Store keeps tasks, locks, timers and wait lists. A save is a compare-and-set on the value's KVRevision,
 // which it advances. It fails with task.ErrConflict if somebody else came first.
 type Store interface {
+	NoticeStore
+
 	// Load fails with task.ErrMissing only if there certainly is no task under the key.
 	Load(ctx context.Context, recordKey string) (*task.Task, error)
 	Save(ctx context.Context, t *task.Task) error

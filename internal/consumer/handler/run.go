@@ -178,6 +178,11 @@ func (r *run) acquire(ctx context.Context, step Step) (strategies.Event, error) 
 }
 
 func (r *run) observe(ctx context.Context, request strategies.Observe) (strategies.Event, error) {
+	if request.Source == strategies.Others {
+		began := r.Now()
+		found, err := r.readOthers(ctx, request.Others)
+		return strategies.Observed{Request: request, Began: began, Observation: found, Held: r.held()}, err
+	}
 	// A new task is stored before any request is made for it. One that goes straight to its send needs
 	// no save but the claim.
 	if r.state.Task.KVRevision == 0 {
@@ -213,6 +218,11 @@ func (r *run) observe(ctx context.Context, request strategies.Observe) (strategi
 
 // send makes the write request, but only if this worker's save of the claim wins the compare-and-set.
 func (r *run) send(ctx context.Context, claim strategies.Send) (strategies.Event, error) {
+	if claim.Notice.List != "" {
+		if err := r.Store.AddNotice(ctx, claim.Notice); err != nil {
+			return nil, err
+		}
+	}
 	if err := r.save(ctx); err != nil {
 		return nil, err
 	}

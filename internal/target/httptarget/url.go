@@ -66,8 +66,8 @@ var (
 	linkParam = regexp.MustCompile(linkParamForm)
 )
 
-// NextLink gives the URL of the link with rel="next", or nil if there is none.
-func NextLink(links string, current, base *url.URL) (*url.URL, error) {
+// Link gives the URL of the link with a relation, such as "next", or nil if there is none.
+func Link(relation, links string, current, base *url.URL) (*url.URL, error) {
 	for {
 		if links = strings.TrimLeft(links, ", \t"); links == "" {
 			return nil, nil
@@ -78,7 +78,7 @@ func NextLink(links string, current, base *url.URL) (*url.URL, error) {
 		}
 		for _, param := range linkParam.FindAllStringSubmatch(link[2], -1) {
 			relations := strings.Fields(strings.ToLower(strings.Trim(param[2], `"'`)))
-			if strings.EqualFold(param[1], "rel") && slices.Contains(relations, "next") {
+			if strings.EqualFold(param[1], "rel") && slices.Contains(relations, relation) {
 				return Within(base, current, link[1])
 			}
 		}

@@ -135,6 +135,9 @@ func (p *Probe) settleLines() []string {
 		return []string{"# No settles_in: the lookup did not find a write that was there."}
 	}
 	lines := []string{"# settles_in: unknown. It is a limit on every write, which a few cannot show."}
+	if l := p.create.op.Lookup; l != nil && l.By == profile.ByContent {
+		lines = append(lines, "# This lookup is by content: give settles_in only if the target never rewrites a compared field.")
+	}
 	if slowest := max(p.lag, p.advice.lateCommit); slowest > 0 {
 		lines = append(lines, fmt.Sprintf("# The slowest write here showed after %s. Allow far more.", formatTime(slowest)))
 	}

@@ -32,9 +32,20 @@ func (s *sample) shows(v snapshot) bool {
 	return v.carries(s.mark) || (v.there && s.form.distinguishable && v.Comparison.Content == wire.Match)
 }
 
+// failureOf says why an observation shows neither a resource nor its absence. It is empty if it shows one of the two.
+func failureOf(found strategies.Observation) string {
+	switch {
+	case found.Failure != nil:
+		return found.Failure.Detail
+	case found.Partial && len(found.Items) == 0:
+		return "the list has more pages than max_pages"
+	}
+	return ""
+}
+
 func snapshots(found strategies.Observation, trial *target.Trial) (all []snapshot, failure string) {
-	if found.Failure != nil {
-		return nil, found.Failure.Detail
+	if failure := failureOf(found); failure != "" {
+		return nil, failure
 	}
 	for i, item := range found.Items {
 		v := snapshot{there: true, Item: item}

@@ -68,7 +68,9 @@ func (f *form) change(made *sample, id, mark, ifMatch string) (*sample, error) {
 	return &sample{form: f, key: mark, mark: mark, filled: filled, write: w, made: time.Now()}, nil
 }
 
-func (s *sample) known(id string) strategies.Known { return strategies.Known{ID: id, SentAt: s.made} }
+func (s *sample) known(id string) strategies.Known {
+	return strategies.Known{ID: id, SentAt: s.made, ForAbsence: true}
+}
 
 // A send is one write request and its response.
 type send struct {

@@ -72,8 +72,8 @@ func (p *Probe) listed(ctx context.Context, x *send) (bool, string) {
 		return len(found) > 0, failure
 	}
 	found := x.write.Lookup(ctx, x.known(""))
-	if found.Failure != nil {
-		return false, found.Failure.Detail
+	if failure := failureOf(found); failure != "" {
+		return false, failure
 	}
 	return slices.ContainsFunc(found.Items, func(item strategies.Item) bool { return item.Resource.ID == x.ID || item.Resource.ID == "" }), ""
 }
