@@ -94,10 +94,12 @@ type explained struct {
 
 func (g *globals) printExplanations(w io.Writer, targets map[string]*profile.Target, agents string) error {
 	var all []explained
+	var coverage profile.Coverage
 	for _, name := range sortedNames(targets) {
 		operations := targets[name].Operations
 		for _, operation := range sortedNames(operations) {
 			all = append(all, explained{name, operation, operations[operation].Explain()})
+			coverage.Add(operations[operation])
 		}
 	}
 	if g.json {
@@ -120,7 +122,7 @@ func (g *globals) printExplanations(w io.Writer, targets map[string]*profile.Tar
 		out.WriteString("\n")
 	}
 	out.WriteString(agents)
-	_, err := fmt.Fprintf(w, "%sThe configuration is valid: %s, %s.\n", &out, report.Count(len(targets), "target"), report.Count(len(all), "operation"))
+	_, err := fmt.Fprintf(w, "%sThe configuration is valid: %s, %s.\n%s", &out, report.Count(len(targets), "target"), report.Count(len(all), "operation"), coverage)
 	return err
 }
 

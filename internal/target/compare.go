@@ -56,8 +56,11 @@ func (w *Write) compare(k strategies.Known, remote any, vars *expr.Vars) task.Co
 			result.Skipped = append(result.Skipped, f.Name)
 			continue
 		}
+		found, shown := readRemote(f, sent.value, remote, vars)
+		if !shown {
+			continue
+		}
 		result.Compared, read = append(result.Compared, f.Name), append(read, f.Reads...)
-		found := readSide(f.Remote, f.Normalize, remote, vars)
 		// A field that cannot be compared counts on one side only, so that the digests differ too.
 		sentFields[f.Name] = sent.value
 		if found.present && found.err == nil && sent.err == nil {

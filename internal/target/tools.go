@@ -21,18 +21,24 @@ func WithCommands(commands *mcptarget.Commands) Option {
 
 // ListTools starts a session with an MCP server, lists its tools, and ends the session.
 func ListTools(ctx context.Context, t *profile.Target) ([]*mcp.Tool, error) {
+	_, tools, err := DescribeServer(ctx, t)
+	return tools, err
+}
+
+// DescribeServer is ListTools, and also gives the name that the server gives itself.
+func DescribeServer(ctx context.Context, t *profile.Target) (name string, tools []*mcp.Tool, err error) {
 	if t.MCP == nil {
-		return nil, fmt.Errorf("%s is not an MCP server", t.Name)
+		return "", nil, fmt.Errorf("%s is not an MCP server", t.Name)
 	}
 	base, err := t.Base()
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
 	server := mcptarget.New(t, zerolog.Nop(), new(mcptarget.Commands))
 	defer server.Close()
-	tools, err := server.Tools(ctx, base)
+	tools, err = server.Tools(ctx, base)
 	if err != nil {
-		return nil, (&Client{target: t}).cleanError(err)
+		return "", nil, (&Client{target: t}).cleanError(err)
 	}
-	return tools, nil
+	return server.ServerName(ctx, base), tools, nil
 }

@@ -94,6 +94,11 @@ var fractionalDates = func() []*gojq.FuncDef {
 // redactCredentials adds the function redact_credentials.
 var redactCredentials = gojq.WithFunction("redact_credentials", 0, 0, func(input any, _ []any) any { return secret.RedactMembers(input) })
 
+// options gives an expression its variables, and the functions that jq lacks.
+func options(variables []string) []gojq.CompilerOption {
+	return append([]gojq.CompilerOption{gojq.WithVariables(variables), redactCredentials, tidyFunction}, untypedFunctions...)
+}
+
 // Compile checks and compiles an expression.
 func Compile(text string, scope Scope) (*Expr, error) {
 	if strings.TrimSpace(text) == "" {
@@ -108,14 +113,14 @@ func Compile(text string, scope Scope) (*Expr, error) {
 	if strings.Contains(text, "fromdate") {
 		query = &gojq.Query{FuncDefs: fractionalDates, Term: &gojq.Term{Type: gojq.TermTypeQuery, Query: query}}
 	}
-	if e.code, err = gojq.Compile(query, gojq.WithVariables(names), redactCredentials, tidyFunction); err != nil {
+	if e.code, err = gojq.Compile(query, options(names)...); err != nil {
 		if strings.HasPrefix(err.Error(), "variable not defined") {
 			return nil, fmt.Errorf("%w (here there are %s)", err, strings.Join(names, ", "))
 		}
 		return nil, err
 	}
 	asPath := &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeFunc, Func: &gojq.Func{Name: "path", Args: []*gojq.Query{query}}}}
-	if e.path, err = gojq.Compile(asPath, gojq.WithVariables(names), redactCredentials, tidyFunction); err != nil {
+	if e.path, err = gojq.Compile(asPath, options(names)...); err != nil {
 		return nil, err
 	}
 	// An expression uses a variable if it does not compile without it.
@@ -123,7 +128,7 @@ func Compile(text string, scope Scope) (*Expr, error) {
 		if !strings.Contains(text, name) {
 			continue
 		}
-		if _, err := gojq.Compile(query, gojq.WithVariables(slices.Delete(slices.Clone(names), i, i+1)), redactCredentials, tidyFunction); err != nil {
+		if _, err := gojq.Compile(query, options(slices.Delete(slices.Clone(names), i, i+1))...); err != nil {
 			e.uses = append(e.uses, name)
 		}
 	}

@@ -57,15 +57,29 @@ func (e *Explanation) verifying(o *Operation) {
 		say(&e.Notes, "A result is confirmed with its content unverified, because the risk is low.")
 	case !o.Verifies():
 		say(&e.Notes, "A 2xx answer is confirmed with its content unverified, because the risk is low.")
+	case o.ComparesOnlyOptional() && o.Risk == Low:
+		say(&e.Guaranteed, "A write is read back, and compared in the fields that the target shows.")
+		say(&e.Review, "A write that reads back with other content goes to review.")
+		say(&e.Notes, "If the target shows none of the fields, a write is confirmed with its content unverified, because the risk is low.")
+	case o.Read != nil && o.Read.Tentative:
+		say(&e.Guaranteed, "A write is read back if the read has worked just before the send.")
+		say(&e.Review, "A write that does not read back as it should goes to review.")
+		say(&e.Notes, "Otherwise it is confirmed with its content unverified, because the risk is low.")
 	case o.Kind == task.Delete:
 		say(&e.Guaranteed, "A delete is confirmed only after a read shows that the resource is gone.")
 		say(&e.Review, "A resource that is still there after the delete goes to review.")
-	case o.Lookup == nil && o.Read.NeedsID() && o.Write.ID == nil && !o.knowsID():
+	case !o.readsBack():
 		say(&e.Review, "Every write goes to review as unverifiable: the read needs an id, and there is no write.id.")
 	default:
 		names := make([]string, len(o.Compare))
 		for i, f := range o.Compare {
 			names[i] = f.Name
+		}
+		if o.Risk == Low {
+			say(&e.Guaranteed, "A write is read back and compared (%s).", strings.Join(names, ", "))
+			say(&e.Review, "A write that reads back with other content goes to review.")
+			say(&e.Notes, "One that sends none of those fields, or is not seen in a long list, may be confirmed unverified, because the risk is low.")
+			return
 		}
 		say(&e.Guaranteed, "A write is confirmed only after it is read back and compared (%s).", strings.Join(names, ", "))
 		say(&e.Review, "A write that reads back with other content, or cannot be read back, goes to review.")
@@ -74,9 +88,11 @@ func (e *Explanation) verifying(o *Operation) {
 
 func (e *Explanation) recovering(o *Operation) {
 	g := o.guarantees
-	looks := o.Lookup != nil || (o.Read != nil && (!o.Read.NeedsID() || o.knowsID()))
-	honored := g.HonoredFor > g.Timeout+g.Margin
-	if looks && o.Verifies() {
+	looks, honored := o.looksForLostWrite(), o.isHonored()
+	switch {
+	case o.findsLostWrite() && o.Lookup != nil && o.Lookup.By != ByKey:
+		say(&e.Guaranteed, "After an unclear send the write is looked for by its %s, and confirmed if a match is new and cannot be another task's.", o.Lookup.By)
+	case o.findsLostWrite():
 		say(&e.Guaranteed, "After an unclear send the write is looked for, and confirmed if it is found.")
 	}
 	switch {
@@ -99,7 +115,7 @@ func (e *Explanation) recovering(o *Operation) {
 	case o.MaxResends > 1:
 		say(&e.Notes, "max_resends has no effect without settles_in.")
 	}
-	if recheck := o.target.Recheck; looks && o.Verifies() && recheck.For > 0 {
+	if recheck := o.target.Recheck; o.findsLostWrite() && recheck.For > 0 {
 		say(&e.Guaranteed, "A write in review is looked for again for %s, and confirmed if it is found.", duration.Format(recheck.For))
 	}
 	switch {
@@ -137,7 +153,7 @@ func (e *Explanation) racing(o *Operation) {
 	}
 	if o.ResourceKey != nil {
 		say(&e.Guaranteed, "Tasks with the same resource_key run one at a time.")
-	} else if o.Lookup != nil && !o.Write.Conditional {
+	} else if o.Lookup != nil && o.Lookup.BeforeWrite && !o.Write.Conditional {
 		say(&e.Notes, "Without resource_key, two intents for one resource can both pass the lookup and both write.")
 	}
 	if o.Replaces {

@@ -122,7 +122,8 @@ func readCompare(n source.Node) []Field {
 		case !entry.Given():
 			entry.Fail("%s has no expression. Say where the remote resource has it, such as %s.", entry.Key, byName)
 		case entry.Kind == yaml.MappingNode:
-			f := entry.Fields("sent", "remote", "normalize")
+			f := entry.Fields("sent", "remote", "normalize", "optional")
+			field.Optional = f["optional"].Bool(false)
 			field.Sent, field.Remote, field.Normalize = f["sent"].Expr(expr.Intent), f["remote"].Expr(expr.Response), f["normalize"].Expr(expr.Intent)
 		default:
 			field.Remote = entry.Expr(expr.Response)

@@ -241,6 +241,8 @@ type Query struct {
 type Field struct {
 	Name                    string
 	Sent, Remote, Normalize *expr.Expr
+	// Optional is true for a field that is left unchecked if the remote resource does not show it.
+	Optional bool
 	// Reads lists the parts of the body as sent that the field compares.
 	Reads []expr.Path
 }
