@@ -68,7 +68,7 @@ func (s *Store) sizeStore(ctx context.Context, storage config.Storage) error {
 		return nil
 	}
 	for size := cmp.Or(storage.MaxSize, defaultSize); ; size /= 2 {
-		cfg.MaxBytes = size
+		cfg.MaxBytes = size - size/steps // the responses reserve their own step
 		setMetadata(&cfg, map[string]string{askedKey: asked, sizeKey: fmt.Sprint(size), backlogKey: fmt.Sprint(storage.MaxBacklog), roomKey: ""})
 		_, err := s.JS.UpdateStream(ctx, cfg)
 		switch {

@@ -13,7 +13,7 @@ import (
 )
 
 // startScripted gives a client of a server whose results are the given JSON, byte for byte.
-func startScripted(t *testing.T, target, operation string, list, call func() string, options ...Option) *fixture {
+func startScripted(t *testing.T, target, operation string, list, call func() string) *fixture {
 	t.Helper()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var request struct {
@@ -37,7 +37,7 @@ func startScripted(t *testing.T, target, operation string, list, call func() str
 	}))
 	t.Cleanup(server.Close)
 	f := &fixture{T: t, server: server}
-	f.load(fmt.Sprintf("mcp: {url: '%s'}, %s", server.URL, target), operation, options...)
+	f.load(fmt.Sprintf("mcp: {url: '%s'}, %s", server.URL, target), operation)
 	return f
 }
 

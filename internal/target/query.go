@@ -52,7 +52,7 @@ func (c *Client) Query(ctx context.Context, agent, name string, params map[strin
 	reply := c.queryProblem(http.StatusNotFound, "Not found", "the target has no such resource")
 	seen := c.read(ctx, &q.Read, req, expectAnswer(q), vars, func(r *response, resource wire.Resource) strategies.Observation {
 		r.vars.Response = r.value
-		result, err := c.pick(q.Result, r.value, r.vars, wire.MaxQueryResultBytes)
+		result, err := c.pick(q.Result, r.value, r.vars, maxQueryResult(ctx))
 		if err != nil {
 			return c.failed(r.HTTPStatus, "the query's result: "+err.Error())
 		}

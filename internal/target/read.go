@@ -118,6 +118,7 @@ func (c *Client) fetch(ctx context.Context, req *transport.Request, e expectatio
 	}
 	r := c.interpret(received, req.Spec, vars)
 	defer r.release()
+	defer observe(ctx, received, r)
 	if e.isQuery {
 		value, vars := c.redacted(r.value, r.vars)
 		r.value, r.vars = value, *vars

@@ -31,6 +31,7 @@ func (w *Write) Send(ctx context.Context, k strategies.Known, window strategies.
 	}
 	r := c.interpret(received, req.Spec, w.varsFor(k))
 	defer r.release()
+	defer observe(ctx, received, r)
 	w.checkSuccess(r, received)
 	w.trial.noteResponse(r)
 	r.NotFound = r.Class == task.Refused && r.HTTPStatus == http.StatusNotFound && !r.lacksAPI()

@@ -11,6 +11,8 @@ import (
 	"github.com/writeproof/writeproof/internal/consumer"
 	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/consumer/handler"
+	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/target"
 	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/intent"
@@ -21,6 +23,7 @@ import (
 // removes the target it keeps its last client, so that messages already taken can be finished.
 type served struct {
 	client   atomic.Pointer[target.Client]
+	store    *kv.Store
 	gate     *flow.Gate
 	measures *telemetry.Target
 	handler  handler.Handler
@@ -32,7 +35,7 @@ func (w *Worker) serve(ctx context.Context, t *profile.Target) (*served, error) 
 	if err != nil {
 		return nil, err
 	}
-	s := &served{gate: gate, measures: w.telemetry.Target(t.Name), handler: w.handler}
+	s := &served{store: w.Store, gate: gate, measures: w.telemetry.Target(t.Name), handler: w.handler}
 	s.handler.Bind, s.handler.Flow = s.bind, gate.Permit
 	s.handler.Order = &handler.Order{IsOrdered: func(operation string) bool { return s.client.Load().IsOrdered(operation) }}
 	s.handler.RunsElsewhere = func(ctx context.Context, target, operation string) (bool, error) {
@@ -55,7 +58,11 @@ func (s *served) bind(agent, _ string, in *intent.Intent, fingerprint string) ha
 	if err != nil {
 		return handler.Binding{Unbound: unboundBy(err)}
 	}
-	binding := handler.Binding{Operation: s.measures.Measure(write, in.Operation)}
+	var operation strategies.Operation = write
+	if in.KeepResponse {
+		operation = &keepingWrite{Write: write, agent: agent, key: in.Key, fingerprint: fingerprint, store: s.store, log: s.handler.Log}
+	}
+	binding := handler.Binding{Operation: s.measures.Measure(operation, in.Operation)}
 	if write.CallsTool() {
 		binding.Prepare = func(ctx context.Context) *handler.Unbound {
 			if s.gate.HeldAt(now()) {

@@ -100,7 +100,7 @@ func Start(ctx context.Context, nc *nats.Conn, cfg *config.Config, options Optio
 	w := &Worker{Options: options, Store: store, ballast: make([]byte, ballastBytes), grace: recordingTime, failed: make(chan error, 1)}
 	w.Catalog = &catalog.Catalog{Workers: store.Workers, Config: w.Config}
 	w.inForce.Store(&setup{config: cfg})
-	for _, step := range []func(context.Context) error{w.openCommands, w.join, w.checkStore, w.startWork, w.answerRequests} {
+	for _, step := range []func(context.Context) error{w.openCommands, w.join, w.checkStore, store.SetUpResponses, w.startWork, w.answerRequests} {
 		if err := step(ctx); err != nil {
 			w.Stop()
 			return nil, err

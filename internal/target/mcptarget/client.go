@@ -106,11 +106,11 @@ func (c *Client) Send(ctx context.Context, r *transport.Request, window strategi
 		return nil, transport.Unsent(errors.New("waiting for the MCP server left too little time"))
 	}
 	response, failure := s.call(ctx, x)
-	if x.maybeForgotten && s.isForgotten(ctx, r.Base) {
+	if response != nil && x.maybeForgotten && s.isForgotten(ctx, r.Base) {
 		// A server answers 404 to a session that it does not know, and runs nothing. But a gateway in front
 		// of it may have passed the call on first. So this counts as a send that was turned away, as by a
 		// 429: the write is looked for before it is sent again. Any other 404 stays unknown.
-		return nil, &transport.Failure{Class: task.Throttled, Status: http.StatusNotFound, Detail: "the MCP server answered 404, and no longer knows the session"}
+		response.Class, response.ToolError = task.Throttled, ""
 	}
 	return response, failure
 }

@@ -10,15 +10,22 @@ import (
 // so that numbers keep their digits and Parse still finds every error. A null field of that name
 // is replaced, since null counts as absent. Input that is not a JSON object is returned unchanged.
 func WithField(intent []byte, name, value string) []byte {
+	quoted, _ := jsontext.AppendQuote(nil, value) // callers give UTF-8
+	return withJSON(intent, name, quoted)
+}
+
+// WithKeepResponse sets keep_response as WithField sets a string.
+func WithKeepResponse(intent []byte) []byte { return withJSON(intent, "keep_response", []byte("true")) }
+
+func withJSON(intent []byte, name string, value []byte) []byte {
 	text := bytes.TrimLeft(bytes.TrimPrefix(intent, []byte("\uFEFF")), " \t\r\n")
 	if !bytes.HasPrefix(text, []byte("{")) {
 		return intent
 	}
-	quoted, _ := jsontext.AppendQuote(nil, value) // callers give UTF-8
 	if end, ok := nullField(text, name); ok {
-		return bytes.Join([][]byte{text[:end-len("null")], quoted, text[end:]}, nil)
+		return bytes.Join([][]byte{text[:end-len("null")], value, text[end:]}, nil)
 	}
-	field := append([]byte(`{"`+name+`":`), quoted...)
+	field := append([]byte(`{"`+name+`":`), value...)
 	if !bytes.HasPrefix(bytes.TrimLeft(text[1:], " \t\r\n"), []byte("}")) {
 		field = append(field, ',')
 	}

@@ -1,0 +1,103 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/clock"
+	"github.com/writeproof/writeproof/internal/task"
+	"github.com/writeproof/writeproof/internal/task/intent"
+)
+
+// errorPoll is how often a waiting call looks for an error that the target has answered with. It then
+// waits as long again, since a write that is found in spite of its error is better told as confirmed.
+const errorPoll = 400 * time.Millisecond
+
+// Response returns what the target answered to the task with an agent's key, if that is kept.
+func (s *Service) Response(ctx context.Context, agent, key string) (wire.ResponseReply, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	kept, err := s.store.LoadResponse(ctx, agent, key)
+	if kept == nil {
+		return wire.ResponseReply{}, err
+	}
+	t, err := s.store.Load(ctx, task.RecordKey(agent, key))
+	if errors.Is(err, task.ErrMissing) || err == nil && t.Fingerprint != kept.Fingerprint {
+		return wire.ResponseReply{}, nil
+	}
+	if err != nil {
+		return wire.ResponseReply{}, err
+	}
+	return wire.ResponseReply{Response: &kept.Response, Fingerprint: kept.Fingerprint, Superseded: t.LastSend().Deadline.After(kept.Deadline)}, nil
+}
+
+// CallResult is a verdict, with what the target itself answered.
+type CallResult struct {
+	Verdict wire.Verdict
+	// ResponseReply has no response if nothing was sent, the target gave none, or it is not kept.
+	wire.ResponseReply
+	// ResponseErr is why the workers could not be asked for the response.
+	ResponseErr error
+}
+
+// IsError reports whether the latest send was answered with a tool's error, or a failure inside a 2xx.
+func (o CallResult) IsError() bool { return o.Response != nil && o.Response.IsError && !o.Superseded }
+
+// Call is Submit for a caller that gets the target's own response. It returns early once that response is
+// a tool's error, since settling such a send takes at least the target's timeout. The task goes on.
+func (a *Agent) Call(ctx context.Context, target string, raw []byte, wait time.Duration) (CallResult, error) {
+	raw = intent.WithKeepResponse(raw)
+	in, err := intent.Parse(raw)
+	if err != nil {
+		return CallResult{Verdict: a.Invalid(target, in, err.Error())}, nil
+	}
+	waiting, stopWaiting := context.WithCancel(ctx)
+	defer stopWaiting()
+	go func() {
+		if a.awaitError(waiting, in.Key, in.Fingerprint(target)) {
+			stopWaiting()
+		}
+	}()
+	v, err := a.Submit(waiting, target, raw, wait)
+	if err != nil {
+		return CallResult{}, err
+	}
+	if ctx.Err() == nil && waiting.Err() != nil && v.Status.Active() {
+		// A wait that is cut short knows the task only as it was a while ago.
+		latest, err := a.client.StatusRaw(ctx, target, raw)
+		if err == nil {
+			latest.Repeat, latest.IntentSeq = IsRepeat(latest, v.IntentSeq) || v.Repeat, v.IntentSeq
+			v = latest
+		}
+	}
+	return a.WithResponse(ctx, v), nil
+}
+
+// awaitError reports whether the target has answered an intent with an error, before the context ended.
+func (a *Agent) awaitError(ctx context.Context, key, fingerprint string) bool {
+	for seen := false; clock.Sleep(ctx, errorPoll) == nil; {
+		reply, _ := a.client.Response(ctx, key) // after a failure it is asked for again
+		ours := reply.Response != nil && reply.Fingerprint == fingerprint
+		if ours && reply.Response.Accepted {
+			return false
+		}
+		isError := ours && reply.Response.IsError
+		if isError && seen && !reply.Superseded {
+			return true
+		}
+		seen = isError
+	}
+	return false
+}
+
+// WithResponse adds the target's response to a verdict on one of the agent's own keys.
+func (a *Agent) WithResponse(ctx context.Context, v wire.Verdict) CallResult {
+	o := CallResult{Verdict: v}
+	if v.Sends == 0 || IsRefusal(v) {
+		return o
+	}
+	o.ResponseReply, o.ResponseErr = a.client.Response(ctx, v.Key)
+	return o
+}
