@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
@@ -47,14 +48,22 @@ type Batch struct {
 
 func (b Batch) runningKey() string { return joinKey("running", b.Target, string(b.Reason)) }
 
-// batchOf returns nil for a value that this release cannot read.
-func batchOf(m *Message) *Batch {
+// batchOf reads a stored batch. One that is damaged counts as stopped, since nobody can say which letters it
+// had left. They stay dead letters, and a person can start another batch on them.
+func (s *Store) batchOf(m *Message) (Batch, error) {
 	var b Batch
-	if m == nil || json.Unmarshal(m.Data, &b) != nil || b.Format < 1 || b.Format > task.Format {
-		return nil
+	err := json.Unmarshal(m.Data, &b)
+	if b.Format > task.Format {
+		return b, task.ErrNewerFormat
+	}
+	if err != nil || b.Format < 1 {
+		b = Batch{ID: "damaged-" + strconv.FormatUint(m.Sequence, 10), StoppedBy: "writeproof", Note: "the batch's record is damaged", Ended: true}
+		if key := strings.Split(s.batches.key(m.Subject), "."); len(key) == 3 {
+			b.Target, b.Reason = key[1], wire.Reason(key[2])
+		}
 	}
 	b.KVRevision, b.SavedAt = m.Sequence, m.Time
-	return &b
+	return b, nil
 }
 
 // SaveBatch stores a running batch by compare-and-set. For a new one, task.ErrConflict means that
@@ -70,6 +79,7 @@ func (s *Store) SaveBatch(ctx context.Context, b *Batch) error {
 
 // RetireBatch frees the group of a batch that was saved as ended. It is safe to call twice.
 func (s *Store) RetireBatch(ctx context.Context, b Batch) error {
+	b.Format = task.Format
 	data, err := json.Marshal(b)
 	if err == nil {
 		_, err = s.batches.compareAndSet(ctx, joinKey("ended", b.ID), nil, data, 0)
@@ -88,9 +98,12 @@ func (s *Store) RunningBatches(ctx context.Context) (batches []Batch, err error)
 			return batches, s.batches.failed("read", err)
 		}
 		from = m.Sequence + 1
-		if b := batchOf(m); b != nil { // one that is saved meanwhile comes a second time
-			batches = append(slices.DeleteFunc(batches, func(old Batch) bool { return old.ID == b.ID }), *b)
+		b, err := s.batchOf(m)
+		if err != nil {
+			return nil, s.batches.failed("read", err)
 		}
+		// One that is saved meanwhile comes a second time.
+		batches = append(slices.DeleteFunc(batches, func(old Batch) bool { return old.ID == b.ID }), b)
 	}
 }
 
@@ -106,8 +119,13 @@ func (s *Store) LoadBatch(ctx context.Context, id string) (*Batch, error) {
 	} else if i := slices.IndexFunc(running, func(b Batch) bool { return b.ID == id }); i >= 0 {
 		return &running[i], nil
 	}
-	m, err := s.batches.last(ctx, joinKey("ended", id))
-	return batchOf(m), s.batches.failed("read", err)
+	m, err := s.batches.lastChecked(ctx, joinKey("ended", id))
+	if m == nil {
+		return nil, s.batches.failed("read", err)
+	}
+	b, err := s.batchOf(m)
+	b.ID = id
+	return &b, s.batches.failed("read", err)
 }
 
 // SaveLetters stores a batch's list.
@@ -125,7 +143,7 @@ func (s *Store) SaveLetters(ctx context.Context, list string, letters []Letter) 
 }
 
 // LoadLetters returns a list's letters from one index to just before another. It fails with
-// task.ErrMissing once the list has expired.
+// task.ErrMissing once the list has expired, or if it is damaged.
 func (s *Store) LoadLetters(ctx context.Context, list string, from, to int) (letters []Letter, err error) {
 	for from < to {
 		m, err := s.batches.last(ctx, joinKey("letters", list, strconv.Itoa(from/lettersPerPart)))

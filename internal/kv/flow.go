@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -30,7 +31,7 @@ const (
 	flowPollEvery = time.Second
 )
 
-// FlowValue is a stored value. Data is nil if the key has none.
+// FlowValue is a stored value. Data is nil only if the key has none: one that NATS cannot read is empty.
 type FlowValue struct {
 	Data     []byte
 	Revision uint64
@@ -39,14 +40,19 @@ type FlowValue struct {
 
 // LoadFlow reads one of a target's values.
 func (s *Store) LoadFlow(ctx context.Context, kind FlowKind, target string) (FlowValue, error) {
-	m, err := s.Flow.last(ctx, joinKey(string(kind), target))
+	m, err := s.Flow.lastChecked(ctx, joinKey(string(kind), target))
 	switch {
 	case err != nil || m == nil:
 		return FlowValue{}, s.Flow.failed("read", err)
 	case isTombstone(m):
 		return FlowValue{Revision: m.Sequence}, nil
 	}
-	return FlowValue{m.Data, m.Sequence, m.Time}, nil
+	// Revision 0 would stand for no value. If the sequence is not known, the first save learns it.
+	return flowValue(m.Data, max(m.Sequence, 1), m.Time), nil
+}
+
+func flowValue(data []byte, revision uint64, storedAt time.Time) FlowValue {
+	return FlowValue{Data: append([]byte{}, data...), Revision: revision, StoredAt: storedAt}
 }
 
 // SaveFlow replaces the value with the expected revision, and returns the new one, or task.ErrConflict.
@@ -68,16 +74,17 @@ func (s *Store) FollowFlow(ctx context.Context, changed func(target string, v Fl
 	s.repeat(ctx, flowPollEvery, "cannot read the targets' pauses and breakers", func() error {
 		ask, cancel := context.WithTimeout(ctx, 2*flowPollEvery)
 		defer cancel()
-		last, err := s.LoadFlow(ask, FlowState, "*")
+		last, err := s.Flow.last(ask, joinKey(string(FlowState), "*"))
+		latest := cmp.Or(last, &Message{}).Sequence
 		switch {
 		case errors.Is(err, jetstream.ErrStreamNotFound):
 			return s.SetUpAgain(ctx)
-		case err == nil && last.Revision != seen:
+		case err == nil && latest != seen:
 			if err = reload(); err == nil {
-				seen = last.Revision
+				seen = latest
 			}
 		}
-		return err
+		return s.Flow.failed("read", err)
 	})
 }
 
@@ -96,7 +103,7 @@ func (s *Store) watchFlow(ctx context.Context, changed func(target string, v Flo
 			return
 		}
 		if e != nil {
-			changed(strings.TrimPrefix(e.Key(), prefix), FlowValue{e.Value(), e.Revision(), e.Created()})
+			changed(strings.TrimPrefix(e.Key(), prefix), flowValue(e.Value(), e.Revision(), e.Created()))
 		}
 	}
 }

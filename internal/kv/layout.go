@@ -97,8 +97,8 @@ func (s *Store) definitions() []definition {
 		{field: &s.notices, prefix: "writeproof.notices.", keys: "*", auxiliary: true, config: jetstream.StreamConfig{
 			Name: "WRITEPROOF_NOTICES", Description: "Which tasks write to which lists", MaxAge: task.NoticeLife, AllowAtomicPublish: true,
 		}},
-		{field: &s.workers, prefix: "$KV.writeproof_workers.", keys: ">", auxiliary: true, rollsUp: true, config: jetstream.StreamConfig{
-			Name: "KV_writeproof_workers", Description: "Running workers",
+		{field: &s.workers, prefix: workersPrefix, keys: ">", auxiliary: true, rollsUp: true, config: jetstream.StreamConfig{
+			Name: workersStream, Description: "Running workers",
 		}},
 		{field: &s.batches, prefix: "$KV.writeproof_batches.", keys: ">", auxiliary: true, rollsUp: true, config: jetstream.StreamConfig{
 			Name: "KV_writeproof_batches", Description: "Replays and discards of groups of dead letters",

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"testing"
@@ -93,13 +91,7 @@ func TestRecordWithABadChecksumIsDamagedAndNeverNew(t *testing.T) {
 	for _, key := range []string{"before", "flipped", "after"} {
 		f.finish(key, false)
 	}
-	f.restartServer(func() {
-		block := filepath.Join(f.server.Data(), "jetstream", "$G", "streams", TaskStream, "msgs", "1.blk")
-		data, err := os.ReadFile(block)
-		f.must(err)
-		data[bytes.Index(data, []byte("flipped"))] ^= 1
-		f.must(os.WriteFile(block, data, 0o600))
-	})
+	f.flipBit(TaskStream)
 	key := task.RecordKey("writer", "flipped")
 	if _, err := f.Tasks.compareAndSet(t.Context(), taskPrefix+key, nil, []byte("new"), 0); !errors.Is(err, task.ErrConflict) {
 		t.Fatalf("creating the task again gave %v", err)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"hash/maphash"
+	"strconv"
 	"strings"
 	"time"
 
@@ -79,6 +80,9 @@ func (s *Store) queuedKeys(ctx context.Context) (keySet, error) {
 // is listed under its lock if that is known, and otherwise under its target.
 type lockUsers struct{ byLock, byTarget map[string]uint64 }
 
+// anyTarget lists the work whose target is not known.
+const anyTarget = "*"
+
 func lower(lowest map[string]uint64, name string, seq uint64) {
 	lowest[name] = min(cmp.Or(lowest[name], seq), seq)
 }
@@ -87,7 +91,7 @@ func lower(lowest map[string]uint64, name string, seq uint64) {
 // the lock, it would overwrite the newer one. An empty target stands for any.
 func (u lockUsers) need(name, target string, lock task.Lock) bool {
 	older := func(seq uint64) bool { return seq != 0 && seq < lock.Applied }
-	return older(u.byLock[name]) || older(u.byTarget[target])
+	return older(u.byLock[name]) || older(u.byTarget[target]) || older(u.byTarget[anyTarget])
 }
 
 func (u lockUsers) addTarget(target string, seq uint64) {
@@ -121,8 +125,13 @@ func (s *Store) lockUsers(ctx context.Context) (lockUsers, error) {
 			if !ok || m.Header.Get(wire.ReasonHeader) == string(wire.InvalidIntent) {
 				return nil
 			}
-			switch t, err := s.Load(ctx, key); {
-			case errors.Is(err, task.ErrMissing) || task.Unreadable(err):
+			t, err := s.LoadChecked(ctx, key)
+			switch {
+			case errors.Is(err, task.ErrMissing):
+			case task.Unreadable(err): // it may be an update of any resource
+				_, digits, _ := strings.Cut(named.Task, "-")
+				seq, _ := strconv.ParseUint(digits, 10, 64) // RecordKeyOf has checked it
+				lower(u.byTarget, anyTarget, seq)
 			case err != nil:
 				return err
 			case t.Status.Final():

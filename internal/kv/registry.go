@@ -2,7 +2,6 @@ package kv
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -32,11 +31,9 @@ type registry struct {
 	// seen is the bucket's last sequence and size when it was last read.
 	seen [2]uint64
 
-	mu    sync.Mutex
-	own   WorkerInfo
-	peers map[string]peer
-	// completeAt is when every worker of the first release must have been heard.
-	completeAt    time.Time
+	mu            sync.Mutex
+	own           WorkerInfo
+	peers         map[string]peer
 	subscriptions []*nats.Subscription
 }
 
@@ -63,8 +60,7 @@ func (s *Store) Register(ctx context.Context, info WorkerInfo) error {
 	r.mu.Unlock()
 	r.syncing.Unlock()
 	if first {
-		err := s.subscribe(pingSubject+info.ID, func(m *nats.Msg) { respond(m, nil) })
-		if err = errors.Join(err, s.joinGossip(ctx, info.ID)); err != nil {
+		if err := s.subscribe(pingSubject+info.ID, func(m *nats.Msg) { respond(m, nil) }); err != nil {
 			return err
 		}
 	}
@@ -88,7 +84,7 @@ func (s *Store) RunRegistry(ctx context.Context) {
 
 // Workers lists the running workers, this one first. The result must not be changed.
 func (s *Store) Workers() []WorkerInfo {
-	own, peers, _ := s.registry.snapshot()
+	own, peers := s.registry.snapshot()
 	workers := []WorkerInfo{own}
 	for _, p := range peers {
 		if p.answered {
@@ -104,22 +100,22 @@ func (s *Store) RunsElsewhere(ctx context.Context, target, operation string) (bo
 	if err := s.syncWorkers(ctx); err != nil {
 		return false, err
 	}
-	_, peers, complete := s.registry.snapshot()
+	_, peers := s.registry.snapshot()
 	for _, p := range peers {
-		has := slices.ContainsFunc(p.Operations, func(o wire.Operation) bool {
+		has := p.Unreadable || slices.ContainsFunc(p.Operations, func(o wire.Operation) bool {
 			return o.Target == target && o.Name == operation && o.Kind != wire.KindQuery
 		})
 		if has && (p.answered || s.ping(ctx, p.ID)) {
 			return true, nil
 		}
 	}
-	return !complete, nil
+	return false, nil
 }
 
-func (r *registry) snapshot() (own WorkerInfo, peers []peer, complete bool) {
+func (r *registry) snapshot() (own WorkerInfo, peers []peer) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.own, slices.Collect(maps.Values(r.peers)), !time.Now().Before(r.completeAt)
+	return r.own, slices.Collect(maps.Values(r.peers))
 }
 
 // update changes what is known of a peer, which it adds if it is new.
@@ -145,15 +141,14 @@ func (r *registry) since(id string) time.Time {
 func (s *Store) checkWorkers(ctx context.Context) error {
 	began := time.Now()
 	err := s.syncWorkers(ctx)
-	s.gossip()
-	_, peers, _ := s.registry.snapshot()
+	_, peers := s.registry.snapshot()
 	var pings sync.WaitGroup
 	for _, p := range peers {
 		pings.Go(func() {
 			switch {
 			case err != nil || time.Since(began) > forgetAfter/2: // the silence may be this worker's fault
 				s.registry.update(p.ID, func(p *peer) { p.heard = time.Now() })
-			case !p.FirstRelease && s.ping(ctx, p.ID):
+			case s.ping(ctx, p.ID):
 			case began.Sub(p.heard) > forgetAfter && s.removeWorker(ctx, p.ID) == nil:
 				s.registry.mu.Lock()
 				defer s.registry.mu.Unlock()
@@ -165,18 +160,24 @@ func (s *Store) checkWorkers(ctx context.Context) error {
 	return err
 }
 
+// ping reports whether a peer answers, and notes it if so.
 func (s *Store) ping(ctx context.Context, id string) bool {
+	answered := s.answers(ctx, id)
+	if answered {
+		s.registry.update(id, func(p *peer) { p.answered, p.heard = true, time.Now() })
+	}
+	return answered
+}
+
+func (s *Store) answers(ctx context.Context, id string) bool {
 	ctx, cancel := context.WithTimeout(ctx, pingEvery)
 	defer cancel()
 	_, err := s.Conn.RequestWithContext(ctx, s.ns.Name(pingSubject+id), nil)
-	if err == nil {
-		s.registry.update(id, func(p *peer) { p.answered, p.heard = true, time.Now() })
-	}
 	return err == nil
 }
 
 // syncWorkers copies the entries that have changed. It writes this worker's own entry if that is out
-// of date, or has been removed while the worker was cut off.
+// of date or damaged, or has been removed while the worker was cut off.
 func (s *Store) syncWorkers(ctx context.Context) error {
 	r := &s.registry
 	r.syncing.Lock()
@@ -186,21 +187,25 @@ func (s *Store) syncWorkers(ctx context.Context) error {
 	if err != nil || state.Msgs > 0 && now == r.seen {
 		return err
 	}
-	stored, err := s.listWorkers(ctx)
-	own, _, _ := r.snapshot()
+	stored, err := listWorkers(ctx, s.workers)
+	own, _ := r.snapshot()
 	registered := false
 	for _, w := range stored {
-		if w.ID == own.ID {
-			registered = w.Since.Equal(own.Since)
-		} else if !w.Since.Equal(r.since(w.ID)) {
-			var loadErr error
-			if w.Operations, loadErr = s.loadOperations(ctx, w); loadErr != nil {
-				// The peer still counts for retention, and is removed if it is silent.
-				s.log.Debug().Err(loadErr).Msg("reading a worker's operations again later")
-				w.Since, now = time.Time{}, [2]uint64{}
-			}
-			r.update(w.ID, func(p *peer) { p.WorkerInfo = w.WorkerInfo })
+		if w.ID != own.ID && !w.Unreadable && w.Since.Equal(r.since(w.ID)) {
+			continue
 		}
+		operations, loadErr := s.loadOperations(ctx, w)
+		if w.ID == own.ID {
+			registered = loadErr == nil && w.Since.Equal(own.Since)
+			continue
+		}
+		w.Operations = operations
+		if loadErr != nil {
+			// The peer still counts for retention, and is removed if it is silent.
+			s.log.Debug().Err(loadErr).Msg("reading a worker's entry again later")
+			w.Unreadable, w.Since, now = true, time.Time{}, [2]uint64{}
+		}
+		r.update(w.ID, func(p *peer) { p.WorkerInfo = w.WorkerInfo })
 	}
 	if err == nil && !registered {
 		err = s.saveWorker(ctx, own)

@@ -2,13 +2,9 @@ package kv
 
 import (
 	"crypto/rand"
-	"encoding/json"
-	"fmt"
 	"slices"
 	"testing"
 	"time"
-
-	"github.com/nats-io/nats.go"
 
 	"github.com/writeproof/writeproof/client/wire"
 )
@@ -22,15 +18,12 @@ func (f *testStore) join(retention time.Duration, operations ...string) *Store {
 		info.Operations = append(info.Operations, wire.Operation{Target: "blog", Name: name})
 	}
 	f.must(s.Register(f.Context(), info))
-	s.registry.mu.Lock()
-	defer s.registry.mu.Unlock()
-	s.registry.completeAt = time.Time{}
 	return s
 }
 
 // silence makes a store's peers look as if they had last been heard long ago, and has it check on them.
 func (f *testStore) silence(s *Store) {
-	_, peers, _ := s.registry.snapshot()
+	_, peers := s.registry.snapshot()
 	for _, p := range peers {
 		s.registry.update(p.ID, func(p *peer) { p.heard = time.Now().Add(-time.Hour) })
 	}
@@ -97,24 +90,21 @@ func TestRemovedWorkerRegistersAgain(t *testing.T) {
 	}
 }
 
-func TestWorkerOfTheFirstReleaseIsHeardAndKeepsTheRetention(t *testing.T) {
-	f := newTestStore(t)
-	s := f.join(time.Minute, "new")
-	_, err := f.Conn.Subscribe(gossipSubject+".old", func(m *nats.Msg) {
-		respond(m, []byte(`{"operations": [{"target": "blog", "operation": "old"}]}`))
-	})
-	f.must(err)
-	f.until("the old worker's operations", func() bool {
-		f.must(f.Conn.Publish(gossipSubject, []byte(`{"worker": "old", "since": "2026-01-01T00:00:00Z"}`)))
-		workers := s.Workers()
-		return len(workers) == 2 && workers[1].FirstRelease && len(workers[1].Operations) == 1
-	})
-	f.expectRetention(s, time.Hour)
-
-	m, err := f.Conn.RequestWithContext(t.Context(), fmt.Sprint(gossipSubject, ".", s.Workers()[0].ID), []byte("{}"))
-	f.must(err)
-	var reply wire.OperationsReply
-	if f.must(json.Unmarshal(m.Data, &reply)); len(reply.Operations) != 1 || reply.Operations[0].Name != "new" {
-		t.Errorf("the old worker is told %s", m.Data)
+func TestUnreadableEntryMayHaveAnyOperationAndRetention(t *testing.T) {
+	for _, key := range []string{infoKey, "0"} {
+		t.Run(key, func(t *testing.T) {
+			f := newTestStore(t)
+			long := f.join(time.Hour, "new")
+			f.must(f.workers.put(t.Context(), joinKey(long.Workers()[0].ID, key), nil, []byte("damaged")))
+			short := f.join(time.Minute)
+			f.expectRetention(short, time.Hour)
+			if elsewhere, err := short.RunsElsewhere(t.Context(), "blog", "new"); err != nil || !elsewhere {
+				t.Errorf("the operation is taken for unknown (%v)", err)
+			}
+			f.must(long.checkWorkers(t.Context())) // it writes its entry again
+			if elsewhere, err := short.RunsElsewhere(t.Context(), "blog", "none"); err != nil || elsewhere {
+				t.Errorf("the entry is still unreadable (%v)", err)
+			}
+		})
 	}
 }

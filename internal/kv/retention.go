@@ -33,10 +33,11 @@ func (s *Store) AgreeOnRetention(ctx context.Context) error {
 		return err
 	}
 	config := stream.CachedInfo().Config
-	own, peers, complete := s.registry.snapshot()
-	longest := own.Retention
+	own, peers := s.registry.snapshot()
+	longest, complete := own.Retention, true
 	for _, p := range peers {
-		longest, complete = max(longest, p.Retention), complete && !p.FirstRelease
+		longest = max(longest, p.Retention)
+		complete = complete && !p.Unreadable
 	}
 	before := config.MaxAge
 	if longest == before || longest < before && !complete {

@@ -26,9 +26,13 @@ const (
 )
 
 // SetUp creates the streams or brings them in line with the settings. Any number of workers may call
-// it at once. It waits for a cluster that has no leader, and fails with ErrLost if the task bucket is gone.
+// it at once. It waits for a cluster that has no leader. Before it changes anything, it fails with
+// ErrEarlierRelease beside a worker of an earlier release, and with ErrLost if the task bucket is gone.
 func SetUp(ctx context.Context, nc *nats.Conn, settings Settings) (*Store, error) {
 	s := newStore(nc, settings)
+	if err := s.retry(ctx, func() error { return s.CheckRelease(ctx) }); err != nil {
+		return nil, err
+	}
 	if err := s.retry(ctx, func() error { return s.checkBucket(ctx) }); err != nil {
 		return nil, err
 	}

@@ -34,7 +34,7 @@ type Store struct {
 
 	removalLog removalLog
 	// lastCheck is nil until the store has been checked for lost records.
-	lastCheck atomic.Pointer[check]
+	lastCheck  atomic.Pointer[check]
 	registry   registry
 	ledgers    ledgerQueues
 	reused     reusedKeys

@@ -22,6 +22,11 @@ const (
 // Load reads the task under a record key. It fails with task.ErrMissing only if there certainly is none.
 func (s *Store) Load(ctx context.Context, slot string) (*task.Task, error) {
 	m, err := s.Tasks.last(ctx, taskPrefix+slot)
+	return taskOf(slot, m, err)
+}
+
+// taskOf makes a task of the result of a read.
+func taskOf(slot string, m *Message, err error) (*task.Task, error) {
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("read a task from bucket %s: %w", TaskBucket, err)

@@ -47,10 +47,16 @@ func (st *Stream) standIn(ctx context.Context, key string) (*Message, error) {
 // LoadChecked is Load for a record that should exist. It asks the server whether one that it cannot find is
 // still listed, and so is damaged and not missing. NATS can neither remove nor lastingly replace such a record.
 func (s *Store) LoadChecked(ctx context.Context, recordKey string) (*task.Task, error) {
-	s.Tasks.unreadable.LoadOrStore(taskPrefix+recordKey, uint64(0)) // the first conflict gives the sequence
-	t, err := s.Load(ctx, recordKey)
-	if _, damaged := errors.AsType[*task.DamagedError](err); !damaged {
-		s.Tasks.unreadable.Delete(taskPrefix + recordKey)
+	m, err := s.Tasks.lastChecked(ctx, taskPrefix+recordKey)
+	return taskOf(recordKey, m, err)
+}
+
+// lastChecked is last for a key whose lack of a value is acted on without a write, which would have shown the damage.
+func (st *Stream) lastChecked(ctx context.Context, key string) (*Message, error) {
+	st.unreadable.LoadOrStore(key, uint64(0)) // the first conflict gives the sequence
+	m, err := st.last(ctx, key)
+	if m == nil || !m.Time.IsZero() {
+		st.unreadable.Delete(key)
 	}
-	return t, err
+	return m, err
 }

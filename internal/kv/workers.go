@@ -2,17 +2,20 @@ package kv
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/json"
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/task"
 )
 
 // WorkerInfo is what a worker tells the others about itself. The workers' bucket holds it under the key
@@ -24,17 +27,22 @@ type WorkerInfo struct {
 	// Since is when the worker last loaded its configuration.
 	Since      time.Time        `json:"since"`
 	Operations []wire.Operation `json:"-"`
-	// FirstRelease marks a worker that does not register. Only its ID, Since and Operations are known.
-	FirstRelease bool `json:"-"`
+	// Unreadable marks a worker whose entry cannot be read just now. It may have any operation and any retention.
+	Unreadable bool `json:"-"`
 }
 
 // storedWorker is the value of an <id>.info key.
 type storedWorker struct {
 	WorkerInfo
-	Parts int `json:"parts"`
+	// Format is the one that the worker writes. It is zero for an earlier release.
+	Format int `json:"format"`
+	Parts  int `json:"parts"`
 }
 
 const (
+	workersStream = "KV_writeproof_workers"
+	workersPrefix = "$KV.writeproof_workers."
+
 	infoKey = "info"
 	// partBytes keeps a part of the operations well within a NATS message.
 	partBytes = 256 << 10
@@ -47,7 +55,7 @@ func (s *Store) saveWorker(ctx context.Context, w WorkerInfo) error {
 	if err := errors.Join(json.NewEncoder(zipper).Encode(w.Operations), zipper.Close()); err != nil {
 		return err
 	}
-	stored := storedWorker{WorkerInfo: w}
+	stored := storedWorker{WorkerInfo: w, Format: task.Format}
 	for part := range slices.Chunk(zipped.Bytes(), partBytes) {
 		if err := s.workers.put(ctx, joinKey(w.ID, strconv.Itoa(stored.Parts)), nil, part); err != nil {
 			return err
@@ -62,14 +70,18 @@ func (s *Store) saveWorker(ctx context.Context, w WorkerInfo) error {
 }
 
 // listWorkers returns every registered worker, without its operations.
-func (s *Store) listWorkers(ctx context.Context) (workers []storedWorker, err error) {
+func listWorkers(ctx context.Context, bucket *Stream) (workers []storedWorker, err error) {
 	for from := uint64(0); ; {
-		m, err := s.workers.next(ctx, joinKey("*", infoKey), from)
+		m, err := bucket.next(ctx, joinKey("*", infoKey), from)
 		if m == nil {
-			return workers, s.workers.failed("read", err)
+			return workers, bucket.failed("read", err)
 		}
 		var w storedWorker
-		if json.Unmarshal(m.Data, &w) == nil && wire.ValidName(w.ID) {
+		id := strings.TrimSuffix(bucket.key(m.Subject), "."+infoKey)
+		if json.Unmarshal(m.Data, &w) != nil || w.ID != id {
+			w = storedWorker{WorkerInfo: WorkerInfo{ID: id, Unreadable: true}}
+		}
+		if wire.ValidName(id) {
 			workers = append(workers, w)
 		}
 		from = m.Sequence + 1
@@ -82,7 +94,7 @@ func (s *Store) loadOperations(ctx context.Context, w storedWorker) (operations 
 	for part := range w.Parts {
 		m, err := s.workers.last(ctx, joinKey(w.ID, strconv.Itoa(part)))
 		if m == nil {
-			return nil, s.workers.failed("read", err) // without an error, the worker has left meanwhile
+			return nil, s.workers.failed("read", cmp.Or(err, task.ErrMissing))
 		}
 		zipped.Write(m.Data)
 	}

@@ -51,7 +51,7 @@ func (w *Worker) checkAfterRestarts(ctx context.Context) {
 			continue
 		}
 		if err := w.awaitWholeStore(ctx); errors.Is(err, kv.ErrLost) {
-			w.failed <- err
+			w.fail(err)
 			return
 		}
 	}
@@ -59,3 +59,10 @@ func (w *Worker) checkAfterRestarts(ctx context.Context) {
 
 // Failed gets an error if the worker must stop.
 func (w *Worker) Failed() <-chan error { return w.failed }
+
+func (w *Worker) fail(err error) {
+	select {
+	case w.failed <- err:
+	default: // it is stopping already
+	}
+}

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/writeproof/writeproof/internal/api/catalog"
@@ -16,17 +17,22 @@ func (w *Worker) register(ctx context.Context, cfg *config.Config) error {
 }
 
 // watchPeers keeps the retention at the longest that any worker asks for, and warns once of each
-// worker that differs from this one in a way that matters.
+// worker that differs from this one in that. It stops this worker if one of an earlier release starts.
 func (w *Worker) watchPeers(ctx context.Context) {
 	for known := map[string]bool{}; ; {
 		workers, running := w.Store.Workers(), map[string]bool{}
 		for _, peer := range workers[1:] {
-			if running[peer.ID] = true; !known[peer.ID] {
+			running[peer.ID] = !peer.Unreadable
+			if !known[peer.ID] {
 				w.compareWith(peer)
 			}
 		}
 		known = running
 		if clock.Sleep(ctx, time.Second) != nil {
+			return
+		}
+		if err := w.Store.CheckRelease(ctx); errors.Is(err, kv.ErrEarlierRelease) {
+			w.fail(err)
 			return
 		}
 		if err := w.Store.AgreeOnRetention(ctx); err != nil {
@@ -36,11 +42,7 @@ func (w *Worker) watchPeers(ctx context.Context) {
 }
 
 func (w *Worker) compareWith(peer kv.WorkerInfo) {
-	switch own := w.Config().Retention; {
-	case peer.FirstRelease:
-		w.Log.Warn().Str("worker", peer.ID).Msg("a worker of an older release is running. It rejects intents with after, from or allow_duplicate " +
-			"as invalid, and enforces none of the newer configuration keys: upgrade it before you use those")
-	case peer.Retention != own:
+	if own := w.Config().Retention; !peer.Unreadable && peer.Retention != own {
 		w.Log.Warn().Str("worker", peer.ID).Stringer("here", own).Stringer("there", peer.Retention).
 			Msg("running workers disagree on retention, so the longest holds until they all agree")
 	}

@@ -15,7 +15,6 @@ func TestUnreadableStatePausesTheTarget(t *testing.T) {
 	}
 }
 
-// Workers of the first release share this value, and take any "pause" or "outage" member for a hold.
 func TestStateKeepsItsStoredForm(t *testing.T) {
 	for _, data := range []string{
 		`{"format":1}`,
