@@ -34,24 +34,28 @@ func (c *Client) writer(target string) *groupcommit.Writer {
 
 // SubmitAllRaw stores intents in their order, and yields the receipt of each. It is much faster than
 // calling SubmitRaw for one after the other. It ends at the first error, which is about the first intent
-// that has no receipt. Submitting them all again is always safe.
+// that has no receipt. If that wraps ErrMaybeStored, later intents may be stored too. Submitting them all
+// again is always safe.
 func (c *Client) SubmitAllRaw(ctx context.Context, target string, intents [][]byte) iter.Seq2[Receipt, error] {
 	return func(yield func(Receipt, error) bool) {
-		for rest, batches := intents, true; len(rest) > 0; {
+		// After a batch has failed, each intent goes alone. Those before failedTo have been in that batch.
+		failedTo := 0
+		for next := 0; next < len(intents); {
 			var batch []*nats.Msg
-			for size := 0; batches && len(batch) < len(rest) && groupcommit.HasRoom(len(batch), size) && checkIntent(target, rest[len(batch)]) == nil; {
-				size += len(rest[len(batch)])
-				batch = append(batch, c.message(ctx, target, rest[len(batch)]))
+			if failedTo == 0 {
+				batch = c.firstBatch(ctx, target, intents[next:])
 			}
 			if len(batch) < groupcommit.MinBatch {
-				receipt, err := c.SubmitRaw(ctx, target, rest[0])
-				if rest = rest[1:]; !yield(receipt, err) || err != nil {
+				receipt, err := c.submit(ctx, target, intents[next], next < failedTo)
+				if !yield(receipt, err) || err != nil {
 					return
 				}
+				next++
 				continue
 			}
 			first, err := groupcommit.Commit(ctx, c.nc, batch)
-			if batches = err == nil; !batches { // the stream takes no batches, or is nearly full
+			if err != nil { // the stream takes no batches, or is nearly full
+				failedTo = next + len(batch)
 				continue
 			}
 			for i := range batch {
@@ -59,7 +63,20 @@ func (c *Client) SubmitAllRaw(ctx context.Context, target string, intents [][]by
 					return
 				}
 			}
-			rest = rest[len(batch):]
+			next += len(batch)
 		}
 	}
+}
+
+// firstBatch takes intents from the start, for as long as they can be sent and fit one batch.
+func (c *Client) firstBatch(ctx context.Context, target string, intents [][]byte) (batch []*nats.Msg) {
+	size := 0
+	for _, intent := range intents {
+		if !groupcommit.HasRoom(len(batch), size) || checkIntent(target, intent) != nil {
+			break
+		}
+		size += len(intent)
+		batch = append(batch, c.message(ctx, target, intent))
+	}
+	return batch
 }

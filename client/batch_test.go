@@ -47,7 +47,7 @@ func TestEachReceiptNamesItsStoredIntentWithOrWithoutBatches(t *testing.T) {
 	for _, c := range []struct {
 		name              string
 		allowed, occupied bool
-	}{{"batches", true, false}, {"a stream of the first release", false, false}, {"another agent holds every batch", true, true}} {
+	}{{"batches", true, false}, {"a stream that takes none", false, false}, {"another agent holds every batch", true, true}} {
 		t.Run(c.name, func(t *testing.T) {
 			ctx, s, stream := idleSystem(t, func(config *jetstream.StreamConfig) {
 				config.AllowAtomicPublish = config.AllowAtomicPublish && c.allowed
@@ -104,7 +104,25 @@ func TestSubmitAllStopsAtTheFirstIntentThatIsNotStored(t *testing.T) {
 	if n, err := submit(broken); n != 12 || !errors.Is(err, client.ErrUnsendable) {
 		t.Errorf("with a bad intent: %d receipts and %v", n, err)
 	}
-	if n, err := submit(numbered(40)); n != 18 || err == nil || sure(stream.Info(ctx)).State.Msgs != 30 {
+	if n, err := submit(numbered(40)); n != 18 || !errors.Is(err, client.ErrMaybeStored) || sure(stream.Info(ctx)).State.Msgs != 30 {
 		t.Errorf("on a stream with room for 18: %d receipts and %v", n, err)
+	}
+	if n, err := submit(numbered(2)); n != 0 || !errors.Is(err, client.ErrNotStored) || errors.Is(err, client.ErrMaybeStored) {
+		t.Errorf("too few for a batch, on a full stream: %d receipts and %v", n, err)
+	}
+}
+
+func TestRefusalAfterAnUnansweredAttemptIsNotCalledNotStored(t *testing.T) {
+	t.Parallel()
+	ctx, s := newSystem(t)
+	attempts := 0
+	sure(s.nc.Subscribe(wire.IntentSubject("writer", "blog"), func(m *nats.Msg) {
+		attempts++
+		if attempts > 1 {
+			_ = m.Respond([]byte(`{"error": {"code": 503, "err_code": 10077, "description": "maximum bytes exceeded"}}`))
+		}
+	}))
+	if _, err := s.writer.SubmitRaw(ctx, "blog", numbered(1)[0]); !errors.Is(err, client.ErrMaybeStored) || errors.Is(err, client.ErrNotStored) {
+		t.Errorf("got %v", err)
 	}
 }

@@ -32,6 +32,11 @@ var (
 	// ErrUnsendable means that an intent is too large or is no JSON object, and was not published.
 	// Any other fault in an intent is an outcome: the verdict rejected / invalid_intent.
 	ErrUnsendable = errors.New("the intent cannot be sent")
+	// ErrMaybeStored means that a submit has failed, and that the intent may get its write all the same.
+	// Send it again with the same key, and never with a new one.
+	ErrMaybeStored = errors.New("the intent may be stored: send it again with the same key")
+	// ErrNotStored means that NATS has refused every attempt at an intent, most often because the store is full.
+	ErrNotStored = errors.New("NATS did not store the intent")
 	// ErrNoStream means that Writeproof's streams are not there, or are out of this account's reach.
 	ErrNoStream = errors.New("no Writeproof stream answers: no worker has run on this NATS server yet, or this account cannot reach it")
 	// ErrNoWorker means that no worker answers requests. Stored intents wait for one.

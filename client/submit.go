@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/writeproof/writeproof/client/groupcommit"
 	"github.com/writeproof/writeproof/client/wire"
 )
 
@@ -25,8 +27,8 @@ type Receipt struct {
 	Seq uint64
 }
 
-// Submit stores an intent for the target and returns without waiting for the write. After an error
-// the intent may be stored or not; submitting it again is always safe.
+// Submit stores an intent for the target and returns without waiting for the write. An error wraps
+// ErrMaybeStored unless the intent is certainly not stored. Submitting it again is always safe.
 func (c *Client) Submit(ctx context.Context, target string, in Intent) (Receipt, error) {
 	raw, err := encode(in)
 	if err != nil {
@@ -37,29 +39,64 @@ func (c *Client) Submit(ctx context.Context, target string, in Intent) (Receipt,
 
 // SubmitRaw is Submit for an intent that is JSON already. Its bytes are published as they are.
 func (c *Client) SubmitRaw(ctx context.Context, target string, intent []byte) (Receipt, error) {
+	return c.submit(ctx, target, intent, false)
+}
+
+// submit tries until the intent is stored or refused. maybeStored is true if an earlier attempt may have stored it.
+func (c *Client) submit(ctx context.Context, target string, intent []byte, maybeStored bool) (Receipt, error) {
 	if err := checkIntent(target, intent); err != nil {
 		return Receipt{}, err
 	}
 	var obstacle error
 	for missingSince := time.Now(); ; {
 		seq, err := c.writer(target).Write(ctx, c.message(ctx, target, bytes.Clone(intent)))
+		if err == nil {
+			return Receipt{Seq: seq}, nil
+		}
+		maybeStored = maybeStored || !storedNothing(err)
 		refusal, refused := errors.AsType[*jetstream.APIError](err)
 		switch {
-		case err == nil:
-			return Receipt{Seq: seq}, nil
 		case ctx.Err() != nil:
 		case errors.Is(err, ErrNoStream) && time.Since(missingSince) < streamGrace:
 			obstacle = err
 		case lost(err), refused && refusal.Code == http.StatusServiceUnavailable && refusal.ErrorCode == clusterUnavailable:
 			obstacle, missingSince = err, time.Now()
 		default:
-			return Receipt{}, err
+			return Receipt{}, submitFailed(err, maybeStored)
 		}
 		if !pause(ctx, retryDelay) {
-			return Receipt{}, gaveUp(ctx, "NATS did not acknowledge the intent", obstacle)
+			return Receipt{}, submitFailed(gaveUp(ctx, "NATS did not acknowledge the intent", obstacle), maybeStored)
 		}
 	}
 }
+
+// storedNothing reports whether one attempt's error proves that it has not stored the intent.
+func storedNothing(err error) bool {
+	refusal, refused := errors.AsType[*jetstream.APIError](err)
+	switch {
+	case errors.Is(err, groupcommit.ErrBatchFailed):
+		return false
+	case refused && refusal.ErrorCode == storeFailed:
+		// The code is the same for a stream's limits, which are checked first, and for a disk that fails halfway.
+		return strings.HasPrefix(refusal.Description, "maximum ")
+	case refused:
+		return refusal.ErrorCode != clusterUnavailable
+	}
+	return errors.Is(err, ErrNoStream)
+}
+
+func submitFailed(cause error, maybeStored bool) error {
+	if maybeStored {
+		return fmt.Errorf("%w (%w)", ErrMaybeStored, cause)
+	}
+	if _, refused := errors.AsType[*jetstream.APIError](cause); refused {
+		return fmt.Errorf("%w: %w", ErrNotStored, cause)
+	}
+	return cause
+}
+
+// storeFailed is the code with which JetStream says that a stream did not take a message.
+const storeFailed jetstream.ErrorCode = 10077
 
 // clusterUnavailable is JetStream's "temporarily unavailable". A full stream is a 503 too, and is not tried again.
 const clusterUnavailable jetstream.ErrorCode = 10008
@@ -77,8 +114,10 @@ func (c *Client) SubmitAndWait(ctx context.Context, target string, in Intent) (V
 
 // SubmitAndWaitRaw is SubmitAndWait for an intent that is JSON already.
 func (c *Client) SubmitAndWaitRaw(ctx context.Context, target string, intent []byte) (Verdict, error) {
-	for {
-		switch _, err := c.SubmitRaw(ctx, target, intent); {
+	for maybeStored := false; ; {
+		_, err := c.submit(ctx, target, intent, maybeStored)
+		maybeStored = errors.Is(err, ErrMaybeStored)
+		switch {
 		case err == nil:
 			return c.WaitRaw(ctx, target, intent)
 		case !errors.Is(err, ErrNoStream) || ctx.Err() != nil: // the first worker may still be starting
@@ -108,7 +147,7 @@ func (c *Client) publish(ctx context.Context, m *nats.Msg) (uint64, error) {
 	}
 	switch err := json.Unmarshal(reply.Data, &ack); {
 	case ack.Error != nil:
-		return 0, fmt.Errorf("NATS did not store the intent: %w", ack.Error)
+		return 0, ack.Error
 	case err != nil || ack.Sequence == 0:
 		return 0, fmt.Errorf("something other than the intent stream answered: %.80q", reply.Data)
 	}

@@ -28,6 +28,10 @@ const (
 	uploadTimeout = 2 * time.Minute
 )
 
+// ErrBatchFailed is joined to the error of a message that was in a batch which failed, and that then failed
+// on its own. It may be stored, whatever that second error says: see Commit.
+var ErrBatchFailed = errors.New("a batch that held it has failed")
+
 // Writer publishes to one stream. One group of messages is in flight at a time, and those that come
 // meanwhile form the next, so a lone message waits for nothing. It is safe for concurrent use.
 type Writer struct {
@@ -51,6 +55,8 @@ type write struct {
 	stored chan uint64
 	// alone tells the caller to send the message itself, and to call Done when it has the answer.
 	alone chan *sync.WaitGroup
+	// batched is set before anything is sent on alone, if the message has been in a batch.
+	batched bool
 }
 
 // Write returns the message's sequence once it is stored, or else the error of Single or of the context.
@@ -75,7 +81,11 @@ func (w *Writer) Write(ctx context.Context, m *nats.Msg) (uint64, error) {
 		return seq, nil
 	case sending := <-queued.alone:
 		defer sending.Done()
-		return w.Single(ctx, m)
+		seq, err := w.Single(ctx, m)
+		if err != nil && queued.batched {
+			err = fmt.Errorf("%w, and then: %w", ErrBatchFailed, err)
+		}
+		return seq, err
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
@@ -133,6 +143,7 @@ func (w *Writer) atomically(group []*write) bool {
 	messages := make([]*nats.Msg, len(group))
 	for i, wr := range group {
 		messages[i] = wr.msg
+		wr.batched = true
 	}
 	first, err := Commit(context.Background(), w.Conn, messages)
 	if err != nil {
@@ -146,13 +157,14 @@ func (w *Writer) atomically(group []*write) bool {
 
 // Commit stores all of the messages, in order, or none. It returns the sequence of the first, which the
 // others follow. After an error they may still be stored, if only the answer was lost. A server that reaches
-// its own limit on storage can also keep the first few.
+// its own limit on storage can also keep the first few, and then stores the others at its next start.
 func Commit(ctx context.Context, nc *nats.Conn, messages []*nats.Msg) (first uint64, err error) {
 	id, m := []string{rand.Text()}, &nats.Msg{}
 	for i, next := range messages {
 		m.Subject, m.Data = next.Subject, next.Data
 		m.Header = nats.Header{"Nats-Batch-Id": id, "Nats-Batch-Sequence": {strconv.Itoa(i + 1)}}
-		if maps.Copy(m.Header, next.Header); i == len(messages)-1 {
+		maps.Copy(m.Header, next.Header)
+		if i == len(messages)-1 {
 			break
 		} else if err := nc.PublishMsg(m); err != nil {
 			return 0, err
@@ -168,7 +180,7 @@ func Commit(ctx context.Context, nc *nats.Conn, messages []*nats.Msg) (first uin
 		Count int    `json:"count"`
 	}
 	if err = json.Unmarshal(reply.Data, &ack); err != nil || ack.Count != len(messages) {
-		return 0, errors.Join(err, fmt.Errorf("the batch was not stored: %.200s", reply.Data))
+		return 0, errors.Join(err, fmt.Errorf("the batch was not acknowledged: %.200s", reply.Data))
 	}
 	return ack.Seq - uint64(len(messages)-1), nil
 }

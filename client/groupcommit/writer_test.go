@@ -88,7 +88,7 @@ func TestLostRaceInABatchFailsOnlyItsOwnWrite(t *testing.T) {
 			t.Fatal(last, err)
 		}
 		loses, stored := i == 3 || i == 20, string(last.Data) == string(wr.msg.Data)
-		if lostRace(wr.err) != loses || stored == loses || !loses && wr.seq != last.Sequence {
+		if lostRace(wr.err) != loses || errors.Is(wr.err, ErrBatchFailed) != loses || stored == loses || !loses && wr.seq != last.Sequence {
 			t.Errorf("write %d: sequence %d, %v; the stream has %q at %d", i, wr.seq, wr.err, last.Data, last.Sequence)
 		}
 	}

@@ -108,14 +108,22 @@ func (s *submitter) publish(ctx context.Context, progress *report.Progress) (rec
 			err = fmt.Errorf("gave up after %s: %w", duration.Format(s.timeout), err)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("line %d: %w\n%d of %s published. It is safe to submit the whole file again",
-				e.line, err, len(receipts), report.Count(len(s.entries), "intent"))
+			return nil, fmt.Errorf("line %d: %w\n%s. It is safe to submit the whole file again", e.line, err, s.published(len(receipts), err))
 		}
 		receipts = append(receipts, receipt{Key: e.key, IntentSeq: stored.Seq})
 		idle.Reset(s.timeout)
 		progress.Step()
 	}
 	return receipts, nil
+}
+
+// published says how far a submit had come when it failed.
+func (s *submitter) published(acknowledged int, failure error) string {
+	all := report.Count(len(s.entries), "intent")
+	if errors.Is(failure, client.ErrMaybeStored) {
+		return fmt.Sprintf("NATS acknowledged %d of %s, and any of the rest may be stored", acknowledged, all)
+	}
+	return fmt.Sprintf("%d of %s published", acknowledged, all)
 }
 
 // await gives each intent's latest verdict, zero where it has none, and the last error that prevented

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/writeproof/writeproof/client/groupcommit"
 	"github.com/writeproof/writeproof/internal/broker"
 	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/task"
@@ -47,6 +48,7 @@ func isTombstone(m *Message) bool { return m.Header.Get(tombstoneHeader) != "" }
 // responds or the context ends, and a conflict counts as success if the stored value has this write's id.
 func (st *Stream) compareAndSet(ctx context.Context, key string, header nats.Header, data []byte, expect uint64) (uint64, error) {
 	id, creating, mayBeStored := uuid.NewString(), expect == 0, false
+	batchFailed := false
 	for {
 		m := &nats.Msg{Subject: st.subject(key), Data: data, Header: nats.Header{
 			writeIDHeader: {id}, jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(expect, 10)},
@@ -56,6 +58,7 @@ func (st *Stream) compareAndSet(ctx context.Context, key string, header nats.Hea
 			st.rollUp(m)
 		}
 		seq, err := st.write(ctx, m)
+		batchFailed = batchFailed || errors.Is(err, groupcommit.ErrBatchFailed)
 		_, refused := errors.AsType[*jetstream.APIError](err)
 		switch {
 		case err == nil:
@@ -65,12 +68,18 @@ func (st *Stream) compareAndSet(ctx context.Context, key string, header nats.Hea
 			last, removed, readErr := st.lastOrRemoved(ctx, key)
 			switch {
 			case readErr != nil:
+			case last != nil && last.Header.Get(writeIDHeader) == id && batchFailed && st.isTaskBucket():
+				// A batch that fails halfway leaves its first messages readable, and not synced. A claim that a
+				// power cut could still undo must permit no send, so it is stored again as a write of its own.
+				id, expect = uuid.NewString(), last.Sequence
+				creating, mayBeStored, batchFailed = false, false, false
+				continue
 			case last != nil && last.Header.Get(writeIDHeader) == id:
 				return last.Sequence, nil
 			case last != nil && (removed || isTombstone(last)) && creating && last.Sequence != expect:
 				expect = last.Sequence // the janitor or an operator has deleted the key
 				continue
-			case last == nil:
+			case last == nil || last.Sequence == 0:
 				st.noteUnreadable(key, err)
 				fallthrough
 			default:

@@ -160,7 +160,7 @@ func (l *removalLog) save(ctx context.Context, index int, part *removalPart) err
 
 // isRemoved reports whether a message that NATS has given is one that the janitor has removed.
 func (st *Stream) isRemoved(ctx context.Context, m *Message) (bool, error) {
-	if st.removals == nil || m == nil || m.Time.IsZero() { // a stand-in for an unreadable value has no time
+	if !st.isTaskBucket() || m == nil || m.Time.IsZero() { // a stand-in for an unreadable value has no time
 		return false, nil
 	}
 	removed, err := st.removals.current(ctx)

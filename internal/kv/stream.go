@@ -33,6 +33,8 @@ func (st *Stream) subject(key string) string { return st.prefix + key }
 
 func (st *Stream) key(subject string) string { return strings.TrimPrefix(subject, st.prefix) }
 
+func (st *Stream) isTaskBucket() bool { return st.removals != nil }
+
 // exists is false only for an auxiliary stream in a store that was opened before a worker made it.
 func (st *Stream) exists() bool { return st.Stream != nil }
 

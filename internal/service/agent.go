@@ -29,8 +29,8 @@ var (
 	ErrDisconnected = errors.New("NATS is out of reach")
 	// ErrNotStored means that NATS refused the intent, most often because its store is full.
 	ErrNotStored = errors.New("NATS refused to store the intent; its store may be full")
-	// ErrMaybeStored means that NATS did not answer.
-	ErrMaybeStored = errors.New("the intent may or may not be stored")
+	// ErrMaybeStored means that NATS did not answer, or that a batch with the intent has failed.
+	ErrMaybeStored = client.ErrMaybeStored
 )
 
 // Agent acts as one agent, with only that agent's NATS permissions. It is safe for concurrent use.
@@ -137,10 +137,12 @@ func (a *Agent) store(ctx context.Context, target string, raw []byte) (uint64, e
 	switch {
 	case err == nil:
 		return receipt.Seq, nil
-	case refused && ctx.Err() == nil:
+	case errors.Is(err, ErrMaybeStored):
+		return 0, err
+	case refused:
 		return 0, fmt.Errorf("%w (%s)", ErrNotStored, refusal.Description)
 	default:
-		return 0, fmt.Errorf("%w: %w", ErrMaybeStored, err)
+		return 0, fmt.Errorf("nothing was stored: %w", err)
 	}
 }
 

@@ -39,7 +39,7 @@ func (a *API) submit(w http.ResponseWriter, c call) *problem {
 	v, err := agent.Submit(client.WithTrace(c.Context(), c.Header.Get("Traceparent"), c.Header.Get("Tracestate")), target, raw, wait)
 	switch {
 	case errors.Is(err, service.ErrMaybeStored):
-		return fail(unavailable, "%v. Send it again with the same key.", err)
+		return fail(unavailable, "%v", err)
 	case err != nil:
 		return fail(notStored, "%v. Send it again with the same key.", err)
 	case service.IsRefusal(v):
