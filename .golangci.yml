@@ -53,7 +53,7 @@ linters:
           files: ["**/internal/broker/**", "!$test"]
           deny: [{pkg: github.com/writeproof/writeproof/internal/task, desc: *upward }]
         core-does-no-io:
-          files: ["**/internal/{task,strategies,consumer/handler}/**"]
+          files: ["**/internal/{task,strategies,consumer/handler,consumer/recovery}/**"]
           deny:
             - pkg: github.com/nats-io
               desc: &pure the core does no I/O of its own, so that the simulation can run it

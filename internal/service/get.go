@@ -192,7 +192,7 @@ func damagedItem(entry kv.Row, damage *task.DamagedError) Item {
 		in, _ := intent.Parse(entry.Intent)
 		salvage.Fingerprint = in.Fingerprint(salvage.Target)
 	}
-	t := salvage.Task(damage, entry.Verdict.At.In(time.UTC))
+	t := new(task.Recover(salvage.Remains(damage), entry.Verdict.At.In(time.UTC)))
 	return Item{Verdict: t.Verdict(), Intent: entry.Intent, task: t, damage: damage}
 }
 

@@ -162,7 +162,8 @@ func admitUnreadable(m Arrival, cause error, last *wire.Verdict, now time.Time) 
 		Agent: m.Agent, Key: m.Intent.Key, Target: m.Target, Operation: m.Intent.Operation,
 		Fingerprint: m.Fingerprint, IntentSeq: m.Seq, Revision: last.Revision + 1,
 	}
-	v := salvage.Task(damage, now).Verdict()
+	standIn := task.Recover(salvage.Remains(damage), now)
+	v := standIn.Verdict()
 	v.Params, v.Metadata = m.Intent.RawParams, m.Intent.RawMetadata
 	return Damaged{v}
 }

@@ -8,22 +8,28 @@ import (
 	"github.com/writeproof/writeproof/internal/task/intent"
 )
 
-// fromVerdict is a task with what any verdict tells of it.
-func fromVerdict(v wire.Verdict, kind Kind) *Task {
+// This file has the parts of Recover that start from a verdict.
+
+// IntentOfVerdict is what a verdict tells of its intent, which is all but the body and the conditions.
+func IntentOfVerdict(v wire.Verdict) *intent.Intent {
 	in := (&intent.Intent{Key: v.Key, Operation: v.Operation, RawParams: v.Params, RawMetadata: v.Metadata}).WithoutBody()
 	if parsed, err := intent.ParseStored(in.Raw); err == nil {
-		in = parsed // which also has the params as values
+		return parsed // which also has the params as values
 	}
-	return &Task{
-		Format: Format, ID: v.Task, Agent: v.Agent, Target: v.Target, Fingerprint: v.Fingerprint, IntentSeq: v.IntentSeq, Intent: in,
+	return in
+}
+
+// fromVerdict is a task with what any verdict tells of it.
+func fromVerdict(v wire.Verdict, kind Kind) Task {
+	return Task{
+		Format: Format, ID: v.Task, Agent: v.Agent, Target: v.Target, Fingerprint: v.Fingerprint, IntentSeq: v.IntentSeq, Intent: IntentOfVerdict(v),
 		Revision: v.Revision, UpdatedAt: v.At, Driver: Driver{Seq: v.IntentSeq}, Evidence: slices.Clone(v.Evidence),
 		History: History{Kind: kind, Sent: v.Sends}, Findings: Findings{Resource: v.Resource},
 	}
 }
 
-// RebuildFinished stands in for a lost record whose last verdict was final. It gives the same verdict.
-// Kind is the operation's, or empty if that is not known.
-func RebuildFinished(v wire.Verdict, kind Kind) *Task {
+// rebuildFinished gives a task whose verdict is the one that it was made from.
+func rebuildFinished(v wire.Verdict, kind Kind) Task {
 	t := fromVerdict(v, kind)
 	t.Status, t.Reason, t.Summary, t.Problem = v.Status, v.Reason, v.Summary, v.Problem
 	t.Comparison = Comparison{Content: v.Content, Compared: v.Compared, Skipped: v.Skipped, Unchecked: v.Unchecked, Digest: v.Digest, Diff: v.Diff}
@@ -47,28 +53,45 @@ func RebuildFinished(v wire.Verdict, kind Kind) *Task {
 	return t
 }
 
-// RebuildUnfinished stands in for a lost record whose last verdict was not final. Anything may have been
-// sent since that verdict, so the task waits for review with a send that nobody can account for. The
-// intent is nil if no copy of it is left.
-func RebuildUnfinished(v wire.Verdict, in *intent.Intent, kind Kind, lookupRequest string, g Guarantees, now time.Time) (*Task, error) {
-	t := fromVerdict(v, kind)
+func rebuildUnfinished(from Remains, now time.Time) Task {
+	v, op := *from.Verdict, from.Operation
+	t := fromVerdict(v, op.Kind)
 	summary := "The task's record was lost, so nobody knows what was sent after its last verdict. The write may be there."
-	if t.BodyLost = in == nil; t.BodyLost {
-		summary += " Its body was lost too: have the agent send the same intent again, or check the target and abandon the task."
+	if from.Intent != nil {
+		t.Intent = from.Intent
 	} else {
-		t.Intent = in
+		t.BodyLost = true
+		summary += " Its body was lost too: have the agent send the same intent again, or check the target and abandon the task."
 	}
-	g.Profile = ""                               // no ground for sending again holds
-	t.Status, t.Wakes = wire.Pending, v.Revision // more than any lock can have counted
-	t.presumeSend(Gap{From: v.At, To: now}, kind, lookupRequest, g)
-	err := t.Park(wire.NeedsReview, wire.OutcomeUnknown, summary, now)
+	t.Status = wire.Pending
+	t.Wakes = v.Revision // more than any lock can have counted
+
+	// It may have written, so it holds its resource, and it is ahead of whatever has joined its line since.
+	if op.ResourceKey != "" {
+		t.UseLock(LockName(t.Target, op.ResourceKey))
+		if op.Ordered {
+			t.JoinLine(LineOf(t.Target, op.ResourceKey))
+		}
+	}
+	t.skipRevisions(v.At, now)
+	t.presumeSend(op, v.At, now)
+	t.VoidGrounds()
+	_ = t.Park(wire.NeedsReview, wire.OutcomeUnknown, summary, now) // any active task may go to review
 	t.BumpRevision(now)
-	return t, err
+	return t
 }
 
-// RegainBody gives a rebuilt task its intent back. The caller has checked the fingerprint.
-func (t *Task) RegainBody(in *intent.Intent, now time.Time) {
-	t.Intent, t.BodyLost = in, false
-	t.Summary = "The task's record was lost, so nobody knows what was sent. The write may be there."
-	t.Note(wire.Evidence{At: now, Step: "restore", Outcome: "body_regained", Detail: "the agent has sent the intent again"})
+// DamageProblem is the title of the problem in a verdict on a damaged record.
+const DamageProblem = "Damaged record"
+
+// standInForDamaged takes from the verdict only what names the task, since the record may be much newer.
+func standInForDamaged(v wire.Verdict, damage *DamagedError, now time.Time) Task {
+	in := (&intent.Intent{Key: v.Key, Operation: v.Operation}).WithoutBody()
+	t := New(v.Agent, v.Target, in, v.Fingerprint, v.IntentSeq, now)
+	t.Revision, t.UpdatedAt, t.KVRevision, t.Evidence = v.Revision, now, damage.KVRevision, nil
+	t.Sends, t.Sent = []Send{{N: 1}}, 1
+	t.Problem = &wire.Problem{Title: DamageProblem, Status: 500, Detail: "key t." + t.RecordKey() + " of the task bucket: " + damage.Cause.Error()}
+	t.Status, t.Reason = wire.NeedsReview, wire.OutcomeUnknown
+	t.Summary = "The task's record is damaged, so nobody knows what was sent. Restore the record, or check the target and abandon the task."
+	return *t
 }

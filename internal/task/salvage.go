@@ -1,16 +1,9 @@
 package task
 
-import (
-	"time"
+import "github.com/writeproof/writeproof/client/wire"
 
-	"github.com/writeproof/writeproof/client/wire"
-	"github.com/writeproof/writeproof/internal/task/intent"
-)
-
-// DamageProblem is the title of the problem in a verdict on a damaged record.
-const DamageProblem = "Damaged record"
-
-// Salvage is what an intent, or an earlier verdict, still tells of a task whose record is damaged.
+// Salvage names a task whose record is damaged. A decision to abandon that task carries it, since the
+// worker has no record to apply the decision to.
 type Salvage struct {
 	Agent       string `json:"agent"`
 	Key         string `json:"key"`
@@ -26,15 +19,10 @@ func SalvageOf(v wire.Verdict) Salvage {
 	return Salvage{v.Agent, v.Key, v.Target, v.Operation, v.Fingerprint, v.IntentSeq, v.Revision}
 }
 
-// Task stands in for the damaged record, and assumes the worst of it: a send that nobody can account
-// for. It is stored only if a person abandons it.
-func (s Salvage) Task(damage *DamagedError, now time.Time) *Task {
-	in := (&intent.Intent{Key: s.Key, Operation: s.Operation}).WithoutBody()
-	t := New(s.Agent, s.Target, in, s.Fingerprint, s.IntentSeq, now)
-	t.Revision, t.UpdatedAt, t.KVRevision, t.Evidence = s.Revision, now, damage.KVRevision, nil
-	t.Sends, t.Sent = []Send{{N: 1}}, 1
-	t.Problem = &wire.Problem{Title: DamageProblem, Status: 500, Detail: "key t." + t.RecordKey() + " of the task bucket: " + damage.Cause.Error()}
-	t.Status, t.Reason = wire.NeedsReview, wire.OutcomeUnknown
-	t.Summary = "The task's record is damaged, so nobody knows what was sent. Restore the record, or check the target and abandon the task."
-	return t
+// Remains is what Recover needs to stand in for the damaged record.
+func (s Salvage) Remains(damage *DamagedError) Remains {
+	return Remains{Damage: damage, Verdict: &wire.Verdict{
+		Agent: s.Agent, Key: s.Key, Target: s.Target, Operation: s.Operation,
+		Fingerprint: s.Fingerprint, IntentSeq: s.IntentSeq, Revision: s.Revision,
+	}}
 }

@@ -34,7 +34,8 @@ func TestTaskThatMayHaveWrittenHasNoExpiry(t *testing.T) {
 	if !task.Expiry().Equal(at(60)) {
 		t.Errorf("it expires at %s", task.Expiry())
 	}
-	if task.Restore(Gap{at(1), at(2)}, Create, "", bare); !task.Expiry().IsZero() {
+	*task = Recover(Remains{Record: task, Since: at(1), Operation: Operation{Kind: Create, Guarantees: bare}}, at(2))
+	if !task.Expiry().IsZero() {
 		t.Error("its timer would wake it again and again, since it cannot expire")
 	}
 }

@@ -31,7 +31,7 @@ func (h *Handler) Decision(ctx context.Context, m Delivery) (Result, error) {
 		age := h.Now().Sub(m.StoredAt)
 		t, err := h.Store.Load(ctx, recordKey)
 		if damage, ok := errors.AsType[*task.DamagedError](err); ok && decision.Action == task.Abandon && decision.Salvage != nil {
-			t, err = decision.Salvage.Task(damage, h.Now()), nil
+			t, err = new(task.Recover(decision.Salvage.Remains(damage), h.Now())), nil
 		} else if ok && decision.Action == task.TimerFired {
 			return h.refuse(decision, err)
 		}

@@ -1,20 +1,17 @@
 package backup
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/writeproof/writeproof/client/wire"
-	"github.com/writeproof/writeproof/internal/config/profile"
+	"github.com/writeproof/writeproof/internal/consumer/recovery"
 	"github.com/writeproof/writeproof/internal/kv"
-	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/intent"
 )
@@ -34,7 +31,9 @@ type Repaired struct {
 }
 
 type repairer struct {
-	*resumer
+	*profiles
+	store    *kv.Restoration
+	recovery recovery.Recovery
 	Repaired
 	// queued holds, by record key, the first stored intent that could make a task.
 	queued map[string]queuedAt
@@ -59,18 +58,18 @@ func Repair(ctx context.Context, nc *nats.Conn, o Options) (Repaired, error) {
 		return Repaired{}, err
 	}
 	r := &repairer{
-		resumer:  newResumer(store, o, "the store was repaired"),
+		profiles: openProfiles(o), store: store,
+		recovery: recovery.Recovery{Store: store, Now: time.Now().UTC(), Note: "the store was repaired"},
 		Repaired: Repaired{Unlocked: []string{}, Vanished: []string{}},
 		queued:   map[string]queuedAt{}, decided: map[string]bool{}, written: map[string]bool{},
 	}
 	defer r.close()
-	r.gap.To = time.Now().UTC()
-	for _, step := range []func(context.Context) error{r.readQueues, r.rebuildLost, r.resumeRecords, r.admitIntents, r.findVanished, r.rebuildLines, store.Finish} {
+	for _, step := range []func(context.Context) error{r.readQueues, r.rebuildLost, r.resumeRecords, r.admitIntents, r.findVanished, r.recovery.Finish, store.Finish} {
 		if err := errors.Join(step(ctx), store.Flush(ctx)); err != nil {
 			return Repaired{}, fmt.Errorf("%w.\nThe repair is unfinished, and no worker will start on the store: fix the cause and run it again", err)
 		}
 	}
-	r.InDoubt = r.inDoubt
+	r.InDoubt = r.recovery.InDoubt
 	return r.Repaired, nil
 }
 
@@ -94,83 +93,25 @@ func (r *repairer) readQueues(ctx context.Context) error {
 }
 
 func (r *repairer) rebuildLost(ctx context.Context) error {
-	return r.store.LostRecords(ctx, func(v wire.Verdict) error {
+	return r.store.LostRecords(ctx, func(v wire.Verdict) (err error) {
 		r.written[task.RecordKey(v.Agent, v.Key)] = true
+		var in *intent.Intent
 		if v.Final {
 			r.Finished++
-			return r.store.PutTask(ctx, task.RebuildFinished(v, r.kindOf(v)))
+		} else {
+			r.ForReview++
+			in, err = r.findIntent(ctx, v)
 		}
-		r.ForReview++
-		return r.rebuildUnfinished(ctx, v)
+		if err != nil {
+			return err
+		}
+		from, lockKnown := r.remainsOfVerdict(v, in)
+		if !lockKnown {
+			r.Unlocked = append(r.Unlocked, v.Task)
+		}
+		_, err = r.recovery.BringBack(ctx, from)
+		return err
 	})
-}
-
-// operationOf is nil if the configuration lacks the operation.
-func (r *repairer) operationOf(target, name string) *profile.Operation {
-	if t := r.Config.Targets[target]; t != nil {
-		return t.Operations[name]
-	}
-	return nil
-}
-
-func (r *repairer) kindOf(v wire.Verdict) task.Kind {
-	return cmp.Or(r.operationOf(v.Target, v.Operation), &profile.Operation{}).Kind
-}
-
-// rebuildUnfinished stores the record last, so that a repair that is cut short finds it lost again.
-func (r *repairer) rebuildUnfinished(ctx context.Context, v wire.Verdict) error {
-	in, err := r.findIntent(ctx, v)
-	if err != nil {
-		return err
-	}
-	plan := strategies.Plan{Kind: r.kindOf(v), Guarantees: task.Guarantees{Margin: r.Config.Margin}}
-	if in != nil {
-		plan, _ = r.plan(task.New(v.Agent, v.Target, in, v.Fingerprint, v.IntentSeq, r.gap.To))
-	}
-	t, err := task.RebuildUnfinished(v, in, plan.Kind, plan.LookupRequest, plan.Guarantees, r.gap.To)
-	if err != nil {
-		return err
-	}
-	if err := r.relock(ctx, t, v.Status); err != nil {
-		return err
-	}
-	r.noteOrdered(t, plan)
-	// The timer starts the task's rechecks.
-	timer := task.Timer{Task: t.ID, Target: t.Target, At: r.gap.To}
-	if err := errors.Join(r.store.SetTimer(ctx, timer), r.store.Enqueue(ctx, t.Verdict(), nil), r.store.Publish(ctx, t.Verdict())); err != nil {
-		return err
-	}
-	if err := errors.Join(r.store.PutTask(ctx, t), r.store.Flush(ctx)); err != nil {
-		return err
-	}
-	return r.store.Dequeue(ctx, t.Verdict()) // its dead letter, which may have held the only copy of its intent
-}
-
-// relock makes a rebuilt task hold its resource again. If several want one lock, a task that was in review
-// before comes first, since its write is the likeliest to exist.
-func (r *repairer) relock(ctx context.Context, t *task.Task, was wire.Status) error {
-	op := r.operationOf(t.Target, t.Intent.Operation)
-	if op == nil || op.ResourceKey == nil {
-		return nil
-	}
-	// Without its body, an intent still gives a resource key that comes from its params.
-	key := r.targets[t.Target].ResourceKey(t.Agent, t.Intent, t.Fingerprint)
-	if key == "" || (t.BodyLost || t.Intent.Unfilled()) && strings.Contains(op.ResourceKey.String(), "$body") {
-		r.Unlocked = append(r.Unlocked, t.ID)
-		return nil
-	}
-	t.UseLock(task.LockName(t.Target, key))
-	if op.Ordered {
-		t.JoinLine(task.LineOf(t.Target, key))
-	}
-	lock, err := r.store.LoadLock(ctx, t.Lock)
-	if task.Unreadable(err) || err == nil && lock.Task != "" && lock.Task != t.ID && was != wire.NeedsReview {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	lock.Task, lock.Wakes, lock.Record = t.ID, t.Wakes, 0
-	return r.store.SaveLock(ctx, t.Lock, &lock)
 }
 
 func (r *repairer) findVanished(ctx context.Context) error {
@@ -212,9 +153,8 @@ func (r *repairer) resumeRecords(ctx context.Context) error {
 		if t == nil || r.written[t.RecordKey()] || t.Status.Final() || t.Parked() && !r.decided[t.ID] {
 			continue
 		}
-		r.written[t.RecordKey()], r.gap.From = true, t.UpdatedAt
-		plan, _ := r.plan(t)
-		if err := r.resume(ctx, t, plan); err != nil {
+		r.written[t.RecordKey()] = true
+		if _, err := r.recovery.BringBack(ctx, r.remainsOfRecord(t, t.UpdatedAt)); err != nil {
 			return err
 		}
 	}
@@ -234,12 +174,15 @@ func (r *repairer) admitIntents(ctx context.Context) error {
 		} else if !errors.Is(err, task.ErrMissing) {
 			return err
 		}
-		if answer, err := r.store.Latest(ctx, q.agent, q.target, task.MessageID(q.agent, w.Seq, w.StoredAt)); err != nil || answer != nil {
+		if answer, err := r.store.Latest(ctx, q.Agent, q.Target, task.MessageID(q.Agent, w.Seq, w.StoredAt)); err != nil || answer != nil {
 			return err
 		}
-		r.gap.From = w.StoredAt.UTC()
-		admitted, err := r.admitQueued(ctx, q, r.queued[q.key].fingerprint == contested)
-		r.written[q.key] = admitted
+		from, sendable := r.remainsOfQueued(q, w.StoredAt.UTC(), r.recovery.Now, r.queued[q.key].fingerprint == contested)
+		if !sendable {
+			return nil
+		}
+		r.written[q.key] = true
+		_, err = r.recovery.BringBack(ctx, from)
 		return err
 	})
 }

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/writeproof/writeproof/internal/config"
+	"github.com/writeproof/writeproof/internal/consumer/recovery"
 	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/task"
 )
@@ -33,7 +33,9 @@ type Restored struct {
 
 type restorer struct {
 	*Backup
-	*resumer
+	*profiles
+	store    *kv.Restoration
+	recovery recovery.Recovery
 	// admitted holds, by record key, the sequence of each task's first intent: 0 if its record is damaged.
 	admitted map[string]uint64
 }
@@ -50,13 +52,15 @@ func (b *Backup) Restore(ctx context.Context, nc *nats.Conn, o Options) (Restore
 	if err != nil {
 		return Restored{}, err
 	}
-	r := &restorer{Backup: b, resumer: newResumer(store, o, "restored from the backup of "+b.Began.Format(time.RFC3339)), admitted: map[string]uint64{}}
+	r := &restorer{
+		Backup: b, profiles: openProfiles(o), store: store, admitted: map[string]uint64{},
+		recovery: recovery.Recovery{Store: store, Now: now, Note: "restored from the backup of " + b.Began.Format(time.RFC3339)},
+	}
 	defer r.close()
-	r.gap = task.Gap{From: b.Began, To: now}
 	if err := r.fill(ctx); err != nil {
 		return Restored{}, fmt.Errorf("%w.\nThe restore is unfinished, and no worker will start on it: fix the cause and run it again", err)
 	}
-	return Restored{b.Contents, r.inDoubt}, nil
+	return Restored{b.Contents, r.recovery.InDoubt}, nil
 }
 
 func (r *restorer) fill(ctx context.Context) error {
@@ -86,7 +90,7 @@ func (r *restorer) fill(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := r.rebuildLines(ctx); err != nil {
+	if err := r.recovery.Finish(ctx); err != nil {
 		return err
 	}
 	return r.store.Finish(ctx)
@@ -119,9 +123,10 @@ func (r *restorer) restoreLine(ctx context.Context, l line) error {
 	}
 	if key, isTask := l.RecordKey(); isTask {
 		t, err := task.Decode(key, l.Seq, l.Data)
-		if r.admitted[key] = 0; err == nil {
+		if err == nil {
 			return r.restoreTask(ctx, t)
 		}
+		r.admitted[key] = 0
 	}
 	return r.store.Put(ctx, l)
 }
@@ -131,7 +136,7 @@ func (r *restorer) restoreLine(ctx context.Context, l line) error {
 // is invalid or not allowed.
 func (r *restorer) admit(ctx context.Context, l line) (handled bool, err error) {
 	q, ok := queuedIntent(l.Work())
-	if r.finished[task.MessageID(q.agent, l.Seq, l.Time)] {
+	if r.finished[task.MessageID(q.Agent, l.Seq, l.Time)] {
 		return true, nil
 	} else if !ok {
 		return false, nil
@@ -139,31 +144,25 @@ func (r *restorer) admit(ctx context.Context, l line) (handled bool, err error) 
 	if seq, known := r.admitted[q.key]; known {
 		return seq == l.Seq, nil
 	}
-	if handled, err = r.admitQueued(ctx, q, r.queued[q.key] == contested); handled {
-		r.admitted[q.key] = l.Seq
+	from, sendable := r.remainsOfQueued(q, r.Began, r.recovery.Now, r.queued[q.key] == contested)
+	if !sendable {
+		return false, nil
 	}
-	return handled, err
+	r.admitted[q.key] = l.Seq
+	_, err = r.recovery.BringBack(ctx, from)
+	return true, err
 }
 
-func (r *restorer) restoreTask(ctx context.Context, t *task.Task) error {
-	r.admitted[t.RecordKey()] = t.IntentSeq
-	// Of two decisions about one revision, nobody knows which was applied.
-	waiting := slices.DeleteFunc(slices.Clone(r.waiting[t.ID]), func(d storedDecision) bool { return t.Refuses(d.Decision) != nil })
-	if len(waiting) > 0 && !slices.ContainsFunc(waiting, func(d storedDecision) bool { return d.Action != waiting[0].Action }) {
-		if err := t.Apply(waiting[0].Decision, waiting[0].seq, r.gap.From); err != nil {
-			return err
-		}
-		t.BumpRevision(r.gap.From)
-	}
-	if !t.Status.Final() {
-		plan, _ := r.plan(t)
-		return r.resume(ctx, t, plan)
-	}
-	if err := r.store.PutTask(ctx, t); err != nil {
+func (r *restorer) restoreTask(ctx context.Context, record *task.Task) error {
+	r.admitted[record.RecordKey()] = record.IntentSeq
+	from := r.remainsOfRecord(record, r.Began)
+	from.Decisions = r.waiting[record.ID]
+	t, err := r.recovery.BringBack(ctx, from)
+	if err != nil || !t.Status.Final() {
 		return err
 	}
 	_, stillQueued := r.queued[t.RecordKey()]
-	expired := t.UpdatedAt.Add(r.Config.Retention).Before(r.gap.To) && !stillQueued && r.waiting[t.ID] == nil
+	expired := t.UpdatedAt.Add(r.Config.Retention).Before(r.recovery.Now) && !stillQueued && r.waiting[t.ID] == nil
 	if r.finished[t.ID] || expired {
 		return nil
 	}

@@ -23,17 +23,12 @@ type Backup struct {
 	// finished holds the ids under which a final verdict is stored.
 	finished map[string]bool
 	// waiting holds the stored decisions by their task's id.
-	waiting map[string][]storedDecision
+	waiting map[string][]task.StoredDecision
 	// queued holds, by record key, the fingerprint of the stored intents, or contested if they differ.
 	queued map[string]string
 }
 
 const contested = "contested"
-
-type storedDecision struct {
-	task.Decision
-	seq uint64
-}
 
 // Open checks a backup, and notes what a restore must know ahead. The file must stay open.
 func Open(file io.ReadSeeker) (*Backup, error) {
@@ -43,7 +38,7 @@ func Open(file io.ReadSeeker) (*Backup, error) {
 	}
 	b := &Backup{
 		Contents: Contents{Began: h.Began}, file: file,
-		finished: map[string]bool{}, waiting: map[string][]storedDecision{}, queued: map[string]string{},
+		finished: map[string]bool{}, waiting: map[string][]task.StoredDecision{}, queued: map[string]string{},
 	}
 	for l, err := range lines {
 		if err == nil {
@@ -70,9 +65,9 @@ func (b *Backup) note(l line) (err error) {
 			b.queued[q.key] = q.fingerprint
 		}
 	case kv.DecisionPart:
-		// A cancellation races the claim, which may have won since the backup. So it is forgotten.
-		d := storedDecision{seq: l.Seq}
-		if err = task.Unmarshal(l.Data, l.Seq, &d.Decision, &d.Format); err == nil && d.Action != task.Cancel {
+		d := task.StoredDecision{Seq: l.Seq}
+		err = task.Unmarshal(l.Data, l.Seq, &d.Decision, &d.Format)
+		if err == nil {
 			b.waiting[d.Task] = append(b.waiting[d.Task], d)
 		}
 	case kv.VerdictPart:
@@ -97,18 +92,17 @@ func (b *Backup) note(l line) (err error) {
 
 // queued is a stored intent that could make a task.
 type queued struct {
-	agent, target, key, fingerprint string
-	intent                          *intent.Intent
-	message                         task.Message
+	task.Message
+	// key is its record key.
+	key, fingerprint string
 }
 
 func queuedIntent(w *kv.Work) (q queued, ok bool) {
-	q.agent, q.target = w.Agent, w.Target
-	var err error
-	if q.intent, err = intent.Parse(w.Data); err != nil || !wire.ValidName(q.agent) || !wire.ValidName(q.target) {
+	in, err := intent.Parse(w.Data)
+	q.Message = task.Message{Agent: w.Agent, Target: w.Target, Seq: w.Seq, StoredAt: w.StoredAt, Intent: in}
+	if err != nil || !wire.ValidName(w.Agent) || !wire.ValidName(w.Target) {
 		return q, false
 	}
-	q.message = task.Message{Agent: w.Agent, Target: w.Target, Seq: w.Seq, StoredAt: w.StoredAt, Intent: q.intent}
-	q.key, q.fingerprint = task.RecordKey(q.agent, q.intent.Key), q.intent.Fingerprint(q.target)
+	q.key, q.fingerprint = task.RecordKey(w.Agent, in.Key), in.Fingerprint(w.Target)
 	return q, true
 }
