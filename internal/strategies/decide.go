@@ -181,6 +181,8 @@ func (e *evaluation) whyNeverAgain(v view) string {
 		return "the lookup lists a resource that cannot be read"
 	case e.leftVersion(v):
 		return "the resource is no longer at the version that the write was based on"
+	case e.superseded(): // only a recovered task can be in doubt without having held its lock
+		return "a later update of the same resource has been applied"
 	case e.plan.NotAllowed:
 		return "the agent is no longer allowed to make this write"
 	case !e.mayResendTo(v):

@@ -116,8 +116,12 @@ func (e *evaluation) heldLock() task.Lock {
 
 // checkSuperseded keeps an update that replaces its resource from overwriting a later one.
 func (e *evaluation) checkSuperseded() Action {
-	if e.plan.Replaces && e.heldLock().Applied > e.t.IntentSeq {
+	if e.superseded() {
 		return e.finish(wire.Conflict, wire.Superseded, "A later update of the same resource has been applied. Nothing was changed.")
 	}
 	return nil
+}
+
+func (e *evaluation) superseded() bool {
+	return e.plan.Replaces && e.heldLock().Applied > e.t.IntentSeq
 }

@@ -76,6 +76,11 @@ type Plan struct {
 	ReadWait time.Duration
 }
 
+// LacksOperation reports whether the profile lacks the intent's target or operation, which a reload may add.
+func (p Plan) LacksOperation() bool {
+	return p.Unbound != nil && p.Unbound.Reason != wire.InvalidIntent
+}
+
 // Rules is what a worker's settings say about an intent, whether or not it has an operation to run.
 type Rules struct {
 	// NotAllowed is true if the agent's policy does not allow the operation, or no longer does.

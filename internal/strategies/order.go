@@ -13,10 +13,9 @@ import (
 // longestLinePoll caps the time between two looks at a line whose head has not arrived.
 const longestLinePoll = 5 * time.Second
 
-// fillLines makes sure that every ordered task that was stored before this one has its place. A task that a
-// decision drives has been through this before.
+// fillLines makes sure that every ordered task that was stored before this one has its place.
 func (e *evaluation) fillLines() Action {
-	if e.plan.Ordered && e.t.MayJoinLine() && !e.t.Driver.Decision && !e.linesFilled {
+	if e.plan.Ordered && e.t.MayJoinLine() && !e.linesFilled {
 		return FillLines{}
 	}
 	return nil

@@ -65,9 +65,6 @@ func (w *work) decide(ctx context.Context, t *task.Task, decision task.Decision)
 	if refusal := t.Refuses(decision); refusal != nil {
 		return w.refuse(decision, refusal)
 	}
-	if err := w.placeBeforeReplay(ctx, t, decision); err != nil {
-		return Result{}, err
-	}
 	var err error
 	if decision.Action == task.Cancel {
 		var action strategies.Action
@@ -85,17 +82,6 @@ func (w *work) decide(ctx context.Context, t *task.Task, decision task.Decision)
 		w.Log.Info().Str("task", t.ID).Str("action", string(decision.Action)).Str("by", decision.By).Msg("decision applied")
 	}
 	return w.drive(ctx, t)
-}
-
-// placeBeforeReplay gives a dead letter whose operation has become known its place in its line, behind the
-// earlier ones. Replays are applied in any order, and each takes its task out of the dead letters, where
-// the others would look for it. So this comes first. It changes the record, and the save of the replay
-// then conflicts once.
-func (w *work) placeBeforeReplay(ctx context.Context, t *task.Task, decision task.Decision) error {
-	if decision.Action != task.Replay || !t.MayJoinLine() || !w.Order.applies(t.Intent.Operation) {
-		return nil
-	}
-	return w.fillLines(ctx, t)
 }
 
 func (h *Handler) refuse(decision task.Decision, why error) (Result, error) {

@@ -90,11 +90,20 @@ func (w *work) drive(ctx context.Context, t *task.Task) (_ Result, err error) {
 
 // start runs an active task as far as it can go.
 func (w *work) start(ctx context.Context, t *task.Task) (strategies.Action, error) {
-	if err := w.dequeueOlder(ctx, t); err != nil {
-		return nil, err
+	// A replayed task that has yet to get its place in a line stays among the dead letters for this run,
+	// because that is where the tasks behind it look for it.
+	w.bindTask(t)
+	unplaced := t.MayJoinLine() && (w.plan.Ordered || w.plan.LacksOperation())
+	if !unplaced {
+		if err := w.dequeueOlder(ctx, t); err != nil {
+			return nil, err
+		}
 	}
 	earlierLock := t.Lock
 	action, err := w.execute(ctx, t, strategies.Started{Offline: w.Offline})
+	if err == nil && unplaced && t.InLine() && t.Status.Active() {
+		err = w.dequeueOlder(ctx, t)
+	}
 	if err == nil && earlierLock != "" && earlierLock != t.Lock {
 		// Its resource_key has changed, and the others that wait for the old lock count on it for their wake-up.
 		err = w.Recheck(ctx, task.WaitersForLock(earlierLock))

@@ -66,12 +66,6 @@ func (h *Handler) fillLines(ctx context.Context, last *task.Task) error {
 	if streamReplaced || profileChanged {
 		o.progress = progress{}
 	}
-	if last.IntentSeq < o.next && !last.Parked() {
-		return nil
-	}
-	if err := h.findUnplaced(ctx, last.Target); err != nil {
-		return err
-	}
 	for o.next <= last.IntentSeq {
 		m, err := h.Backlog.NextIntent(ctx, last.Target, o.next)
 		if err != nil {
@@ -80,7 +74,7 @@ func (h *Handler) fillLines(ctx context.Context, last *task.Task) error {
 		if m == nil || m.Seq > last.IntentSeq {
 			break
 		}
-		if err := h.placeDeadLetters(ctx, m.Seq); err != nil {
+		if err := h.placeDeadLetters(ctx, last.Target, m.Seq); err != nil {
 			return err
 		}
 		if m.Intent != nil && wire.ValidName(m.Agent) && o.applies(m.Intent.Operation) {
@@ -90,7 +84,15 @@ func (h *Handler) fillLines(ctx context.Context, last *task.Task) error {
 		}
 		o.next, o.storedAt = m.Seq+1, m.StoredAt
 	}
-	return h.placeDeadLetters(ctx, last.IntentSeq)
+	if last.IntentSeq < o.next {
+		return nil
+	}
+	// Its own intent has left the queue: it has waited for dependencies, or for a person.
+	if err := h.placeDeadLetters(ctx, last.Target, last.IntentSeq); err != nil {
+		return err
+	}
+	o.next, o.storedAt = last.IntentSeq+1, last.IntentStoredAt()
+	return nil
 }
 
 // placeIntent appends a queued intent to its line or, if it has to wait for dependencies, to their
@@ -145,8 +147,12 @@ func (h *Handler) findUnplaced(ctx context.Context, target string) error {
 	return nil
 }
 
-// placeDeadLetters places the dead letters whose intents have sequences up to this one.
-func (h *Handler) placeDeadLetters(ctx context.Context, upTo uint64) error {
+// placeDeadLetters places the dead letters whose intents have sequences up to this one. It must come
+// after the queue has been read that far, because an intent leaves the queue only once its dead letter is stored.
+func (h *Handler) placeDeadLetters(ctx context.Context, target string, upTo uint64) error {
+	if err := h.findUnplaced(ctx, target); err != nil {
+		return err
+	}
 	o := h.Order
 	for len(o.unplaced) > 0 && task.IntentSeqOf(o.unplaced[0]) <= upTo {
 		err := h.placeDeadLetter(ctx, o.unplaced[0])

@@ -27,6 +27,7 @@ type Store interface {
 	LoadLock(ctx context.Context, name string) (task.Lock, error)
 	SaveLock(ctx context.Context, name string, l *task.Lock) error
 	AddWaiter(ctx context.Context, w task.Waiter) error
+	RemoveWaiter(ctx context.Context, w task.Waiter) error
 	SetTimer(ctx context.Context, t task.Timer) error
 	Publish(ctx context.Context, v wire.Verdict) error
 	Enqueue(ctx context.Context, v wire.Verdict, rawIntent []byte) error
@@ -160,6 +161,10 @@ func (r *Recovery) rebuildLines(ctx context.Context) error {
 	slices.SortStableFunc(r.ordered, func(a, b orderedTask) int { return cmp.Compare(a.position, b.position) })
 	for _, ordered := range r.ordered {
 		for _, entry := range ordered.entries {
+			// An entry that has survived would keep its position, ahead of an earlier task's that has not.
+			if err := r.Store.RemoveWaiter(ctx, entry); err != nil {
+				return err
+			}
 			if err := r.Store.AddWaiter(ctx, entry); err != nil {
 				return err
 			}
