@@ -2,17 +2,12 @@ package profile
 
 import (
 	"encoding/json"
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/santhosh-tekuri/jsonschema/v6"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/config/schema"
 	"github.com/writeproof/writeproof/internal/config/source"
 	"github.com/writeproof/writeproof/internal/task/canon"
 )
@@ -21,11 +16,6 @@ const (
 	maxDescriptionBytes = 4 << 10
 	maxSchemaBytes      = 64 << 10
 	maxSchemaDepth      = 64
-	// maxNumberSize bounds the characters and the exponent of a number that is validated against a schema.
-	// The validator computes with exact fractions, and 1e999999999 has a billion digits.
-	maxNumberSize = 1000
-	// maxViolations is how many of a body's faults are named.
-	maxViolations = 5
 )
 
 // About is what an operation or a query tells its callers. None of it enters the profile's digest.
@@ -38,7 +28,7 @@ type About struct {
 	// Hint is empty unless the profile repeats what an MCP server says of the tool.
 	Hint Hint
 
-	compiled *Schema
+	compiled *schema.Schema
 }
 
 // Hint is an MCP server's word that a tool is harmless. Without one, MCP takes a tool to be destructive.
@@ -50,9 +40,6 @@ const (
 	// Additive is for an operation whose tool has "destructiveHint: false".
 	Additive Hint = "additive"
 )
-
-// Schema is a compiled JSON Schema. A nil Schema allows any value.
-type Schema struct{ compiled *jsonschema.Schema }
 
 func readDescription(n source.Node) string {
 	text, _ := n.Text()
@@ -80,88 +67,18 @@ func readAbout(f map[string]source.Node, hint Hint) About {
 	}
 	if clean() {
 		var err error
-		if a.compiled, err = CompileSchema(document); err != nil {
+		if a.compiled, err = schema.Compile(document); err != nil {
 			n.Fail("schema is not a valid JSON Schema: %v.", err)
 		}
 	}
 	return a
 }
 
-// CompileSchema compiles a JSON value as a schema. It loads nothing from outside that value.
-func CompileSchema(document any) (*Schema, error) {
-	if err := checkNumbers(document); err != nil {
-		return nil, err
-	}
-	const location = "writeproof:///schema"
-	compiler := jsonschema.NewCompiler()
-	compiler.DefaultDraft(jsonschema.Draft2020)
-	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // the default one reads files
-	if err := compiler.AddResource(location, document); err != nil {
-		return nil, err
-	}
-	schema, err := compiler.Compile(location)
-	if outside, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
-		return nil, fmt.Errorf("it refers to %.200q, and nothing is loaded from outside it; put that part under $defs", outside.URL)
-	}
-	if invalid, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
-		return nil, violations("schema", invalid.Err)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return &Schema{schema}, nil
-}
+// Schema is a compiled JSON Schema.
+type Schema = schema.Schema
+
+// CompileSchema compiles a JSON value as a schema.
+func CompileSchema(document any) (*Schema, error) { return schema.Compile(document) }
 
 // CheckBody validates a body against the schema, if there is one. A missing body is null.
 func (a About) CheckBody(body any) error { return a.compiled.Check("body", body) }
-
-// Check validates a value. The error calls the value by the given name.
-func (s *Schema) Check(name string, value any) error {
-	if s == nil {
-		return nil
-	}
-	if err := checkNumbers(value); err != nil {
-		return err
-	}
-	return violations(name, s.compiled.Validate(value))
-}
-
-// violations describes a failed validation in one line, the same each time.
-func violations(root string, err error) error {
-	invalid, ok := errors.AsType[*jsonschema.ValidationError](err)
-	if !ok {
-		return err
-	}
-	var found []string
-	for open := []*jsonschema.ValidationError{invalid}; len(open) > 0; open = open[1:] {
-		if open = append(open, open[0].Causes...); len(open[0].Causes) == 0 {
-			unit := open[0].DetailedOutput()
-			found = append(found, fmt.Sprintf("%s%.100s: %.200s", root, unit.InstanceLocation, unit.Error))
-		}
-	}
-	slices.Sort(found)
-	if found = slices.Compact(found); len(found) > maxViolations {
-		found = append(found[:maxViolations], fmt.Sprintf("and %d more", len(found)-maxViolations))
-	}
-	return errors.New(strings.Join(found, "; "))
-}
-
-func checkNumbers(value any) error {
-	switch v := value.(type) {
-	case map[string]any:
-		return checkNumbers(slices.Collect(maps.Values(v)))
-	case []any:
-		for _, item := range v {
-			if err := checkNumbers(item); err != nil {
-				return err
-			}
-		}
-	case json.Number:
-		_, text, _ := strings.Cut(strings.ToLower(string(v)), "e")
-		exponent, _ := strconv.Atoi(text) // zero without one, and the largest int if it is larger
-		if len(v) > maxNumberSize || exponent > maxNumberSize || exponent < -maxNumberSize {
-			return fmt.Errorf("the number %.40s is too long to check: the limit is %d characters, and an exponent of ±%[2]d", v, maxNumberSize)
-		}
-	}
-	return nil
-}
