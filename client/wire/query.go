@@ -25,6 +25,8 @@ type QueryReply struct {
 	// Version can be given as the IfMatch of an update or a delete.
 	Version string   `json:"version,omitempty"`
 	Problem *Problem `json:"problem,omitempty"`
+	// RetryAfter is, with a Problem, the seconds to wait before asking again. It is zero if that is not known.
+	RetryAfter int `json:"retry_after,omitempty"`
 	// Response is set only if the request asked for it.
 	Response *Response `json:"response,omitempty"`
 }

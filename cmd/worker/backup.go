@@ -90,7 +90,7 @@ type storeFlags struct {
 
 func (s *storeFlags) register(cmd *cobra.Command, dataUsage string) {
 	configFlag(cmd, &s.configs)
-	cmd.Flags().StringVar(&s.Data, "data", "", dataUsage)
+	parsedFlag(cmd, &s.Data, "data", dataUsage, parseText)
 	cmd.Flags().StringVar(&s.ConfigFile, "nats-config", "", "the `FILE` that configures the embedded server, if it has one")
 }
 
@@ -99,7 +99,7 @@ func (s *storeFlags) given() bool { return s.Data != "" || s.ConfigFile != "" }
 // findForBackup works out which store the flags name, and reports whether it is one that no worker serves.
 func (s *storeFlags) findForBackup(g *globals) (stopped bool, err error) {
 	if !s.given() && g.nats == "" && len(s.configs) > 0 {
-		s.Data, err = broker.DataBeside(s.configs[0])
+		s.Data, err = broker.DataBeside(s.configs)
 		if err != nil {
 			return false, err
 		}
@@ -121,7 +121,7 @@ func (s *storeFlags) open(g *globals, cmd *cobra.Command, embed bool, work func(
 	}
 	connect := func() (*nats.Conn, error) { return g.connect(cmd, g.connectOptions(cmd)) }
 	if embed {
-		s.Beside, s.Private, s.Log = firstConfig(s.configs), true, zerolog.Nop()
+		s.Beside, s.Private, s.Log = orDefaultConfig(s.configs), true, zerolog.Nop()
 		server, err := broker.Embed(cmd.Context(), s.EmbedOptions)
 		if err != nil {
 			return err

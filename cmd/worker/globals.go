@@ -88,7 +88,7 @@ func (g *globals) dataFolder() (string, error) {
 	case g.data != "":
 		return g.data, nil
 	case len(g.configs) > 0:
-		return broker.DataBeside(g.configs[0])
+		return broker.DataBeside(g.configs)
 	}
 	if _, err := os.Stat(broker.URLFile(broker.DefaultData)); errors.Is(err, fs.ErrNotExist) {
 		return "", nil

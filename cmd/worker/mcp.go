@@ -83,6 +83,7 @@ func (m *mcpServer) options(nc *nats.Conn, log zerolog.Logger) (mcptools.Options
 }
 
 func (m *mcpServer) serve(ctx context.Context, server *mcptools.Server) error {
+	server.AddReceivingMiddleware(reservingMemory)
 	if err := unlessStopped(ctx, server.Serve(ctx, m.stdio)); err != nil {
 		return fmt.Errorf("the MCP session broke off: %w.\nThis command is for an MCP host, which sends JSON-RPC on standard input", err)
 	}

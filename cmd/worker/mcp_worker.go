@@ -37,7 +37,7 @@ func (m *mcpServer) serveWithWorker(ctx context.Context, log zerolog.Logger, ter
 	}
 	data := m.data
 	if data == "" {
-		data, err = broker.DataBeside(m.configs[0])
+		data, err = broker.DataBeside(m.configs)
 	}
 	if err != nil {
 		return err

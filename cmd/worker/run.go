@@ -78,7 +78,7 @@ signal ends it at once.`,
 	}
 	configFlag(cmd, &r.configs)
 	cmd.Flags().StringVar(&r.listen, "listen", defaultListen, "serve HTTP on this `ADDR`")
-	cmd.Flags().StringVar(&r.embed.Data, "data", "", "keep the embedded server's store in `DIR` (default: NAME-data beside NAME.yaml)")
+	parsedFlag(cmd, &r.embed.Data, "data", "keep the embedded server's store in `DIR` (default: NAME-data beside NAME.yaml)", parseText)
 	cmd.Flags().StringVar(&r.embed.ConfigFile, "nats-config", "", "configure the embedded server with this `FILE` in place of nats.conf")
 	parsedFlag(cmd, &r.embed.Port, "nats-port", "the embedded server's `PORT`; 0 takes a free one (default: 4222)", parsePort)
 	choiceFlag(cmd, &r.logLevel, "log-level", "log from this `LEVEL` up: debug, info, warn or error (default: info)", []string{"debug", "info", "warn", "error"})
@@ -97,11 +97,11 @@ func configFlag(cmd *cobra.Command, into *[]string) {
 	cmd.Flags().StringArrayVarP(into, "config", "c", nil, "a configuration `FILE`, or a folder of them; may be repeated (default: "+defaultConfig+")")
 }
 
-func firstConfig(paths []string) string {
+func orDefaultConfig(paths []string) []string {
 	if len(paths) == 0 {
-		return defaultConfig
+		return []string{defaultConfig}
 	}
-	return paths[0]
+	return paths
 }
 
 func loadConfig(paths []string) (*config.Config, error) {
@@ -228,7 +228,7 @@ func (r *runner) connect(ctx context.Context, options broker.ConnectOptions) (*n
 		log.Warn().Msg(cannotSeeSync)
 		return nc, nc.Close, nil
 	}
-	r.embed.Beside, r.embed.Log = firstConfig(r.configs), log
+	r.embed.Beside, r.embed.Log = orDefaultConfig(r.configs), log
 	server, err := broker.Embed(ctx, r.embed)
 	if err != nil {
 		return nil, nil, err

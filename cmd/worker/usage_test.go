@@ -20,6 +20,7 @@ func TestWrongUsageExitsWith2BeforeAnythingIsDone(t *testing.T) {
 		"review":                               "approve",
 		"review aprove x":                      "aprove",
 		"completion fosh":                      "fosh",
+		"run --data=":                          "must not be empty",
 		"status":                               "one argument",
 		"tasks --colour":                       "--colour",
 		"tasks --status done":                  "confirmed",

@@ -30,8 +30,8 @@ const RandomPort = server.RANDOM_PORT
 type EmbedOptions struct {
 	// Data is the folder of the store. It takes the place of the configuration's store_dir.
 	Data string
-	// Beside is the worker's first configuration file. Without Data or an absolute store_dir, the store is beside it.
-	Beside string
+	// Beside lists the worker's configuration files. Without Data or an absolute store_dir, the store is beside the first.
+	Beside []string
 	// ConfigFile replaces the compiled-in nats.conf. Where it is silent, the server still listens
 	// on loopback only, asks for a token, runs JetStream and syncs every write.
 	ConfigFile string

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"net"
 	"os"
 	"path/filepath"
@@ -122,10 +123,22 @@ func TestDataFolderDoesNotDependOnTheWorkingFolder(t *testing.T) {
 	t.Parallel()
 	home := t.TempDir()
 	for storeDir, want := range map[string]string{"": "github-data", "./" + DefaultData: "github-data", "own": "own", filepath.Join(home, "far"): "far"} {
-		got := sure(EmbedOptions{Beside: filepath.Join(home, "github.yaml")}.dataFolder(storeDir))
+		got := sure(EmbedOptions{Beside: []string{filepath.Join(home, "github.yaml")}}.dataFolder(storeDir))
 		if got != filepath.Join(home, want) {
 			t.Errorf("with the store_dir %q the folder is %s, want %s", storeDir, got, want)
 		}
+	}
+}
+
+func TestSameConfigurationUnderOtherNamesGetsNoSecondStore(t *testing.T) {
+	t.Parallel()
+	config, link := fileWith(t, ""), filepath.Join(t.TempDir(), "link.yaml")
+	if err := errors.Join(os.Mkdir(config+"-data", 0o700), os.Symlink(config, link)); err != nil {
+		t.Fatal(err)
+	}
+	for _, configs := range [][]string{{link}, {fileWith(t, ""), config}} {
+		_, err := DataBeside(configs)
+		wantMessage(t, err, "--data", "file-data")
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,37 +38,53 @@ const (
 // ErrDataInUse means that another process holds the lock on a data folder.
 var ErrDataInUse = errors.New("another worker holds its lock")
 
-// DataBeside gives the absolute path of a configuration's data folder: NAME-data beside NAME.yaml, or beside
-// the folder NAME. It does not depend on the working folder, because a second store would know no key, and so
-// would make every repeated write again.
-func DataBeside(config string) (string, error) { return dataBeside(config, DefaultData) }
+// DataBeside gives the absolute path of the data folder for a worker's configuration: NAME-data beside the first
+// NAME.yaml, or beside the folder NAME. It does not depend on the working folder, because a second store would know
+// no key, and so would make every repeated write again.
+func DataBeside(configs []string) (string, error) { return dataBeside(configs, DefaultData) }
 
 // dataBeside also takes a relative store_dir from a NATS configuration, which then starts beside the configuration.
-func dataBeside(config, storeDir string) (string, error) {
-	path, err := filepath.Abs(config)
+func dataBeside(configs []string, storeDir string) (string, error) {
+	if info, err := os.Stat(configs[0]); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
+		return "", fmt.Errorf("%s is not a file that a data folder can be beside. Name one with --data", configs[0])
+	}
+	first, err := filepath.Abs(configs[0])
 	if err != nil {
 		return "", err
 	}
-	if info, err := os.Stat(path); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
-		return "", fmt.Errorf("%s is not a file that a data folder can be beside. Name one with --data", config)
+	data := folderOf(first, storeDir)
+	if exists(data) {
+		return data, nil
 	}
-	data := strings.TrimSuffix(path, filepath.Ext(path)) + "-data"
-	if filepath.Clean(storeDir) != DefaultData {
-		data = filepath.Join(filepath.Dir(path), storeDir)
+	// Earlier releases kept the store in the working folder. And the same files may have been named in another
+	// order, or without a link.
+	others := []string{filepath.Clean(storeDir)}
+	for _, config := range configs {
+		path, _ := filepath.Abs(config) // it has worked for the first
+		others = append(others, folderOf(path, storeDir))
+		if linked, err := filepath.EvalSymlinks(path); err == nil {
+			others = append(others, folderOf(linked, storeDir))
+		}
 	}
-	// Earlier releases kept the store in the working folder.
-	if !exists(data) && exists(storeDir) {
-		return "", fmt.Errorf("the data folder of %s is %s, which does not exist, but there is a ./%s here.\n"+
+	if i := slices.IndexFunc(others, exists); i >= 0 {
+		return "", fmt.Errorf("the data folder of %s is %s, which does not exist, but %s does.\n"+
 			"If that is its store, move it there or give --data %[3]s: a new store would know no key, and would write again.\n"+
-			"To start a new store, give --data %[2]s", config, data, filepath.Clean(storeDir))
+			"To start a new store, give --data %[2]s", configs[0], data, others[i])
 	}
 	return data, nil
+}
+
+func folderOf(config, storeDir string) string {
+	if filepath.Clean(storeDir) != DefaultData {
+		return filepath.Join(filepath.Dir(config), storeDir)
+	}
+	return strings.TrimSuffix(config, filepath.Ext(config)) + "-data"
 }
 
 // dataFolder picks the embedded server's folder, given the store_dir of its NATS configuration.
 func (o EmbedOptions) dataFolder(storeDir string) (string, error) {
 	storeDir = cmp.Or(storeDir, DefaultData)
-	if o.Data == "" && o.Beside != "" && !filepath.IsAbs(storeDir) {
+	if o.Data == "" && len(o.Beside) > 0 && !filepath.IsAbs(storeDir) {
 		return dataBeside(o.Beside, storeDir)
 	}
 	return filepath.Abs(cmp.Or(o.Data, storeDir))

@@ -20,6 +20,7 @@ import (
 	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/consumer/handler"
 	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/limit"
 )
 
 // After an error a message keeps its credit for errorPause, so that a broken store is not hammered,
@@ -36,6 +37,8 @@ type Consumer struct {
 	fallback *handler.Handler
 	// log is sampled, because trouble such as a full store can come a thousand times a second.
 	log zerolog.Logger
+	// memory bounds the large intents that are being handled.
+	memory *limit.Memory
 
 	mu      sync.Mutex
 	targets map[string]*Target
@@ -68,7 +71,7 @@ func (c *Consumer) sources(h *handler.Handler) (intents, decisions source) {
 func New(store *kv.Store, fallback *handler.Handler, log zerolog.Logger) *Consumer {
 	c := &Consumer{
 		store: store, fallback: fallback, log: log.Sample(&zerolog.BurstSampler{Burst: 5, Period: 5 * time.Second}),
-		targets: map[string]*Target{}, leased: map[messageID]jetstream.Msg{},
+		memory: limit.NewMemory(0), targets: map[string]*Target{}, leased: map[messageID]jetstream.Msg{},
 	}
 	c.pulling, c.stopPulling = context.WithCancel(context.Background())
 	c.working, c.stopWorking = context.WithCancel(context.Background())
@@ -164,6 +167,16 @@ func (c *Consumer) deliver(s source, d handler.Delivery) (result handler.Result)
 			result = handler.Result{Disposition: handler.Defer, At: time.Now().Add(errorDelay)}
 		}
 	}()
-	result, err = s.handle(ContinueTrace(c.working, d.Trace), d)
+	ctx, account := c.memory.Open(ContinueTrace(c.working, d.Trace), d.Target)
+	defer account.Close()
+	if limit.Reserve(ctx, d.Data) != nil { // the worker is stopping
+		return handler.Result{Disposition: handler.Defer}
+	}
+	enter := d.Enter
+	d.Enter = func() (time.Time, bool) {
+		account.Freeze() // tasks that hold memory wait for slots, so one with a slot must not wait for memory
+		return enter()
+	}
+	result, err = s.handle(ctx, d)
 	return result
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/consumer/handler"
 	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/limit"
 )
 
 const (
@@ -31,16 +32,18 @@ const (
 	rampPoll = 5 * time.Millisecond
 	// maxAcking bounds the acks that a puller waits for. A server that syncs each can be slower than the work.
 	maxAcking = 1024
+	// maxPull bounds one pull of intents, whose sizes are not known until they have come.
+	maxPull = 128
 )
 
 // puller takes one target's messages from one queue. It pulls only as many as it has credits for, so
 // that none waits in a buffer while its lease runs.
 type puller struct {
 	*Target
-	source          source
-	credits, acking *semaphore.Weighted
-	inHand          atomic.Int64
-	handlers        sync.WaitGroup
+	source              source
+	credits, acking     *semaphore.Weighted
+	inHand, bytesInHand atomic.Int64
+	handlers            sync.WaitGroup
 	// postponed is signalled when a message that had come back is put off to a later time again.
 	postponed chan struct{}
 	// interrupt, if set, ends the idle pull that is open.
@@ -101,7 +104,7 @@ func (p *puller) run() {
 	defer p.handlers.Wait()
 	for emptyPulls := 0; p.credits.Acquire(p.pulling, 1) == nil; {
 		n := 1
-		for limit := p.awaitIntake(); n < limit && p.credits.TryAcquire(1); {
+		for most := p.awaitIntake(); n < most && p.credits.TryAcquire(1); {
 			n++
 		}
 		if p.pulling.Err() != nil {
@@ -126,8 +129,11 @@ func (p *puller) awaitIntake() int {
 	}
 	for {
 		in := p.gate.Intake()
-		limit := min(in.Batch, in.InHand-int(p.inHand.Load()))
-		if limit < 1 {
+		most := min(maxPull, in.Batch, in.InHand-int(p.inHand.Load()))
+		if p.bytesInHand.Load() > limit.UnparsedShare {
+			most = 0
+		}
+		if most < 1 {
 			in.Wait = rampPoll
 		}
 		if in.Wait > 0 {
@@ -142,8 +148,8 @@ func (p *puller) awaitIntake() int {
 				return 0
 			}
 		}
-		if limit > 0 {
-			return limit
+		if most > 0 {
+			return most
 		}
 	}
 }
@@ -179,6 +185,7 @@ func (p *puller) pull(n int, idle bool) (taken int, err error) {
 		d.Fresh = deliveries == 1 && d.Seq > p.lastSeq && !p.reconnected() && !p.gate.HeldSince(d.StoredAt)
 		taken++
 		p.inHand.Add(1)
+		p.bytesInHand.Add(int64(len(d.Data)))
 		p.handlers.Go(func() { p.handle(m, d, deliveries) })
 	}
 	if ctx.Err() != nil {
@@ -198,6 +205,7 @@ func (p *puller) handle(m jetstream.Msg, d handler.Delivery, deliveries uint64) 
 	}
 	p.endLease(messageID{p.source.Name(), d.Seq}) // before the nak: a renewal after it would undo its delay
 	p.inHand.Add(-1)
+	p.bytesInHand.Add(-int64(len(d.Data)))
 	p.credits.Release(1)
 
 	switch result.Disposition {

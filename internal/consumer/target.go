@@ -11,6 +11,7 @@ import (
 	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/consumer/handler"
+	"github.com/writeproof/writeproof/internal/limit"
 )
 
 // spareDecisions is how many decisions a worker can take for a target beyond those that run or wait
@@ -24,6 +25,9 @@ type Target struct {
 	gate *flow.Gate
 	// slots bounds the tasks that run at once, and queuedDecisions the decisions that wait for a slot.
 	slots, queuedDecisions *semaphore.Weighted
+	// queries bounds the queries that run beside the tasks. For an MCP command it is commandQueries, which take
+	// up to half of the tasks' slots.
+	queries, commandQueries *limit.Pool
 
 	// lastComeBack is when the latest decision that was put off is due. The consumer's mutex guards it.
 	lastComeBack time.Time
@@ -41,6 +45,7 @@ func (c *Consumer) Target(ctx context.Context, name string, concurrency int, gat
 	t := &Target{
 		Consumer: c, name: name, gate: gate,
 		slots: semaphore.NewWeighted(int64(concurrency)), queuedDecisions: semaphore.NewWeighted(int64(concurrency)),
+		queries: newQueryPool(concurrency), commandQueries: newQueryPool(concurrency / 2),
 	}
 	intents, decisions := c.sources(h)
 	// Prefetch 25% more than concurrency, because a task frees its slot before it saves its result.
@@ -110,24 +115,6 @@ func (t *Target) withSlot(d handler.Delivery, decision bool, deliveries uint64) 
 		}
 	}
 	return d
-}
-
-// AcquireRead waits until a read that belongs to no task may go to a target, as flow.Gate.AcquireRead
-// does, and takes one of the target's slots for it. The caller must call release when the read is done.
-func (c *Consumer) AcquireRead(ctx context.Context, target string) (release func(), err error) {
-	c.mu.Lock()
-	t := c.targets[target]
-	c.mu.Unlock()
-	if t == nil {
-		return nil, &flow.HeldError{Why: "the worker has stopped serving the target", RetryAt: time.Now().Add(errorDelay)}
-	}
-	if err = t.gate.AcquireRead(ctx); err == nil {
-		err = t.slots.Acquire(ctx, 1)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return func() { t.slots.Release(1) }, nil
 }
 
 // decisionDelay is how long a decision that cannot go on yet stays away. It grows with each delivery, to

@@ -11,6 +11,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/limit"
 	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/intent"
 )
@@ -137,6 +138,9 @@ func (s *Service) getByIntent(ctx context.Context, id, recordKey, fingerprint st
 	case !errors.Is(err, task.ErrMissing):
 		return item, err
 	case queued != nil:
+		if err := limit.Reserve(ctx, queued.Data); err != nil {
+			return Item{}, err
+		}
 		if in, err := intent.Parse(queued.Data); err == nil && task.RecordKey(queued.Agent, in.Key) == recordKey {
 			return Item{Verdict: queuedVerdict(task.Message{Agent: queued.Agent, Target: queued.Target, Seq: seq, Intent: in})}, nil
 		}

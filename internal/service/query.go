@@ -6,10 +6,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"net/http"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/task/canon"
 )
@@ -33,8 +37,7 @@ type Query struct {
 // queryCall hashes the names, since an agent may give any text for either.
 func queryCall(target, name string) string { return "query." + canon.Sum([]any{target, name}) }
 
-// Query runs a query, here or on a worker that has it. A failure of the target is the reply's Problem.
-// Flow control does not apply: under a target's rate, a flood of queries would hold up its writes.
+// Query runs a query, here or on a worker that has it. A failure of the target, or a hold on it, is the reply's Problem.
 func (s *Service) Query(ctx context.Context, q Query) (wire.QueryReply, error) {
 	request, err := q.parse()
 	if err != nil {
@@ -86,11 +89,33 @@ func (s *Service) runQuery(ctx context.Context, q Query) (wire.QueryReply, error
 	if err != nil {
 		return wire.QueryReply{}, err
 	}
-	client := s.worker.Target(q.Target)
-	if client == nil { // a reload has removed it
-		return wire.QueryReply{}, ErrNoProfile
+	var reply wire.QueryReply
+	err = s.worker.RunQuery(ctx, q.Target, q.Agent, func(ctx context.Context) {
+		client := s.worker.Target(q.Target)
+		if client == nil {
+			reply = heldReply(&flow.HeldError{Why: "a reload has removed the target"})
+			return
+		}
+		reply = client.Query(ctx, q.Agent, request.Query, request.Params, request.Body)
+		if reply.RetryAfter > 0 { // before the next query gets this one's turn
+			s.worker.HoldReads(ctx, q.Target, time.Duration(reply.RetryAfter)*time.Second)
+		}
+	})
+	if held, ok := errors.AsType[*flow.HeldError](err); ok {
+		return heldReply(held), nil
 	}
-	return client.Query(ctx, q.Agent, request.Query, request.Params, request.Body), nil
+	return reply, err
+}
+
+// heldReply answers a query that the target has not seen.
+func heldReply(held *flow.HeldError) wire.QueryReply {
+	status := http.StatusServiceUnavailable
+	if held.Throttled {
+		status = http.StatusTooManyRequests
+	}
+	seconds := max(int(math.Ceil(time.Until(held.RetryAt).Seconds())), 1)
+	detail := fmt.Sprintf("%s: ask again in %d s", held.Why, seconds)
+	return wire.QueryReply{RetryAfter: seconds, Problem: &wire.Problem{Status: status, Title: "The query was not made", Detail: detail}}
 }
 
 // Query asks the workers to run a query. A problem comes back as a *wire.Problem.

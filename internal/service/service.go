@@ -10,6 +10,7 @@ package service
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -31,6 +32,10 @@ type Worker struct {
 	Validate func(agent, target string, in *intent.Intent, fingerprint string) string
 	// AcquireRead waits until flow control allows a read of a target, or fails with a *flow.HeldError.
 	AcquireRead func(ctx context.Context, target string) (release func(), err error)
+	// RunQuery calls query when flow control allows it and it is the agent's turn, or fails with a *flow.HeldError.
+	RunQuery func(ctx context.Context, target, agent string, query func(context.Context)) error
+	// HoldReads makes queries and verifications keep to a wait that a target has named.
+	HoldReads func(ctx context.Context, target string, wait time.Duration)
 	// Verified counts the outcome of a verification.
 	Verified func(target, outcome string)
 	// QueryRefused counts a query that its agent may not use.
@@ -44,8 +49,6 @@ type Service struct {
 	watcher *watcher
 	// reads bounds the reads of targets that are made for people.
 	reads *semaphore.Weighted
-	// readsResume holds, by target, the time.Time until which it has asked verifications to wait.
-	readsResume sync.Map
 	// agents maps the name of each agent that has authenticated to its *Agent.
 	agents sync.Map
 }

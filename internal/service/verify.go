@@ -138,7 +138,7 @@ func (s *Service) rereadOf(item Item) (*target.Reread, error) {
 func (s *Service) readAgain(ctx context.Context, name string, reread *target.Reread) (strategies.Observation, error) {
 	deadline, _ := ctx.Deadline()
 	for reads := 0; ; {
-		release, err := s.acquireRead(ctx, name)
+		release, err := s.worker.AcquireRead(ctx, name)
 		if held, ok := errors.AsType[*flow.HeldError](err); ok && held.Throttled && held.RetryAt.Before(deadline) {
 			if clock.Sleep(ctx, max(time.Until(held.RetryAt), 100*time.Millisecond)) == nil {
 				continue
@@ -154,21 +154,12 @@ func (s *Service) readAgain(ctx context.Context, name string, reread *target.Rer
 			return seen, nil
 		}
 		if failure.Class == task.Throttled {
-			s.readsResume.Store(name, time.Now().Add(cmp.Or(failure.RetryAfter, time.Second)))
+			s.worker.HoldReads(ctx, name, cmp.Or(failure.RetryAfter, time.Second))
 		}
 		if reads++; failure.Class != task.Throttled || reads == maxVerifyReads {
 			return seen, errors.New(cmp.Or(failure.Detail, string(failure.Class)))
 		}
 	}
-}
-
-// acquireRead also keeps to a wait that the target has named to an earlier verification. Flow control
-// does not hear of those, so that an audit can never hold up a write.
-func (s *Service) acquireRead(ctx context.Context, name string) (release func(), err error) {
-	if until, ok := s.readsResume.Load(name); ok && time.Now().Before(until.(time.Time)) {
-		return nil, &flow.HeldError{Why: "the target has asked for a wait", RetryAt: until.(time.Time), Throttled: true}
-	}
-	return s.worker.AcquireRead(ctx, name)
 }
 
 // judge says what an observation shows about a confirmed task.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -107,7 +108,11 @@ func (c *Client) queryFailed(r task.Response) wire.QueryReply {
 	if r.Problem != nil && r.Problem.Detail != "" && r.Problem.Detail != r.Detail {
 		detail += ": " + r.Problem.Detail
 	}
-	return c.queryProblem(status, "The query failed", detail)
+	reply := c.queryProblem(status, "The query failed", detail)
+	if r.Class == task.Throttled || r.Class == task.Unknown {
+		reply.RetryAfter = int(math.Ceil(r.RetryAfter.Seconds()))
+	}
+	return reply
 }
 
 func (c *Client) queryProblem(status int, title, detail string) wire.QueryReply {

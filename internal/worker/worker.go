@@ -146,6 +146,7 @@ func (w *Worker) startWork(ctx context.Context) (err error) {
 	w.telemetry.Registry.MustRegister(verifications)
 	w.Service = service.New(w.Store, service.Worker{
 		Config: w.Config, Target: w.Target, Validate: w.validate, AcquireRead: w.consumer.AcquireRead,
+		RunQuery: w.consumer.RunQuery, HoldReads: w.consumer.HoldReads,
 		Verified: verifications.Count, QueryRefused: w.telemetry.QueryRefused,
 	})
 	return w.apply(ctx, cfg)

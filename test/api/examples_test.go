@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
+
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/tools/sandbox"
 	"github.com/writeproof/writeproof/test/rig"
@@ -45,7 +47,9 @@ func TestExampleAgentsWriteOnce(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f := startAPI(t)
+			// The URL holds a token, as that of an embedded server does.
+			address := rig.StartNATS(t, server.Options{Authorization: "sesame"}).Addr()
+			f := startAPIOn(rig.Attach(t, "nats://sesame@"+address.String()))
 			const title = `We "launched" {{Count}} é`
 			for range 2 {
 				if output, err := program(f, append(agent, "launch", title)...).CombinedOutput(); err != nil || !strings.Contains(string(output), "confirmed: ") {

@@ -4,6 +4,7 @@ package httpapi
 
 import (
 	_ "embed"
+	"math"
 	"net/http"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/writeproof/writeproof/internal/api/catalog"
 	"github.com/writeproof/writeproof/internal/config"
+	"github.com/writeproof/writeproof/internal/limit"
 	"github.com/writeproof/writeproof/internal/service"
 )
 
@@ -30,12 +32,16 @@ type Options struct {
 // API is safe for concurrent use.
 type API struct {
 	Options
-	openRequests, openStreams *limiter
+	openRequests, openStreams *limit.Pool
+	memory                    *limit.Memory
 }
 
 // New returns an API that has no request open.
 func New(options Options) *API {
-	return &API{Options: options, openRequests: newLimiter(maxOpenRequests), openStreams: newLimiter(maxOpenStreams)}
+	return &API{
+		Options: options, memory: limit.NewMemory(memoryPatience),
+		openRequests: limit.NewPool(math.MaxInt64, maxOpenRequests), openStreams: limit.NewPool(math.MaxInt64, maxOpenStreams),
+	}
 }
 
 // call is a request whose token is known and whose body has been read.

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -8,11 +9,11 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/config"
+	"github.com/writeproof/writeproof/internal/limit"
 )
 
 // The limits, which openapi.json states too. Open requests and streams are counted per member and per worker.
@@ -24,6 +25,8 @@ const (
 	maxWait         = wire.MaxStatusWait
 	// transferTimeout is how long a caller may take to send a body, or to take an answer or an event.
 	transferTimeout = 30 * time.Second
+	// memoryPatience is how long a large request waits for room in memory: to be read, and again to be parsed.
+	memoryPatience = 10 * time.Second
 )
 
 // authenticate checks the token and the limits, and reads the body.
@@ -36,17 +39,19 @@ func (a *API) authenticate(next handler) http.Handler {
 			w.Header().Set("WWW-Authenticate", `Bearer realm="writeproof"`)
 			return fail(unauthorized, `send "Authorization: Bearer TOKEN", with a token that the worker's configuration lists under access`)
 		}
-		release, ok := a.openRequests.take(member.Name)
+		release, ok := a.openRequests.TryAcquire(member.Name, 1)
 		if !ok {
 			return fail(tooMany, "%s has %d requests open on this worker: let some end first", member.Name, maxOpenRequests)
 		}
 		defer release()
-		body, p := readBody(w, r)
+		ctx, account := a.memory.Open(r.Context(), member.Name)
+		defer account.Close()
+		body, p := a.takeBody(ctx, w, r, member.Name)
 		if p != nil {
 			return p
 		}
 		_ = http.NewResponseController(w).SetReadDeadline(time.Time{}) // or it would cut a wait short
-		return next(w, call{Request: r, member: member, body: body})
+		return next(w, call{Request: r.WithContext(ctx), member: member, body: body})
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
@@ -66,10 +71,37 @@ func (a *API) identify(r *http.Request) (config.Member, bool) {
 	return a.Config().Access.Identify(strings.TrimSpace(token))
 }
 
-func readBody(w http.ResponseWriter, r *http.Request) ([]byte, *problem) {
-	if r.ContentLength > maxBodyBytes {
+// takeBody reads a request's body once there is room for its bytes, and reserves the memory to parse it.
+func (a *API) takeBody(ctx context.Context, w http.ResponseWriter, r *http.Request, member string) ([]byte, *problem) {
+	size := r.ContentLength
+	switch {
+	case size > maxBodyBytes:
 		return nil, overLimit()
+	case size < 0: // it is not known
+		size = maxBodyBytes
 	}
+	if !limit.IsSmall(size) {
+		waiting, cancel := context.WithTimeout(ctx, memoryPatience)
+		defer cancel()
+		release, ok := a.memory.Unparsed.Acquire(waiting, member, size)
+		if !ok {
+			_, _ = io.CopyN(io.Discard, r.Body, size) // many clients read no answer until they have sent it all
+			return nil, noRoom()
+		}
+		defer release()
+	}
+	body, p := readBody(w, r)
+	if p == nil && limit.Reserve(ctx, body) != nil {
+		return nil, noRoom()
+	}
+	return body, p
+}
+
+func noRoom() *problem {
+	return fail(tooMany, "%v, and did nothing with this one: send it again", limit.ErrBusy)
+}
+
+func readBody(w http.ResponseWriter, r *http.Request) ([]byte, *problem) {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
 	switch _, tooLong := errors.AsType[*http.MaxBytesError](err); {
 	case tooLong:
@@ -133,28 +165,4 @@ func (c call) query(known ...string) (url.Values, *problem) {
 		}
 	}
 	return query, nil
-}
-
-// limiter bounds how many of something each member has open.
-type limiter struct {
-	limit int
-
-	mu   sync.Mutex
-	open map[string]int
-}
-
-func newLimiter(limit int) *limiter { return &limiter{limit: limit, open: map[string]int{}} }
-
-func (l *limiter) take(member string) (release func(), ok bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.open[member] == l.limit {
-		return nil, false
-	}
-	l.open[member]++
-	return func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.open[member]--
-	}, true
 }

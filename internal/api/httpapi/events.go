@@ -30,7 +30,7 @@ func (a *API) streamVerdicts(w http.ResponseWriter, c call) *problem {
 	if p != nil {
 		return p
 	}
-	release, ok := a.openStreams.take(c.member.Name)
+	release, ok := a.openStreams.TryAcquire(c.member.Name, 1)
 	if !ok {
 		return fail(tooMany, "%s has %d streams open on this worker: close one first", c.member.Name, maxOpenStreams)
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strconv"
 
 	"github.com/writeproof/writeproof/client/wire"
 )
@@ -38,6 +39,8 @@ type problem struct {
 	Verdict *wire.Verdict `json:"verdict,omitempty"`
 	// Cause is why a query failed at its target, as an agent on NATS would have been told.
 	Cause *wire.Problem `json:"problem,omitempty"`
+	// retryAfter is in seconds, and zero if no wait is known.
+	retryAfter int
 }
 
 func fail(k kind, format string, args ...any) *problem {
@@ -58,8 +61,8 @@ func refusal(v wire.Verdict) *problem {
 }
 
 func (p *problem) write(w http.ResponseWriter) {
-	if p.Status == http.StatusServiceUnavailable || p.Status == http.StatusTooManyRequests {
-		w.Header().Set("Retry-After", "1")
+	if p.retryAfter > 0 || p.Status == http.StatusServiceUnavailable || p.Status == http.StatusTooManyRequests {
+		w.Header().Set("Retry-After", strconv.Itoa(max(p.retryAfter, 1)))
 	}
 	writeJSON(w, p.Status, "application/problem+json", p)
 }

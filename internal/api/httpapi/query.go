@@ -25,7 +25,9 @@ func (a *API) runQuery(w http.ResponseWriter, c call) *problem {
 	case err != nil:
 		return fail(unavailable, "the query cannot be run now: %v", err)
 	case reply.Problem != nil:
-		return queryFailure(reply.Problem)
+		p := queryFailure(reply.Problem)
+		p.retryAfter = reply.RetryAfter
+		return p
 	}
 	writeJSON(w, http.StatusOK, "application/json", reply)
 	return nil

@@ -6,12 +6,14 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/limit"
 	"github.com/writeproof/writeproof/internal/service"
 )
 
@@ -19,8 +21,10 @@ const (
 	// maxOpen bounds the status requests that one worker has open. Past maxWaiting, a new one is
 	// answered at once with what is known, so that waiting requests cannot crowd out the others.
 	maxOpen, maxWaiting = 10_000, 8_000
-	// maxOpenOther bounds the open requests on each other subject.
-	maxOpenOther = 512
+	// maxOpenOther bounds the open requests on each other subject, and maxOpenPerAgent one agent's among them.
+	maxOpenOther, maxOpenPerAgent = 4096, 512
+	// memoryPatience is how long a large request waits for room in memory.
+	memoryPatience = 3 * time.Second
 )
 
 // Responder answers requests, sharing them with the other workers.
@@ -32,7 +36,8 @@ type Responder struct {
 	stop context.CancelFunc
 
 	subscriptions map[string]*nats.Subscription
-	openStatus    chan struct{}
+	openStatus    atomic.Int64
+	memory        *limit.Memory
 	requests      sync.WaitGroup
 }
 
@@ -45,9 +50,17 @@ type request struct {
 // handler returns the reply to a message.
 type handler func(context.Context, *nats.Msg) ([]byte, error)
 
+// route is how the requests of one subscription are answered.
+type route struct {
+	handle handler
+	// sender says, from a request's subject, whose share of open requests and of memory it takes.
+	sender func(subject string) string
+	open   *limit.Pool
+}
+
 // Start begins to answer requests.
 func Start(nc *nats.Conn, s *service.Service) (*Responder, error) {
-	r := &Responder{nc: nc, service: s, subscriptions: map[string]*nats.Subscription{}, openStatus: make(chan struct{}, maxOpen)}
+	r := &Responder{nc: nc, service: s, subscriptions: map[string]*nats.Subscription{}, memory: limit.NewMemory(memoryPatience)}
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	if err := r.Reload(); err != nil {
 		r.Stop()
@@ -59,29 +72,30 @@ func Start(nc *nats.Conn, s *service.Service) (*Responder, error) {
 // Reload brings the subscriptions in line with the configuration in force. It must not run at the
 // same time as another Reload, or as Stop.
 func (r *Responder) Reload() error {
-	handlers := map[string]handler{
-		wire.StatusSubject("*"):     fromAgent(r.status),
-		wire.CancelSubject("*"):     fromAgent(r.cancel),
-		wire.QuerySubject("*", "*"): fromAgent(r.query),
+	routes := map[string]route{
+		wire.StatusSubject("*"):     {fromAgent(r.status), agentOf, limit.NewPool(maxOpen, maxOpen)},
+		wire.CancelSubject("*"):     {fromAgent(r.cancel), agentOf, limit.NewPool(maxOpenOther, maxOpenPerAgent)},
+		wire.QuerySubject("*", "*"): {fromAgent(r.query), agentOf, limit.NewPool(maxOpenOther, maxOpenPerAgent)},
 	}
 	for subject, answer := range r.service.Calls() {
-		handlers[subject] = func(ctx context.Context, m *nats.Msg) ([]byte, error) { return answer(ctx, m.Data) }
+		// The worker that passes a request on has held its agent to a share.
+		routes[subject] = route{
+			handle: func(ctx context.Context, m *nats.Msg) ([]byte, error) { return answer(ctx, m.Data) },
+			sender: func(subject string) string { return subject },
+			open:   limit.NewPool(maxOpenOther, maxOpenOther),
+		}
 	}
 	for subject, subscription := range r.subscriptions {
-		if handlers[subject] == nil {
+		if _, wanted := routes[subject]; !wanted {
 			_ = subscription.Drain() // it fails only if the connection is closed
 			delete(r.subscriptions, subject)
 		}
 	}
-	for subject, h := range handlers {
+	for subject, route := range routes {
 		if r.subscriptions[subject] != nil {
 			continue
 		}
-		open := make(chan struct{}, maxOpenOther)
-		if subject == wire.StatusSubject("*") {
-			open = r.openStatus
-		}
-		subscription, err := r.nc.QueueSubscribe(subject, "writeproof", func(m *nats.Msg) { r.receive(m, open, h) })
+		subscription, err := r.nc.QueueSubscribe(subject, "writeproof", func(m *nats.Msg) { r.receive(m, route) })
 		if err != nil {
 			return err
 		}
@@ -103,7 +117,7 @@ func (r *Responder) Stop() {
 	r.requests.Wait()
 }
 
-func (r *Responder) receive(m *nats.Msg, open chan struct{}, h handler) {
+func (r *Responder) receive(m *nats.Msg, route route) {
 	// Permissions do not cover the reply subject, so an agent could aim our reply at the bucket or a stream.
 	if m.Reply == "" || strings.HasPrefix(m.Reply, "$") || strings.HasPrefix(m.Reply, "writeproof.") {
 		return
@@ -113,21 +127,51 @@ func (r *Responder) receive(m *nats.Msg, open chan struct{}, h handler) {
 			_ = m.Respond(reply) // the sender asks again
 		}
 	}
-	select {
-	case open <- struct{}{}:
-		r.requests.Go(func() {
-			defer func() { <-open }()
-			respond(h(r.ctx, m))
-		})
-	default:
+	sender := route.sender(m.Subject)
+	release, ok := route.open.TryAcquire(sender, 1)
+	if !ok {
 		respond(problem(http.StatusServiceUnavailable, "this worker has too many requests open: ask again"))
+		return
 	}
+	r.requests.Go(func() {
+		defer release()
+		ctx, account := r.memory.Open(r.ctx, sender)
+		defer account.Close()
+		if err := r.makeRoom(ctx, sender, m.Data); err != nil {
+			respond(problem(http.StatusServiceUnavailable, err.Error()+": ask again"))
+			return
+		}
+		respond(route.handle(ctx, m))
+	})
 }
 
-// fromAgent handles the subjects writeproof.<kind>.<agent> and writeproof.<kind>.<agent>.<target>.
+// makeRoom reserves the memory to parse a request. Its bytes are here already, so it waits only if few others do.
+func (r *Responder) makeRoom(ctx context.Context, sender string, data []byte) error {
+	if size := int64(len(data)); !limit.IsSmall(size) {
+		release, ok := r.memory.Unparsed.TryAcquire(sender, size)
+		if !ok {
+			return limit.ErrBusy
+		}
+		defer release()
+	}
+	return limit.Reserve(ctx, data)
+}
+
+// splitSubject reads writeproof.<kind>.<agent> and writeproof.<kind>.<agent>.<target>.
+func splitSubject(subject string) (agent, target string) {
+	agent, target, _ = strings.Cut(strings.SplitN(subject, ".", 3)[2], ".")
+	return agent, target
+}
+
+func agentOf(subject string) string {
+	agent, _ := splitSubject(subject)
+	return agent
+}
+
+// fromAgent handles a subject that names an agent.
 func fromAgent(answer func(context.Context, request) ([]byte, error)) handler {
 	return func(ctx context.Context, m *nats.Msg) ([]byte, error) {
-		agent, target, _ := strings.Cut(strings.SplitN(m.Subject, ".", 3)[2], ".")
+		agent, target := splitSubject(m.Subject)
 		if !wire.ValidName(agent) {
 			return problem(http.StatusBadRequest, "the agent's name must match [A-Za-z0-9_-]{1,64}")
 		}

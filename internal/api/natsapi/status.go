@@ -30,7 +30,9 @@ func (r *Responder) status(ctx context.Context, m request) ([]byte, error) {
 			return kv.Encode(query.Message.Invalid(err.Error(), query.Message.StoredAt))
 		}
 	}
-	if len(r.openStatus) > maxWaiting {
+	open := r.openStatus.Add(1)
+	defer r.openStatus.Add(-1)
+	if open > maxWaiting {
 		wait = 0
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)

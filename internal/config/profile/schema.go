@@ -74,11 +74,5 @@ func readAbout(f map[string]source.Node, hint Hint) About {
 	return a
 }
 
-// Schema is a compiled JSON Schema.
-type Schema = schema.Schema
-
-// CompileSchema compiles a JSON value as a schema.
-func CompileSchema(document any) (*Schema, error) { return schema.Compile(document) }
-
 // CheckBody validates a body against the schema, if there is one. A missing body is null.
 func (a About) CheckBody(body any) error { return a.compiled.Check("body", body) }

@@ -125,7 +125,7 @@ func (b *Board) Pause(ctx context.Context, target, by, note string) error {
 
 // Resume ends a pause. If the breaker is open it stays so, and its next trial comes at once.
 func (b *Board) Resume(ctx context.Context, target string) error {
-	return b.update(ctx, target, func(s *state) { s.Pause, s.State = pause{}, s.TryNow(now()) })
+	return b.update(ctx, target, func(s *state) { s.resume(now()) })
 }
 
 // update refuses a name that it does not know, or a mistyped pause would seem to have worked.

@@ -154,6 +154,10 @@ func (p *permit) NeedsPreflight() bool {
 func (p *permit) Report(ctx context.Context, step handler.Step, r task.Response) {
 	write := step == handler.Sending
 	o := sharedOutcome{Outcome: outcomeOf(r, write), Request: breaker.Request{Task: p.id, Write: write}}
+	namesWait := r.RetryAfter > 0 && (r.Class == task.Throttled || r.Class == task.Unknown)
+	if namesWait {
+		p.HoldReads(ctx, r.RetryAfter)
+	}
 	switch {
 	case step == handler.Rechecking || o.Outcome == "":
 		return
@@ -165,7 +169,7 @@ func (p *permit) Report(ctx context.Context, step handler.Step, r task.Response)
 		p.share(o)
 		p.failed(ctx, o.Request, r)
 	}
-	if r.RetryAfter > 0 && (r.Class == task.Throttled || r.Class == task.Unknown) {
+	if namesWait {
 		p.throttle(ctx, o.Request, min(r.RetryAfter, longestThrottle))
 	}
 }

@@ -18,17 +18,49 @@ type HeldError struct {
 
 func (e *HeldError) Error() string { return e.Why }
 
-// AcquireRead is for a read that belongs to no task: a verification. It waits for its turn under the
-// target's rate, or fails with a *HeldError. Such a read is never a trial, and never counts toward the breaker.
-func (g *Gate) AcquireRead(ctx context.Context) error {
-	s, now, gap := g.state.Load(), g.env.Now(), g.gap()
-	switch {
+// longestReadHold bounds the wait that one response can put on queries and verifications.
+const longestReadHold = time.Hour
+
+// HoldReads keeps queries and verifications away for a wait that the target has named, on all workers. It holds
+// no task, so that an agent who reads too much cannot stop the writes of others.
+func (g *Gate) HoldReads(ctx context.Context, wait time.Duration) {
+	until := g.env.Now().Add(min(wait, longestReadHold))
+	extends := func(s *state) bool { return until.After(s.ReadsUntil.Add(throttleSlack)) }
+	if !extends(g.state.Load()) {
+		return
+	}
+	g.update(ctx, func(s *state) {
+		if extends(s) {
+			s.ReadsUntil = until
+		}
+	})
+}
+
+// AdmitQuery fails with a *HeldError during a pause, or a wait that the target has named. A query does not count
+// toward the rate, where a flood of them would hold up the writes, nor toward the breaker.
+func (g *Gate) AdmitQuery() error {
+	s, now := g.state.Load(), g.env.Now()
+	switch until := clock.Later(s.Until, s.ReadsUntil); {
 	case s.paused():
 		return &HeldError{"the target is paused", now.Add(longestAway), false}
-	case g.open(s):
+	case now.Before(until):
+		return &HeldError{"the target has asked for a wait", until, true}
+	}
+	return nil
+}
+
+// IsCommand reports whether the target is an MCP server that the worker runs.
+func (g *Gate) IsCommand() bool { return g.profile.Load().IsCommand() }
+
+// AcquireRead is for a verification. It waits for its turn under the target's rate, or fails with a *HeldError.
+// Such a read is never a trial, and never counts toward the breaker.
+func (g *Gate) AcquireRead(ctx context.Context) error {
+	s, now, gap := g.state.Load(), g.env.Now(), g.gap()
+	switch held := g.AdmitQuery(); {
+	case g.open(s) && !s.paused():
 		return &HeldError{"the target keeps failing, and its circuit breaker is open", clock.Later(s.Outage.NextTrial, now.Add(longestAway)), false}
-	case now.Before(s.Until):
-		return &HeldError{"the target has asked for a wait", s.Until, true}
+	case held != nil:
+		return held
 	case gap == 0:
 		return nil
 	}

@@ -40,7 +40,7 @@ func (b *Board) EndPause(ctx context.Context, target string, pausedAt time.Time)
 	var other bool
 	err := b.update(ctx, target, func(s *state) {
 		if other = s.paused() && !s.Pause.At.Equal(pausedAt); s.paused() && !other {
-			s.Pause, s.State = pause{}, s.TryNow(now())
+			s.resume(now())
 		}
 	})
 	if err == nil && other {

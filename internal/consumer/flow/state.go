@@ -31,6 +31,8 @@ type state struct {
 	breaker.State
 	// Until is the end of a wait that the target has named.
 	Until time.Time `json:"until,omitzero"`
+	// ReadsUntil is the same for queries and verifications, which also keep to the waits that hold no task.
+	ReadsUntil time.Time `json:"reads_until,omitzero"`
 
 	revision uint64
 }
@@ -42,6 +44,11 @@ type pause struct {
 }
 
 func (s *state) paused() bool { return s.Pause.By != "" }
+
+// resume ends a pause, and lets a trial and reads go at once.
+func (s *state) resume(now time.Time) {
+	s.Pause, s.State, s.ReadsUntil = pause{}, s.TryNow(now), time.Time{}
+}
 
 func (s *state) holds(now time.Time) bool { return s.paused() || s.Open() || now.Before(s.Until) }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/writeproof/writeproof/internal/config/profile"
+	"github.com/writeproof/writeproof/internal/config/schema"
 	"github.com/writeproof/writeproof/internal/target/transport"
 	"github.com/writeproof/writeproof/internal/task/canon"
 )
@@ -37,7 +38,7 @@ type toolList struct {
 	listed time.Time
 	all    []*mcp.Tool
 	// schemas compiles each tool's input schema when it is first needed, by the tool's name.
-	schemas map[string]func() *profile.Schema
+	schemas map[string]func() *schema.Schema
 	// taskOnly is true of a tool that must be called as an MCP task, which this client cannot do.
 	taskOnly map[string]bool
 }
@@ -46,7 +47,7 @@ func (s *session) listTools(ctx context.Context, base profile.Base) *transport.F
 	x := &exchange{request: &transport.Request{Base: base}}
 	ctx, cancel := context.WithTimeout(x.attachTo(ctx), s.client.target.Timeout)
 	defer cancel()
-	list := &toolList{schemas: map[string]func() *profile.Schema{}}
+	list := &toolList{schemas: map[string]func() *schema.Schema{}}
 	// Some servers name a next page for ever: with the same cursor, or with a new one and the same tools.
 	cursor, followed := "", map[string]bool{}
 	for idle := 0; !followed[cursor] && idle < maxIdlePages; idle++ {
@@ -76,20 +77,20 @@ func (l *toolList) add(tools []*mcp.Tool) {
 	for _, tool := range tools {
 		if tool != nil && l.schemas[tool.Name] == nil {
 			l.all = append(l.all, tool)
-			l.schemas[tool.Name] = sync.OnceValue(func() *profile.Schema { return inputSchema(tool) })
+			l.schemas[tool.Name] = sync.OnceValue(func() *schema.Schema { return inputSchema(tool) })
 		}
 	}
 }
 
 // inputSchema gives nil for a schema that cannot be compiled. The server then judges the arguments alone.
-func inputSchema(tool *mcp.Tool) *profile.Schema {
+func inputSchema(tool *mcp.Tool) *schema.Schema {
 	text, _ := json.Marshal(tool.InputSchema) // it was decoded from JSON
 	document, _ := canon.ParseLenient(text, maxDepth)
 	if !invertsMatches.Match(text) {
 		dropForeignPatterns(document)
 	}
-	schema, _ := profile.CompileSchema(document)
-	return schema
+	compiled, _ := schema.Compile(document)
+	return compiled
 }
 
 // invertsMatches finds the keywords under which a part that allows more can make the whole allow less.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/getkin/kin-openapi/openapi3"
 
-	"github.com/writeproof/writeproof/internal/config/profile"
+	schemas "github.com/writeproof/writeproof/internal/config/schema"
 	"github.com/writeproof/writeproof/internal/task/canon"
 )
 
@@ -48,7 +48,7 @@ func fitsProfile(schema map[string]any) bool {
 	if len(canon.Append(nil, schema)) > maxToolSchemaBytes {
 		return false
 	}
-	_, err := profile.CompileSchema(schema)
+	_, err := schemas.Compile(schema)
 	return err == nil
 }
 
