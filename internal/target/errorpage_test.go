@@ -80,6 +80,17 @@ func TestErrorPageShowsNothingToALookup(t *testing.T) {
 	}
 }
 
+func TestOtherItemsBesideAnErrorShowNoAbsence(t *testing.T) {
+	t.Parallel()
+	const lookup = ", lookup: {by: content, path: /p, matches: '.items[]', id: .id}, compare: {title: .title}"
+	for errors, want := range map[string]string{`[]`: "[]", `["a shard is down"]`: "unknown"} {
+		f := start(t, "", post+lookup, answer(200, `{"items": [{"id": 1, "title": "other"}], "errors": `+errors+"}"))
+		if got := f.bind(`"body": {"title": "ours"}`).Lookup(t.Context(), strategies.Known{}); outcome(got) != want {
+			t.Errorf("with the errors %s: got %s, want %s", errors, outcome(got), want)
+		}
+	}
+}
+
 func TestPartOfAListShowsNoAbsence(t *testing.T) {
 	t.Parallel()
 	for _, status := range []int{202, 206} {

@@ -108,7 +108,10 @@ func (l *listSearch) fetchPage(ctx context.Context, turn strategies.Turn) (page 
 	}
 	l.seen[l.pageKey(req)] = true
 	l.turns = map[strategies.Turn]*transport.Request{}
-	page.Observation = c.fetch(ctx, req, l.expectMatches(), l.vars, func(r *response) strategies.Observation {
+	// A list's items need not be this write's, so beside an error they show nothing about it.
+	whole := l.expectMatches()
+	whole.hasContent = func(*response) bool { return false }
+	page.Observation = c.fetch(ctx, req, whole, l.vars, func(r *response) strategies.Observation {
 		if r.Class != task.OK {
 			return failedWith(r.Response)
 		}

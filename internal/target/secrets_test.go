@@ -102,14 +102,14 @@ const bearer = "Hn4bYc7vXw2pLmZr9t"
 
 func TestExpressionCannotCutOrEncodeASecretIntoView(t *testing.T) {
 	t.Parallel()
-	var escaped string
+	var escaped strings.Builder
 	for _, r := range bearer {
-		escaped += fmt.Sprintf(`\u%04x`, r)
+		fmt.Fprintf(&escaped, `\u%04x`, r)
 	}
 	file := base64.StdEncoding.EncodeToString([]byte("x" + bearer))
 	for _, c := range []struct{ body, echo, part string }{
 		{`{"t": "` + bearer + `"}`, "", ".t[:9]"},
-		{`{"t": "` + escaped + `"}`, "", ".t[:9]"},
+		{`{"t": "` + escaped.String() + `"}`, "", ".t[:9]"},
 		{`{"t": "` + bearer + `"}`, "", ".t | ascii_downcase"},
 		{`{"t": "` + bearer + `"}`, "", "error(.t[:9])"},
 		{`{"t": "` + file + `"}`, "", ".t | @base64d | .[:9]"},
