@@ -140,7 +140,6 @@ func (e expectation) errorPage(r *response) string {
 	if why := inband.ReadFailure(r.HTTPStatus, r.value, nil); why != "" && !e.hasContent(r) {
 		return why
 	}
-	_, isText := r.value.(string)
 	switch {
 	case e.namesStatus(r.HTTPStatus):
 		return ""
@@ -148,12 +147,8 @@ func (e expectation) errorPage(r *response) string {
 		return "that is not the whole list"
 	case !e.isJSON:
 		return ""
-	case len(r.vars.Bytes) == 0:
-		return "it is empty where the profile reads JSON"
-	case isText:
-		return "it is not JSON, which the profile reads"
 	}
-	return ""
+	return inband.NotJSON(r.vars.Bytes, r.value)
 }
 
 // namesStatus reports whether the profile provides for a special status, such as 202 for a job that still runs.

@@ -29,6 +29,8 @@ type holder struct {
 	address string
 	// lookedAt is the time that the holder's first view of the target since it last loaded a record is from, or -1.
 	lookedAt time.Duration
+	// lastRead is the content that its latest read found.
+	lastRead string
 	// listed is true if its latest lookup had a match.
 	listed bool
 

@@ -41,6 +41,7 @@ func (o *operation) searchPages(matches []strategies.Item, excluded []string) []
 }
 
 func (o *operation) Read(_ context.Context, k strategies.Known) strategies.Observation {
+	o.lastRead = noResource
 	return o.observe(func(at time.Duration) []strategies.Item {
 		if k.ID == foreignID {
 			return []strategies.Item{o.item(foreignID, state{content: "somebody else's"}, true)}
@@ -82,6 +83,9 @@ func (o *operation) observe(itemsAt func(time.Duration) []strategies.Item) (foun
 	if found.Failure = o.failure(); found.Failure != nil {
 		return found
 	}
+	if o.mishap(o.faults / 8) {
+		return strategies.Observation{Failure: o.emptyPage()}
+	}
 	asOf := o.now
 	if o.scenario.cache && o.mishap(0.4) {
 		found.HasAge, found.Age = true, ms+o.upTo(pick(o.world, 50*ms, 400*ms, 3*time.Second))
@@ -122,6 +126,13 @@ func (o *operation) itemsAt(compare bool, shows func(*resource, state) bool) (it
 
 func (o *operation) item(id string, s state, compare bool) strategies.Item {
 	item := strategies.Item{Resource: wire.Resource{ID: id, Version: pick(o.world, "", "", "W/") + strconv.Itoa(s.version)}}
+	o.lastRead = s.content
+	if o.plan.NeedsApproval && o.plan.Kind != task.Create {
+		item.Snapshot = o.snapshot(s.content)
+	}
+	if o.scenario.unchecked {
+		item.Comparison.Unchecked = []string{"slug"}
+	}
 	if compare && o.plan.Kind != task.Delete {
 		item.Comparison.Digest.Found = s.content
 		if item.Comparison.Content = wire.Mismatch; s.content == o.truth.content {

@@ -38,6 +38,7 @@ func (w *world) decide(id string) {
 		return // nobody comes, so it must expire by itself
 	case t.Status == wire.AwaitingApproval:
 		d.Action = pick(w, task.Approve, task.Approve, task.Approve, task.Decline)
+		w.lookBeforeApproving(&d, truth)
 	case t.Status == wire.DeadLetter:
 		if d.Action = task.Replay; weary || w.chance(0.15) {
 			d.Action = task.Discard

@@ -34,12 +34,10 @@ func (o *operation) checkSend(r *request) {
 		o.fail("%s is sent although the lookup has a match", o.truth.key)
 	case s.kind == task.Create && s.lookup && s.lookupFirst && o.target.seeded && o.address == "right" && !o.overruled:
 		o.fail("%s is sent although its resource has long been there", o.truth.key)
-	case s.approval && len(slices.Compact(slices.Sorted(slices.Values(t.Approvers)))) < s.approvals:
-		o.fail("%s is sent with the approval of %v", o.truth.key, t.Approvers)
-	case s.approval && o.truth.shown != o.address:
-		o.fail("%s is sent to an address that nobody has approved", o.truth.key)
 	case !o.in.ExpiresAt.IsZero() && o.clock().After(o.in.ExpiresAt):
 		o.fail("%s is sent after it expired", o.truth.key)
+	case s.approval:
+		o.checkApproved(t)
 	}
 }
 
@@ -107,6 +105,7 @@ func (w *world) checkRecord(old, t *task.Task) {
 		w.fail("P3: %s is called %s (%s), and was applied", t.Intent.Key, t.Status, t.Reason)
 	}
 	if old != nil && old.Status.Active() && t.Reason == wire.OutcomeUnknown {
+		w.checkTimeline(t)
 		for _, send := range t.Sends {
 			if send.Unaccounted() && epoch.Add(w.now).Before(send.Deadline) {
 				w.fail("%s goes to review while its send may still leave", t.Intent.Key)
@@ -115,12 +114,21 @@ func (w *world) checkRecord(old, t *task.Task) {
 	}
 }
 
+// checkTimeline runs as a task goes to review. Whoever decides must be able to see every send.
+func (w *world) checkTimeline(t *task.Task) {
+	const longEvidence = 48 // which drops entries from its middle
+	evidence := t.Verdict().Evidence
+	for n := 1; n <= t.LastSend().N && len(evidence) < longEvidence; n++ {
+		if !slices.ContainsFunc(evidence, func(e wire.Evidence) bool { return e.Send == n }) {
+			w.fail("%s goes to review, and its evidence lacks send %d", t.Intent.Key, n)
+		}
+	}
+}
+
 // checkProof runs as a record is stored that may newly ask for approval, or hold a send to be lost.
 func (h *holder) checkProof(old, t *task.Task) {
 	truth := h.truthOf(t.Fingerprint, t.Intent.Key)
-	if t.Status == wire.AwaitingApproval && (old == nil || old.Status != t.Status) {
-		truth.shown = h.address
-	}
+	h.noteApprovals(old, t)
 	if old != nil && t.AbsenceProofs() > old.AbsenceProofs() && truth.applied+truth.pending > 0 && h.lookedAt < truth.showsBy {
 		h.fail("P1: %s is ruled out by a look from before it had to show", t.Intent.Key)
 	}
@@ -133,6 +141,9 @@ func (w *world) checkVerdict(v wire.Verdict) {
 	if w.list != nil {
 		w.checkClaim(v, truth)
 	}
+	if v.Reason == wire.Recovered && len(v.Unchecked) > 0 {
+		w.reached["unchecked members"]++
+	}
 	switch {
 	case v.Content == wire.Match && !w.hasHeld(truth):
 		w.fail("P2: %s is said to match, and the target has not held its content since it was asked for", v.Key)
@@ -142,7 +153,26 @@ func (w *world) checkVerdict(v wire.Verdict) {
 		w.fail("%s is told that the version has changed, and it has not", v.Key)
 	case v.Status == wire.Confirmed && v.Reason != wire.Reviewed && v.Content != wire.Match && (w.scenario.read || w.scenario.lookup):
 		w.fail("P2: %s is confirmed with content %s", v.Key, v.Content)
+	case v.Status == wire.Confirmed && v.Reason != wire.Reviewed && truth.applied == 0 && !truth.accepted:
+		w.checkUnapplied(v, truth)
 	}
+}
+
+// checkUnapplied runs for a write that is confirmed although the target has neither accepted nor
+// applied it. That is right only if a read has shown all of its content.
+func (w *world) checkUnapplied(v wire.Verdict, truth *write) {
+	switch {
+	case v.Content != wire.Match:
+		w.fail("P6: %s is confirmed unread, and the target never accepted it", v.Key)
+	case len(v.Unchecked) > 0 && !w.othersWrote(truth):
+		w.fail("P6: %s is confirmed, and its unchecked members were never written", v.Key)
+	}
+}
+
+// othersWrote reports whether another write has given the compared fields the same values. No read can
+// tell that from this write's own change.
+func (w *world) othersWrote(truth *write) bool {
+	return slices.ContainsFunc(w.target.resources[0].states, func(s state) bool { return s.by != nil && s.content == truth.content })
 }
 
 // hasHeld reports whether the target has shown what a write asks for at any time since just before it was asked for.

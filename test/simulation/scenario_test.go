@@ -19,6 +19,11 @@ type scenario struct {
 	cache, jobs, recheck bool
 	// paged has the lookup list one item on a page, behind an unrelated item that may be deleted meanwhile.
 	paged bool
+	// unchecked has each update also send a member that no read shows.
+	unchecked bool
+	// alone is true if the history has one key. Then edits may have others edit the resource of a task that
+	// needs approval, and volatile may put a clock into that resource.
+	alone, edits, volatile bool
 	// breaker has the real breaker hold the target.
 	breaker bool
 	// Between movesAt and movesBack the profile has a wrong address, at which nothing exists.
@@ -33,7 +38,7 @@ func (w *world) setUp() {
 	s := &w.scenario
 	*s = scenario{
 		kind: pick(w, task.Create, task.Create, task.Create, task.Update, task.Update, task.Delete),
-		read: w.chance(0.9), locks: w.chance(0.6), approval: w.chance(0.1), attempts: pick(w, 1, 3, 4, 6),
+		read: w.chance(0.9), locks: w.chance(0.6), approval: w.chance(0.15), attempts: pick(w, 1, 3, 4, 6),
 		honoredFor: pick(w, 0, 0, 0, 180*ms, 350*ms, time.Hour), conditional: w.chance(0.25),
 		maxResends: pick(w, 1, 1, 3), approvals: pick(w, 1, 1, 2), cache: w.chance(0.15), recheck: w.chance(0.4), breaker: w.chance(0.25), paged: w.chance(0.2),
 	}
@@ -65,7 +70,14 @@ func (w *world) setUp() {
 		w.target.seeded = true
 	}
 
-	for key := range w.setUpSteps() {
+	keys := w.setUpSteps()
+	s.alone, s.unchecked = keys == 1, s.kind == task.Update && w.chance(0.4)
+	s.edits = s.alone && s.approval && s.read && s.kind != task.Create
+	if s.edits {
+		s.volatile = w.chance(0.3)
+		w.editAtRandom()
+	}
+	for key := range keys {
 		content := fmt.Sprint("text ", pick(w, 0, key, key))
 		w.submit(key, content)
 		if w.chance(0.12) {

@@ -61,6 +61,7 @@ func TestPromisesHoldInEveryHistory(t *testing.T) {
 	want := []string{
 		"crash", "two holders", "late commit", "late answer", "stale read", "racing decision", "waiter", "timer", "trial", "dependency", "line",
 		"cached", "found in a list", "shifting pages", "error after commit", "wrong id", "recheck", "failed job", "key_honored", "conditional", "proved_absent",
+		"failure in a 2xx", "error page", "lag after an error", "unchecked members", "edit during an approval", "volatile resource",
 	}
 	for _, reason := range wire.Reasons() {
 		if !slices.Contains(notModelled, reason) {

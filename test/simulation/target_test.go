@@ -66,8 +66,11 @@ type write struct {
 	applied, pending int
 	// askedAt is when a worker first saw the intent.
 	askedAt time.Duration
-	// shown is the address of the request that people were last asked to approve.
-	shown string
+	// asked is what the task last began to wait for approval with, and approved what each approver saw.
+	asked    screen
+	approved map[string]screen
+	// accepted is true once the target has said yes to it, whether or not it was applied.
+	accepted bool
 	// denied is true once the target has answered with an error although it applied the write.
 	denied bool
 	// keyed is the first request under the token, for as long as the target remembers it.
@@ -78,7 +81,7 @@ type write struct {
 
 type request struct {
 	arrived, deadline time.Duration
-	// cut makes the target store other content, and prompt makes the write show at once.
+	// cut makes the target store other content, and prompt makes the write show within read.wait of its response.
 	cut, prompt, done bool
 	// jobFails is true if the request's job ends as failed, whether or not it is applied.
 	jobFails bool
@@ -115,9 +118,8 @@ func (h *holder) bind(_, _ string, in *intent.Intent, fingerprint string) handle
 	if h.now >= s.keysFrom {
 		plan.Guarantees.Profile, plan.Guarantees.HonoredFor = "second", s.honoredFor
 	}
-	if h.address = "right"; s.movesAt <= h.now && h.now < s.movesBack {
-		h.address = "wrong"
-	}
+	h.address = h.addressNow()
+	plan.SendsUnchecked = s.unchecked
 	plan.Guarantees.Profile += h.address
 	plan.RequestDigest, plan.Approvals, plan.Guarantees.MaxResends = h.address, s.approvals, s.maxResends
 	if s.recheck {
@@ -161,7 +163,7 @@ func (o *operation) Send(_ context.Context, _ strategies.Known, window strategie
 	var instead *task.Response
 	applies, fault := true, -1
 	if w.mishap(w.faults) {
-		fault = w.IntN(14)
+		fault = w.IntN(15)
 	}
 	unknown := &task.Response{Class: task.Unknown}
 	switch fault {
@@ -179,8 +181,8 @@ func (o *operation) Send(_ context.Context, _ strategies.Known, window strategie
 		applies, instead = false, &task.Response{Class: task.Throttled, RetryAfter: w.upTo(50 * ms)}
 	case 7:
 		applies, instead = false, &task.Response{Class: pick(w, task.Unauthorized, task.Refused), HTTPStatus: 400}
-	case 8, 11: // it stores the write and answers with an error, where a lookup can show that
-		applies, r.prompt, instead = w.scenario.lookup, true, &task.Response{Class: pick(w, task.Refused, task.Throttled, task.Unauthorized)}
+	case 8, 11: // it stores the write and answers with an error, where a look can show that
+		applies, r.prompt, instead = w.scenario.lookup || o.readShowsWrite(), true, &task.Response{Class: pick(w, task.Refused, task.Throttled, task.Unauthorized)}
 		if applies {
 			o.truth.denied = true
 			w.reached["error after commit"]++
@@ -190,11 +192,15 @@ func (o *operation) Send(_ context.Context, _ strategies.Known, window strategie
 	case 13: // it queues the write for longer than read.wait
 		if w.scenario.kind == task.Create && !w.scenario.settles && w.scenario.honoredFor == 0 {
 			work, instead = ms+w.upTo(time.Second), &task.Response{Class: task.OK, Queued: true}
+			o.truth.accepted = true
 		}
+	case 14: // it reports a failure in a 2xx, and may have written
+		applies, instead = w.chance(0.3), w.failedWrite()
 	case 9:
 		r.cut = true
 	case 10: // it says yes and does nothing
 		applies, instead = false, &task.Response{Class: task.OK, HTTPStatus: 200, Flag: task.Deduplicated}
+		o.truth.accepted = true
 	}
 	if w.scenario.jobs && applies && !r.prompt {
 		work += w.upTo(jobWait - ms)
@@ -220,6 +226,13 @@ func (o *operation) Send(_ context.Context, _ strategies.Known, window strategie
 		return *unknown
 	}
 	return *cmp.Or(instead, &r.answer)
+}
+
+// readShowsWrite reports whether a read by a known id could tell that the write has been applied: nobody else
+// overwrites it, and it changes a compared field.
+func (o *operation) readShowsWrite() bool {
+	s := o.scenario
+	return s.read && o.plan.ID != "" && s.alone && !s.unchecked
 }
 
 // arrive applies a request after the time that it takes, unless its token is remembered.
@@ -264,11 +277,15 @@ func (w *world) apply(truth *write, r *request) {
 	if r.cut {
 		next.content = "cut from " + truth.key
 	}
-	if !r.prompt && w.chance(0.4) {
+	if w.chance(0.4) {
 		readLag, listLag := readWait-margin, readWait-margin
 		if s.settles {
 			listLag = r.deadline + settlesIn - w.now
 			readLag = min(readLag, listLag)
+		}
+		if r.prompt {
+			listLag = readLag
+			w.reached["lag after an error"]++
 		}
 		next.readAt, next.listedAt = w.now+w.upTo(readLag), w.now+w.upTo(listLag)
 	}

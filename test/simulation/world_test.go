@@ -53,6 +53,7 @@ type world struct {
 	overruled bool
 	// abandoned is true once a person has closed a task whose write may still come.
 	abandoned bool
+	approvals approvalModel
 	flow      flowModel
 	steps     stepsModel
 }

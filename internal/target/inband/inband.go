@@ -38,6 +38,19 @@ func ReadFailure(status int, body, sent any) string {
 	return Failure(status, body, sent)
 }
 
+// NotJSON says why a response shows nothing to a profile that reads JSON from it, as a maintenance page does.
+// It gives the empty string for a response that is JSON. The body is the raw response, decoded as for Failure.
+func NotJSON(raw []byte, body any) string {
+	_, isText := body.(string)
+	switch {
+	case len(raw) == 0:
+		return "it is empty where the profile reads JSON"
+	case isText:
+		return "it is not JSON, which the profile reads"
+	}
+	return ""
+}
+
 func failedObject(body, sent any) string {
 	members, _ := body.(map[string]any)
 	sentMembers, _ := sent.(map[string]any)
