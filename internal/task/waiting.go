@@ -89,6 +89,8 @@ type Timer struct {
 	Task   string    `json:"task"`
 	Target string    `json:"target"`
 	At     time.Time `json:"at"`
+	// Revision is the task's when the timer was set. A read that gives an older one is stale.
+	Revision int `json:"revision,omitempty"`
 }
 
 // Fired is the message that tells a worker with the target's profile that the timer is due. Every
@@ -96,6 +98,6 @@ type Timer struct {
 func (t Timer) Fired() Decision {
 	return Decision{
 		Format: Format, ID: "timer-" + t.Task + "-" + t.At.Format(time.RFC3339Nano),
-		Task: t.Task, Target: t.Target, Action: TimerFired, By: "writeproof",
+		Task: t.Task, Target: t.Target, Revision: t.Revision, Action: TimerFired, By: "writeproof",
 	}
 }

@@ -61,5 +61,5 @@ func (h *Handler) setTimer(ctx context.Context, t *task.Task, at time.Time) erro
 	if at.IsZero() {
 		return nil
 	}
-	return h.Store.SetTimer(ctx, task.Timer{Task: t.ID, Target: t.Target, At: at})
+	return h.Store.SetTimer(ctx, task.Timer{Task: t.ID, Target: t.Target, At: at, Revision: t.Revision})
 }
