@@ -98,6 +98,9 @@ func (o *operation) observe(itemsAt func(time.Duration) []strategies.Item) (foun
 	if o.address == "right" {
 		found.Items = itemsAt(asOf)
 	}
+	if found.Age > readWait {
+		o.lastRead = o.currentContent() // a worker takes nothing from a response this old
+	}
 	if len(found.Items) == 0 {
 		// A real Age is in whole seconds. The rules allow for that only where they prove absence.
 		found.Age = found.Age.Truncate(time.Second)

@@ -45,6 +45,7 @@ func (w *world) setUp() {
 	if s.kind == task.Create {
 		s.lookup, s.lookupFirst, s.chosenID = w.chance(0.7), w.chance(0.8), s.conditional && w.chance(0.7)
 	} else {
+		s.approval = s.approval || w.chance(0.15)
 		s.ifMatch = s.conditional || s.read && w.chance(0.4)
 		s.replaces = s.kind == task.Update && s.locks && !s.ifMatch && w.chance(0.7)
 	}
