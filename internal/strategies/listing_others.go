@@ -123,6 +123,8 @@ func (o Other) mayHaveMade(item Item, since time.Time) bool {
 			return true
 		case !accepted && s.Account != task.Found: // it wrote nothing
 		case idsTell && (s.Response.ID != "" || !accepted): // its resource is another
+		case s.Response.Queued && s.JobState != task.JobDone: // what it saw may be an older match, with its own yet to come
+			return true
 		case t.Seen && t.UpdatedAt.Before(since) && s.Settled.Before(since): // its resource is older
 		default:
 			return true
