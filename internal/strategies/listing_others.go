@@ -80,8 +80,9 @@ func (e *evaluation) leaveOthersTheirs(v *view) Action {
 	fresh := slices.DeleteFunc(v.items, taken)
 	v.items, v.unproven = nil, slices.DeleteFunc(v.unproven, taken)
 	for _, item := range fresh {
+		// A snapshot that a cache gave with an Age of 0 can be a second old.
 		mayBeTheirs := func(o Other) bool {
-			return (item.Differs || query.content.Overlaps(o.Content)) && o.mayHaveMade(item, at)
+			return (item.Differs || query.content.Overlaps(o.Content)) && o.mayHaveMade(item, at.Add(-time.Second))
 		}
 		if complete && !slices.ContainsFunc(others, mayBeTheirs) {
 			v.items = append(v.items, item)
