@@ -287,6 +287,10 @@ func TestVerdictSaysOnlyWhatIsKnown(t *testing.T) {
 				f.T.Errorf("both have the summary %q", all.Summary)
 			}
 		}},
+		rig.Case{Name: "and are not said to be sent if nothing was", Profile: sandbox.Profile{Lookup: true}, Run: func(f *rig.Fixture) {
+			seed(f, "Hello.")
+			rig.Contains(f.T, "the summary", f.ExpectSubmit(create("k"), "confirmed/already_present").Summary, "Neither written nor checked: slug")
+		}},
 		rig.Case{Name: "created follows from the profile", Custom: "write: {path: /posts, id: .id, created: .new}" + verified, Run: func(f *rig.Fixture) {
 			f.API.Script(sandbox.Create, sandbox.RespondAfterCommit(sandbox.JSON(http.StatusOK, `{"id": 1, "new": true}`)))
 			f.ExpectSubmit(custom("new"), "confirmed/written created=true")

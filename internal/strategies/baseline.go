@@ -97,3 +97,12 @@ func (e *evaluation) provesWrite(v view) bool {
 	}
 	return e.t.Sent > 0 && !v.otherProfile && e.t.DifferedUnder(basisOf(v))
 }
+
+// allowEarlierEditToShow keeps a lagging read from confirming an update that undoes a recent edit. Such a
+// read still shows the content from before that edit, which is the content that the update sends.
+func (e *evaluation) allowEarlierEditToShow(v view) Action {
+	if e.plan.Kind != task.Update || e.t.Differed || e.leftVersion(v) {
+		return nil
+	}
+	return e.observeAgain(v, e.t.SentAt, e.t.SentAt.Add(e.plan.ReadWait))
+}

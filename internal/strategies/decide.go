@@ -144,6 +144,9 @@ func (e *evaluation) reconcile() Action {
 	}
 	e.record(v)
 	if e.showsWrite(v) {
+		if action := e.allowEarlierEditToShow(v); action != nil {
+			return action
+		}
 		return e.recovered(v)
 	}
 

@@ -62,7 +62,8 @@ func TestCachedResponsesCountFromTheirAge(t *testing.T) {
 		"absence from before the send settled": all(lookup, settles, lost, run(50), observe(Lookup, cached(nothing, 7*time.Second)), want("wait")),
 		"absence from a second after it":       all(lookup, settles, lost, run(50), observe(Lookup, cached(nothing, 6*time.Second)), observe(Lookup, nothing), want(send)),
 		"a match from before the send":         all(update, lost, run(3), observe(Read, cached(found("1", "", wire.Match), 4*time.Second)), want("wait")),
-		"a match from after it":                all(update, lost, run(5), observe(Read, cached(found("1", "", wire.Match), 4*time.Second)), want("confirmed/recovered")),
+		"a match from after it":                all(update, lost, run(11), observe(Read, cached(found("1", "", wire.Match), 4*time.Second)), want("confirmed/recovered")),
+		"a match that may lag behind an edit":  all(update, lost, run(4), observe(Read, found("1", "", wire.Match)), want("wait")),
 		"within read.wait before a write":      all(lookup, before, run(0), observe(Lookup, cached(nothing, 5*time.Second)), want(send)),
 		"older than that":                      all(lookup, before, run(0), observe(Lookup, cached(nothing, 6*time.Second)), want("wait")),
 	})
@@ -104,7 +105,7 @@ func TestErrorIsCheckedByAReadWhereThereIsNoLookup(t *testing.T) {
 	chosenID := profile(func(p *Plan) { p.ID = "1" })
 	playAll(t, "", map[string]step{
 		"a refused update":       all(update, lost, answer(task.Refused), old, want("wait"), run(5), old, want("rejected/target_refused")),
-		"and one that is stored": all(update, lost, answer(task.Refused), old, run(5), written, want("confirmed/recovered")),
+		"and one that is stored": all(update, lost, answer(task.Refused), old, run(6), written, want("confirmed/recovered")),
 		"a throttled delete":     all(deletes, run(0), old, answer(task.Throttled), run(1), observe(Read, nothing), want("confirmed/recovered")),
 		"a chosen id":            all(chosenID, lost, answer(task.Refused), written, want("confirmed/recovered")),
 		"an id that is taken":    all(chosenID, lost, answer(task.Refused), run(5), old, want("rejected/target_refused")),

@@ -49,5 +49,8 @@ func (e *evaluation) confirmPresent() Action {
 	if e.plan.Kind == task.Delete {
 		return e.confirm(wire.AlreadyPresent, "The resource is gone already.")
 	}
+	if len(e.t.Comparison.Unchecked) > 0 {
+		return e.confirm(wire.AlreadyPresent, "The target already has "+e.resource()+", with the compared fields as the intent has them.")
+	}
 	return e.confirm(wire.AlreadyPresent, "The target already has "+e.resource()+" with this content.")
 }

@@ -44,7 +44,11 @@ func namesOf(unchecked []string) string {
 // confirm ends a task whose write is there. The summary also says what was not compared.
 func (e *evaluation) confirm(reason wire.Reason, summary string) Action {
 	if unchecked := e.t.Comparison.Unchecked; len(unchecked) > 0 {
-		summary += " Sent but not checked: " + namesOf(unchecked) + "."
+		lead := " Sent but not checked: "
+		if !e.t.MayHaveWritten() && !e.t.WasUnclear {
+			lead = " Neither written nor checked: "
+		}
+		summary += lead + namesOf(unchecked) + "."
 	}
 	if why := e.t.Result.Error; why != "" {
 		e.t.Note(wire.Evidence{At: e.now, Step: "result", Outcome: "failed", Detail: why})
