@@ -40,8 +40,6 @@ type Client struct {
 	transport Transport
 	log       zerolog.Logger
 	commands  *mcptarget.Commands
-	// queries is a semaphore that limits the queries in flight to the target's concurrency.
-	queries chan struct{}
 	// longLists says until when a lookup request is too costly to be made for each write.
 	longLists *lru.Cache[string, time.Time]
 }
@@ -54,7 +52,7 @@ func WithLog(log zerolog.Logger) Option { return func(c *Client) { c.log = log }
 
 // New returns a client that connects when it first has to.
 func New(t *profile.Target, options ...Option) *Client {
-	c := &Client{target: t, log: zerolog.Nop(), commands: new(mcptarget.Commands), queries: make(chan struct{}, t.Concurrency)}
+	c := &Client{target: t, log: zerolog.Nop(), commands: new(mcptarget.Commands)}
 	c.longLists, _ = lru.New[string, time.Time](longListsToKeep) // it fails only for a size below 1
 	for _, apply := range options {
 		apply(c)

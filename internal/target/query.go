@@ -36,13 +36,8 @@ func (c *Client) Query(ctx context.Context, agent, name string, params map[strin
 	if err != nil {
 		return c.queryFailed(c.failure(transport.Unsent(err)))
 	}
-	select {
-	case c.queries <- struct{}{}:
-		defer func() { <-c.queries }()
-	case <-ctx.Done():
-		return c.queryProblem(http.StatusServiceUnavailable, "Too many queries", "the target is busy with other queries: try again")
-	}
 	req := r.at(base)
+	req.Query = true
 	if q.Tool != "" {
 		if err := c.transport.Prepare(ctx, req); errors.Is(err, ErrUnknownTool) {
 			return c.queryProblem(http.StatusNotFound, "Unknown query", err.Error())

@@ -24,13 +24,15 @@ type Client struct {
 	pool   *pool
 	// tokens is nil for a target without OAuth2.
 	tokens *tokens
-	// large is a semaphore for this target's share of the large responses in memory.
-	large chan struct{}
+	// large is a semaphore for this target's share of the large responses in memory, and largeQueries for
+	// the half of that which queries may take.
+	large, largeQueries chan struct{}
 }
 
 // New returns a client that connects when it first has to.
 func New(t *profile.Target) *Client {
 	c := &Client{target: t, pool: newPool(t.Concurrency, t.TLSConfig()), large: make(chan struct{}, maxLargePerTarget)}
+	c.largeQueries = make(chan struct{}, maxLargePerTarget/2)
 	if t.OAuth2 != nil {
 		c.tokens = newTokens(t)
 	}
@@ -97,9 +99,13 @@ func (c *Client) StartRead(ctx context.Context, r *transport.Request) (*Stream, 
 			cn = c.pool.take(originOf(r.URL), keepIdle)
 		}
 		s, failure := c.roundTrip(ctx, cn, req, strategies.Window{StartBy: deadline, Deadline: deadline}, c.tokens.renewer(token, forReads))
+		if failure == nil {
+			s.query = r.Query
+			return s, nil
+		}
 		// The server may have been closing an idle connection, which says nothing about the target.
-		if failure == nil || cn == nil || failure.Status != 0 || ctx.Err() != nil || time.Now().After(deadline) {
-			return s, failure
+		if cn == nil || failure.Status != 0 || ctx.Err() != nil || time.Now().After(deadline) {
+			return nil, failure
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/writeproof/writeproof/internal/config/duration"
@@ -35,10 +36,11 @@ type Stream struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	// conn is nil once it has been returned to the pool or closed.
-	conn *conn
-	raw  io.Closer
-	body io.Reader
-	size int
+	conn  *conn
+	raw   io.Closer
+	body  io.Reader
+	size  int
+	query bool
 	// held lists the semaphores that the stream has acquired.
 	held []chan struct{}
 }
@@ -68,7 +70,11 @@ func (s *Stream) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	if s.size > largeBytes && s.held == nil {
-		for _, semaphore := range []chan struct{}{s.client.large, largeResponses} {
+		needed := []chan struct{}{s.client.large, largeResponses}
+		if s.query {
+			needed = slices.Insert(needed, 0, s.client.largeQueries)
+		}
+		for _, semaphore := range needed {
 			select {
 			case semaphore <- struct{}{}:
 				s.held = append(s.held, semaphore)

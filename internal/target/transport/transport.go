@@ -36,6 +36,8 @@ type Request struct {
 	Body []byte
 	// Repeatable is true for a write that a guarantee allows to be sent again if its response is lost.
 	Repeatable bool
+	// Query is true for an agent's query, which must leave room for the requests of tasks.
+	Query bool
 	// OnSent, if it is not nil, is called once the whole request has left.
 	OnSent func()
 }
