@@ -3,11 +3,17 @@ package kv
 import (
 	"context"
 	"errors"
+	"net/url"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/writeproof/writeproof/internal/task"
 )
 
-var errStoreFull = errors.New("the store is full, so a key that has no task cannot be cancelled now")
+var (
+	errStoreFull        = errors.New("the store is full, so a key that has no task cannot be cancelled now")
+	errTooManyCancelled = errors.New("you have cancelled too many keys that had no task: no more can be until the retention has removed some")
+)
 
 // CancelKey stores the cancellation of a key that has no task. It fails with task.ErrConflict if the
 // key has one by now, or is cancelled already.
@@ -23,6 +29,11 @@ func (s *Store) CancelKey(ctx context.Context, recordKey string, c task.Cancelle
 	} else if intents.CachedInfo().Config.Metadata[roomKey] == "0" {
 		return errStoreFull
 	}
-	_, err = s.Tasks.compareAndSet(ctx, taskPrefix+recordKey, nil, data, 0)
+	header, by := nats.Header{cancelledHeader: {"true"}}, url.QueryEscape(c.By)
+	s.uncharged.mark(header, by, data) // a refusal counts too, so that the store is weighed again in time
+	if !s.uncharged.mayCancel(by) {
+		return errTooManyCancelled
+	}
+	_, err = s.Tasks.compareAndSet(ctx, taskPrefix+recordKey, header, data, 0)
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -41,8 +42,20 @@ type janitor struct {
 	users  survey[lockUsers]
 }
 
-// RunJanitor removes what is past its retention, until the context ends.
+// trimPause is the pause between two looks at what agents store without making a task that runs.
+const trimPause = 500 * time.Millisecond
+
+// RunJanitor removes what is past its retention or its agent's share, until the context ends.
 func (s *Store) RunJanitor(ctx context.Context) {
+	var trimming sync.WaitGroup
+	defer trimming.Wait()
+	trimming.Go(func() {
+		var from uint64
+		s.repeat(ctx, trimPause, "cannot remove old invalid intents", func() error { return s.trimInvalid(ctx, &from) })
+	})
+	trimming.Go(func() {
+		s.repeat(ctx, trimPause, "cannot limit the answers to refused intents", func() error { return s.trimUncharged(ctx) })
+	})
 	j := &janitor{Store: s}
 	s.repeat(ctx, min(max(s.settings.Retention/10, 100*time.Millisecond), time.Minute), "cannot remove finished tasks", func() error {
 		retention, err := s.Retention(ctx)

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"hash/maphash"
-	"strconv"
 	"strings"
 	"time"
 
@@ -129,9 +128,7 @@ func (s *Store) lockUsers(ctx context.Context) (lockUsers, error) {
 			switch {
 			case errors.Is(err, task.ErrMissing):
 			case task.Unreadable(err): // it may be an update of any resource
-				_, digits, _ := strings.Cut(named.Task, "-")
-				seq, _ := strconv.ParseUint(digits, 10, 64) // RecordKeyOf has checked it
-				lower(u.byTarget, anyTarget, seq)
+				lower(u.byTarget, anyTarget, intentSeqOf(named.Task))
 			case err != nil:
 				return err
 			case t.Status.Final():

@@ -1,10 +1,12 @@
 package kv
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -32,14 +34,16 @@ const (
 const (
 	// revisionHeader gives the task's revision on queue entries, records and verdicts.
 	revisionHeader = "Writeproof-Revision"
-	// cutHeader gives the full length of an intent that left no room in a message for our headers.
-	cutHeader = "Writeproof-Cut-From"
+	// cutHeader gives the full length of an intent that has been cut. Such a one cannot be parsed, so
+	// cutFieldsHeader has its key and its operation, as a URL's query.
+	cutHeader       = "Writeproof-Cut-From"
+	cutFieldsHeader = "Writeproof-Cut-Fields"
 	// timerHeader is on the review entries of workers that set timers. The first release sets none.
 	timerHeader = "Writeproof-Timers"
 
 	maxDetailRunes = 400
-	// headerRoom is for cutHeader and the headers of a compare-and-set.
-	headerRoom = 192
+	// headerRoom is for the names of those two, and the headers of a compare-and-set.
+	headerRoom = 256
 )
 
 // Enqueue puts a task, or an invalid intent, in the queue that its verdict calls for.
@@ -57,7 +61,11 @@ func (s *Store) Enqueue(ctx context.Context, v wire.Verdict, rawIntent []byte) (
 		}
 	}
 	for expect := uint64(0); ; {
-		if _, err := stream.compareAndSet(ctx, key, m.Header, m.Data, expect); !errors.Is(err, task.ErrConflict) {
+		seq, err := stream.compareAndSet(ctx, key, m.Header, m.Data, expect)
+		if err == nil && v.Reason == wire.InvalidIntent {
+			s.invalid.add(&Message{Subject: m.Subject, Header: m.Header, Sequence: seq, Time: time.Now()})
+			return s.removeExcessInvalid(ctx, v.Agent, time.Time{})
+		} else if !errors.Is(err, task.ErrConflict) {
 			return err
 		}
 		last, err := stream.last(ctx, key)
@@ -79,10 +87,16 @@ func (s *Store) fillDeadLetter(m *nats.Msg, v wire.Verdict, rawIntent []byte) {
 	}, v.Summary)
 	m.Header.Set(wire.ReasonHeader, string(v.Reason))
 	m.Header.Set(wire.DetailHeader, fmt.Sprintf("%.*s", maxDetailRunes, oneLine))
-	room := int(s.Conn.MaxPayload()) - m.Size() - headerRoom
-	if m.Data = rawIntent; len(rawIntent) > room {
-		m.Data = rawIntent[:max(room, 0)]
+	fields := url.Values{"key": {v.Key}, "operation": {v.Operation}}.Encode()
+	room := max(0, int(s.Conn.MaxPayload())-m.Size()-len(fields)-headerRoom)
+	if v.Reason == wire.InvalidIntent {
+		room = min(room, maxInvalidBytes)
+	}
+	m.Data = rawIntent
+	if len(rawIntent) > room {
+		m.Data = rawIntent[:room]
 		m.Header.Set(cutHeader, strconv.Itoa(len(rawIntent)))
+		m.Header.Set(cutFieldsHeader, fields)
 	}
 }
 
@@ -132,20 +146,27 @@ func queueEntryOf(q Queue, m *Message) (e QueueEntry) {
 		e.Verdict.Agent, e.Verdict.Target, e.Verdict.Task = names[2], names[3], names[4]
 	}
 	if q == DeadLetters {
-		_, seq, _ := strings.Cut(e.Verdict.Task, "-")
-		e.Verdict.IntentSeq, _ = strconv.ParseUint(seq, 10, 64)
+		e.Verdict.IntentSeq = intentSeqOf(e.Verdict.Task)
 	}
 	return e
 }
 
+// intentSeqOf returns the sequence in a task's id, or 0.
+func intentSeqOf(id string) uint64 {
+	_, digits, _ := strings.Cut(id, "-")
+	seq, _ := strconv.ParseUint(digits, 10, 64)
+	return seq
+}
+
 func letterVerdict(m *Message) wire.Verdict {
 	in, _ := intent.Parse(m.Data)
+	cut, _ := url.ParseQuery(m.Header.Get(cutFieldsHeader))
 	status, reason := wire.DeadLetter, wire.Reason(m.Header.Get(wire.ReasonHeader))
 	if reason == wire.InvalidIntent {
 		status = wire.Rejected
 	}
 	return wire.Verdict{
-		Revision: revisionOf(m), Key: in.Key, Operation: in.Operation,
+		Revision: revisionOf(m), Key: cmp.Or(cut.Get("key"), in.Key), Operation: cmp.Or(cut.Get("operation"), in.Operation),
 		Status: status, Reason: reason, Final: status.Final(), Next: status.Next(),
 		Created: new(false), Content: wire.Unverified, Summary: m.Header.Get(wire.DetailHeader),
 		Compared: []string{}, Skipped: []string{}, Evidence: []wire.Evidence{}, At: m.Time.In(time.UTC),

@@ -28,6 +28,15 @@ func (f *testStore) crash() {
 	f.until("JetStream", func() bool { _, err := f.Tasks.State(f.Context()); return err == nil })
 }
 
+// shortenRetention returns once all that is stored has outlived the retention.
+func (f *testStore) shortenRetention() {
+	config := f.Verdicts.CachedInfo().Config
+	config.MaxAge, config.Duplicates = shortestWindow, shortestWindow
+	_, err := f.JS.UpdateStream(f.Context(), config)
+	f.must(err)
+	time.Sleep(shortestWindow)
+}
+
 // end stores a later revision of a task, which is final.
 func (f *fixture) end(t *task.Task) {
 	t.Status = wire.Rejected
@@ -173,11 +182,7 @@ func (f *fixture) storeAsRelease(key string, status wire.Status, driver task.Dri
 func TestTasksThatCameBackUnderAnEarlierReleaseAreRemoved(t *testing.T) {
 	for name, remove := range map[string]func(*fixture){
 		"at the start": func(f *fixture) {
-			config := f.Verdicts.CachedInfo().Config
-			config.MaxAge, config.Duplicates = shortestWindow, shortestWindow
-			_, err := f.JS.UpdateStream(f.Context(), config)
-			f.must(err)
-			time.Sleep(shortestWindow)
+			f.shortenRetention()
 			f.must(f.RemoveReturned(f.Context()))
 		},
 		"by the janitor": (*fixture).pass,

@@ -32,6 +32,8 @@ type Store struct {
 
 	timers, waiters, notices, workers, batches, quotas, removals *Stream
 
+	invalid    invalidLetters
+	uncharged  uncharged
 	removalLog removalLog
 	// lastCheck is nil until the store has been checked for lost records.
 	lastCheck  atomic.Pointer[check]

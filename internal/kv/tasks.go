@@ -47,7 +47,11 @@ func (s *Store) Save(ctx context.Context, t *task.Task) error {
 	if err != nil {
 		return err
 	}
-	return s.saveValue(ctx, taskPrefix+t.RecordKey(), withRevision(t.Revision), data, &t.KVRevision)
+	header := withRevision(t.Revision)
+	if refusedAtOnce(t) {
+		s.uncharged.mark(header, t.Agent, data)
+	}
+	return s.saveValue(ctx, taskPrefix+t.RecordKey(), header, data, &t.KVRevision)
 }
 
 // LoadLock reads a lock. One that is not stored names no task.

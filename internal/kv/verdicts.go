@@ -28,11 +28,18 @@ const maxAnswers = 256
 // Publish stores a verdict. A final one is stored only if its subject is empty, so it is stored once
 // even if the second try comes long after the stream's window for duplicates has closed.
 func (s *Store) Publish(ctx context.Context, v wire.Verdict) error {
+	madeNoTask := recordRevision(v) == 0
+	if madeNoTask && v.Reason == wire.InvalidIntent && !v.Repeat && len(v.Params) > maxInvalidBytes {
+		v.Params = nil
+	}
 	data, err := Encode(v)
 	if err != nil {
 		return err
 	}
 	key, header := verdictKey(v), withRevision(recordRevision(v))
+	if madeNoTask {
+		s.uncharged.mark(header, v.Agent, data)
+	}
 	propagation.TraceContext{}.Inject(ctx, headerCarrier(header))
 	if !v.Final || v.Repeat && v.Reason != wire.KeyReused {
 		header.Set(jetstream.MsgIDHeader, fmt.Sprint(v.Task, "/", v.Revision, "/", v.IntentSeq))
