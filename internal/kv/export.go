@@ -38,6 +38,11 @@ func (e Exported) RecordKey() (string, bool) {
 	return strings.CutPrefix(e.Subject, KeySubject(taskPrefix))
 }
 
+// QueueEntry returns the task and the revision of a review entry or a dead letter.
+func (e Exported) QueueEntry() (id string, revision int) {
+	return e.Subject[strings.LastIndexByte(e.Subject, '.')+1:], revisionOf(&Message{Header: e.Header})
+}
+
 // Work describes an intent or a decision.
 func (e Exported) Work() *Work {
 	return workOf(&Message{Subject: e.Subject, Sequence: e.Seq, Time: e.Time, Header: e.Header, Data: e.Data})

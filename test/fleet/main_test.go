@@ -1,5 +1,5 @@
 // Package fleet tests what an operator relies on: the first run, roles, storage limits, backups and
-// the stored format. With the tag "release" it also runs the released binary beside this one.
+// the stored format. With the tag "release" it also runs the released binaries.
 package fleet
 
 import (
