@@ -21,7 +21,7 @@ type Response struct {
 	Content           []json.RawMessage `json:"content,omitempty"`
 	StructuredContent json.RawMessage   `json:"structured_content,omitempty"`
 	Meta              json.RawMessage   `json:"meta,omitempty"`
-	// StructuredRepeats is true if StructuredContent says nothing that a text block does not.
+	// StructuredRepeats is true if StructuredContent says nothing that Content does not.
 	StructuredRepeats bool `json:"structured_repeats,omitempty"`
 
 	// Omitted has a sentence for each thing that was cut or left out. It holds none of the target's words.

@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
+	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -49,7 +51,12 @@ worker serves the same tools at /mcp.`,
 			case cmd.Flags().Changed("nats") && len(m.configs) > 0:
 				return usageError("--config embeds a NATS server, so it cannot go with --nats. To use your own, start \"worker run --nats\" and leave out --config here.")
 			}
-			m.stdio = &mcp.IOTransport{Reader: io.NopCloser(cmd.InOrStdin()), Writer: keptOpen{cmd.OutOrStdout()}}
+			// SIGHUP reloads a worker. It must not end a process that runs none at that moment.
+			// Ignoring the signal would do too, but MCP commands would inherit that.
+			hangUp := make(chan os.Signal, 1)
+			signal.Notify(hangUp, syscall.SIGHUP)
+			defer signal.Stop(hangUp)
+			m.stdio = mcptools.Stdio(cmd.InOrStdin(), cmd.OutOrStdout())
 			log := g.logger(cmd.ErrOrStderr(), zerolog.InfoLevel)
 			if len(m.configs) > 0 {
 				return m.serveWithWorker(cmd.Context(), log, cmd.ErrOrStderr())
@@ -89,8 +96,3 @@ func (m *mcpServer) serve(ctx context.Context, server *mcptools.Server) error {
 	}
 	return nil
 }
-
-// keptOpen is a writer that closing leaves alone.
-type keptOpen struct{ io.Writer }
-
-func (keptOpen) Close() error { return nil }

@@ -152,8 +152,12 @@ func (r *runner) run(ctx context.Context, options broker.ConnectOptions, termina
 	defer listener.Close()
 
 	log := options.Log
+	workerOptions := worker.Options{Version: version(), Log: log}
+	if r.embedded != nil {
+		workerOptions.Data = r.embedded.Data()
+	}
 	w, err := onceLed(ctx, log, func() (*worker.Worker, error) {
-		return worker.Start(ctx, nc, cfg, worker.Options{Version: version(), Log: log})
+		return worker.Start(ctx, nc, cfg, workerOptions)
 	})
 	if err != nil {
 		return unlessStopped(ctx, err)

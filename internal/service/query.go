@@ -66,7 +66,7 @@ func (q Query) parse() (request wire.QueryRequest, err error) {
 	if size := len(q.Request); size > wire.MaxIntentBytes {
 		err = fmt.Errorf("it has %d bytes, and the limit is %d", size, wire.MaxIntentBytes)
 	} else if len(bytes.TrimSpace(q.Request)) > 0 {
-		fields, err = canon.ParseObject(q.Request, wire.MaxIntentDepth, "query", "params", "body")
+		fields, err = canon.ParseObject(q.Request, wire.MaxIntentDepth, "query", "params", "body", "response")
 	}
 	name, _ := fields["query"].(string)
 	params, _ := fields["params"].(map[string]any)
@@ -80,7 +80,7 @@ func (q Query) parse() (request wire.QueryRequest, err error) {
 	case params == nil && fields["params"] != nil:
 		return request, fmt.Errorf(`%w: "params" must be an object`, ErrBadQuery)
 	}
-	return wire.QueryRequest{Query: name, Params: params, Body: fields["body"]}, nil
+	return wire.QueryRequest{Query: name, Params: params, Body: fields["body"], Response: fields["response"] == true}, nil
 }
 
 // runQuery runs a query with this worker's own profile.
@@ -96,7 +96,11 @@ func (s *Service) runQuery(ctx context.Context, q Query) (wire.QueryReply, error
 			reply = heldReply(&flow.HeldError{Why: "a reload has removed the target"})
 			return
 		}
-		reply = client.Query(ctx, q.Agent, request.Query, request.Params, request.Body)
+		ask := client.Query
+		if request.Response {
+			ask = client.QueryAndRelay
+		}
+		reply = ask(ctx, q.Agent, request.Query, request.Params, request.Body)
 		if reply.RetryAfter > 0 { // before the next query gets this one's turn
 			s.worker.HoldReads(ctx, q.Target, time.Duration(reply.RetryAfter)*time.Second)
 		}

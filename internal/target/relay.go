@@ -150,7 +150,7 @@ func (c *Client) relayResult(out *wire.Response, toolResult []byte) {
 	c.relayBlocks(room, out, result.Content)
 
 	if structured := decode(result.StructuredContent); structured != nil {
-		out.StructuredRepeats = repeatsText(structured, result.Content)
+		out.StructuredRepeats = repeatsContent(structured, result.Content)
 		text := expr.Marshal(c.redactValue(structured))
 		switch {
 		case out.StructuredRepeats && room.take(0, len(text)), room.take(len(text), len(text)):
@@ -169,11 +169,14 @@ func (c *Client) relayResult(out *wire.Response, toolResult []byte) {
 	}
 }
 
-// repeatsText reports whether structured content, or its only member, is what a text block holds.
-func repeatsText(structured any, blocks []json.RawMessage) bool {
+// repeatsContent reports whether structured content, or its only member, is what a text block holds, or is the blocks themselves.
+func repeatsContent(structured any, blocks []json.RawMessage) bool {
 	only := structured
 	if members, _ := structured.(map[string]any); len(members) == 1 {
 		only = slices.Collect(maps.Values(members))[0]
+	}
+	if list, _ := only.([]any); len(list) > 0 && slices.EqualFunc(list, blocks, func(item any, raw json.RawMessage) bool { return canon.Equal(item, decode(raw)) }) {
+		return true
 	}
 	return slices.ContainsFunc(blocks, func(raw json.RawMessage) bool {
 		var block struct{ Text string }

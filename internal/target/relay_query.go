@@ -1,6 +1,7 @@
 package target
 
 import (
+	"bytes"
 	"context"
 	"math"
 	"unicode/utf8"
@@ -64,10 +65,10 @@ func (q *queryRelay) complete(reply wire.QueryReply) wire.QueryReply {
 	case q.query.Tool != "" || reply.Problem != nil:
 		reply.Response = r
 		if len(reply.Result) > min(wire.MaxQueryResultBytes, maxReplyBytes-toolBytes(r)) {
-			reply.Result = nil
-			if q.query.Result != nil {
+			if q.query.Result != nil && !bytes.Equal(reply.Result, r.StructuredContent) {
 				r.Omitted = append(r.Omitted, "What the profile picks from this answer was left out for its size.")
 			}
+			reply.Result = nil
 		}
 	case len(reply.Result) > wire.MaxQueryResultBytes:
 		start := startOf(string(reply.Result), wire.MaxResponseBytes)

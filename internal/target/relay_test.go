@@ -45,18 +45,19 @@ func TestToolResultIsRelayedWholeOrSaysWhatItLacks(t *testing.T) {
 	const link = `{"name":"a","type":"resource_link","uri":"repo://a"}`
 	large, rows := strings.Repeat("é", 200<<10)+"end", "first"+strings.Repeat("\nrow", 150<<10)+"last"
 	for name, c := range map[string]struct{ content, more, want, not string }{
-		"every block":          {text("a") + "," + image("\x89PNG") + "," + link, "", text("a") + "," + image("\x89PNG") + "," + link, "omitted"},
-		"structured":           {text("saved"), `,"structuredContent":{"id":9007199254740993}`, `"structured_content":{"id":9007199254740993}}`, "omitted"},
-		"structured, repeated": {text(large), `,"structuredContent":{"content":"` + large + `"}`, `end"},"structured_repeats":true`, "omitted"},
-		"structured, too long": {"", `,"structuredContent":{"a":1,"b":"` + large + large + `"}`, "was cut", "structured_content"},
-		"an error":             {text("no"), `,"isError":true`, `"accepted":false,"is_error":true`, "omitted"},
-		"a failure":            {text(`{"success": false}`), "", `"accepted":false,"is_error":true`, "omitted"},
-		"a secret in a text":   {text("it is open-sesame"), `,"_meta":{"a":"open-sesame"}`, "it is [redacted]", "sesame"},
-		"a secret in bytes":    {image("open-sesame"), "", image("[redacted]"), "omitted"},
-		"a secret at the cut":  {text(strings.Repeat("x", wire.MaxResponseBytes-8) + "open-sesame"), "", "was cut", "open-"},
-		"a long text":          {text(rows), "", `"text":"first\nrow`, "last"},
-		"a text of escapes":    {text(strings.Repeat("\x01", 500<<10)), "", "was cut", "Left out"},
-		"a large image":        {image(large+large) + "," + link, "", "1 of type image", "of type resource_link"},
+		"every block":           {text("a") + "," + image("\x89PNG") + "," + link, "", text("a") + "," + image("\x89PNG") + "," + link, "omitted"},
+		"structured":            {text("saved"), `,"structuredContent":{"id":9007199254740993}`, `"structured_content":{"id":9007199254740993}}`, "omitted"},
+		"structured, repeated":  {text(large), `,"structuredContent":{"content":"` + large + `"}`, `end"},"structured_repeats":true`, "omitted"},
+		"structured, as blocks": {link, `,"structuredContent":{"content":[` + link + `]}`, `"structured_repeats":true`, "omitted"},
+		"structured, too long":  {"", `,"structuredContent":{"a":1,"b":"` + large + large + `"}`, "was cut", "structured_content"},
+		"an error":              {text("no"), `,"isError":true`, `"accepted":false,"is_error":true`, "omitted"},
+		"a failure":             {text(`{"success": false}`), "", `"accepted":false,"is_error":true`, "omitted"},
+		"a secret in a text":    {text("it is open-sesame"), `,"_meta":{"a":"open-sesame"}`, "it is [redacted]", "sesame"},
+		"a secret in bytes":     {image("open-sesame"), "", image("[redacted]"), "omitted"},
+		"a secret at the cut":   {text(strings.Repeat("x", wire.MaxResponseBytes-8) + "open-sesame"), "", "was cut", "open-"},
+		"a long text":           {text(rows), "", `"text":"first\nrow`, "last"},
+		"a text of escapes":     {text(strings.Repeat("\x01", 500<<10)), "", "was cut", "Left out"},
+		"a large image":         {image(large+large) + "," + link, "", "1 of type image", "of type resource_link"},
 	} {
 		result := always(`{"content":[` + c.content + `]` + c.more + `}`)
 		f := startScripted(t, relaySecret+"queries: {q: {tool: act}},", "write: {tool: act}", always(`{"tools": [`+actTool+`]}`), result)

@@ -36,7 +36,7 @@ func TestToolsWorkAsHostsCallThem(t *testing.T) {
 
 	first := h.call("blog_create_post", `{"key": "k", "body": "{\"title\": \"Hello\"}", "params": "", "expires_at": "", "metadata": "", "after": ""}`)
 	v := f.Expect(first.verdict(), "confirmed/written content=match")
-	if len(first.text()) > 300 || !strings.Contains(first.text(), `"id":"`+v.Resource.ID+`"`) || v.Digest.Sent == "" {
+	if len(first.text()) > 600 || !strings.Contains(first.text(), `"title":"Hello"`) || !strings.Contains(first.text(), `"id":"`+v.Resource.ID+`"`) || v.Digest.Sent == "" {
 		t.Errorf("a success reads %s", first.text())
 	}
 	repeat := h.call("blog_create_post", hello)

@@ -29,13 +29,19 @@ type mcpClient struct {
 
 func connectMCP(f *rig.Fixture, transport mcp.Transport) *mcpClient {
 	f.T.Helper()
+	return connectMCPAs(f, transport, "")
+}
+
+// connectMCPAs speaks a version of the protocol, or else the latest.
+func connectMCPAs(f *rig.Fixture, transport mcp.Transport, version string) *mcpClient {
+	f.T.Helper()
 	h := &mcpClient{t: f.T, progress: make(chan struct{}, 100), changed: make(chan struct{}, 100)}
 	client := mcp.NewClient(&mcp.Implementation{Name: "test"}, &mcp.ClientOptions{
 		ProgressNotificationHandler: func(context.Context, *mcp.ProgressNotificationClientRequest) { h.progress <- struct{}{} },
 		ToolListChangedHandler:      func(context.Context, *mcp.ToolListChangedRequest) { h.changed <- struct{}{} },
 	})
 	var err error
-	h.ClientSession, err = client.Connect(f.T.Context(), transport, nil)
+	h.ClientSession, err = client.Connect(f.T.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: version})
 	rig.Check(f.T, err)
 	f.T.Cleanup(func() { _ = h.Close() })
 	return h
@@ -54,8 +60,12 @@ func mcpOverStdio(f *rig.Fixture, args ...string) *mcpClient {
 
 func mcpOverHTTP(f *rig.Fixture, member string) *mcpClient {
 	f.T.Helper()
+	return connectMCP(f, httpTransport(f, member))
+}
+
+func httpTransport(f *rig.Fixture, member string) mcp.Transport {
 	token := oauth2.StaticTokenSource(&oauth2.Token{AccessToken: member + "-token"})
-	return connectMCP(f, &mcp.StreamableClientTransport{Endpoint: f.Worker.URL + "/mcp", HTTPClient: oauth2.NewClient(f.T.Context(), token)})
+	return &mcp.StreamableClientTransport{Endpoint: f.Worker.URL + "/mcp", HTTPClient: oauth2.NewClient(f.T.Context(), token)}
 }
 
 type toolResult struct {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -42,6 +43,7 @@ func TestSecondHostJoinsTheFirstAndTakesOver(t *testing.T) {
 	t.Parallel()
 	f, config := newHostFixture(t)
 	first, second, third := startHost(f, config), startHost(f, config), startHost(f, config)
+	rig.Check(t, second.cmd.Process.Signal(syscall.SIGHUP)) // it has no worker to reload, and goes on
 	f.Expect(second.call("blog_create_post", hello).verdict(), "confirmed/written repeat=false")
 	f.Expect(first.call("blog_create_post", hello).verdict(), "confirmed/written repeat=true")
 

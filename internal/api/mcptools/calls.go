@@ -12,6 +12,7 @@ import (
 
 	"github.com/writeproof/writeproof/client"
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/task/canon"
 	"github.com/writeproof/writeproof/internal/task/intent"
 )
@@ -22,15 +23,24 @@ const progressEvery = time.Second
 func (s *Server) write(o wire.Operation, input *schema) mcp.ToolHandler {
 	return func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		arguments := repairArguments(input, request.Params.Arguments)
-		if in, _ := intent.Parse(arguments); in.Operation != "" {
-			return s.verdictResult(s.options.Agent.Invalid(o.Target, in, `unknown field "operation": the tool names the operation`), false)
+		in, _ := intent.Parse(arguments) // it lacks the operation, and Call names any other fault
+		if in.Operation != "" {
+			refusal := s.options.Agent.Invalid(o.Target, in, `unknown field "operation": the tool names the operation`)
+			return s.verdictResult(service.CallResult{Verdict: refusal}, false)
+		}
+		if stoppedByHost(ctx) {
+			return nil, ctx.Err()
 		}
 		defer s.reportProgress(ctx, request)()
-		v, err := s.options.Agent.Submit(traced(ctx, request), o.Target, intent.WithField(arguments, "operation", o.Name), s.options.Wait)
+		outcome, err := s.options.Agent.Call(traced(ctx, request), o.Target, intent.WithField(arguments, "operation", o.Name), s.options.Wait)
+		if stoppedByHost(ctx) {
+			s.cancelStopped(ctx, in.Key, outcome.Verdict)
+			return nil, ctx.Err()
+		}
 		if err != nil {
 			return failure("No verdict: %v. Make the same call again later, with the same key. %s", err, notAgain), nil
 		}
-		return s.verdictResult(v, v.Repeat)
+		return s.verdictResult(outcome, outcome.Verdict.Repeat)
 	}
 }
 
@@ -44,22 +54,12 @@ func (s *Server) query(o wire.Operation, input *schema) mcp.ToolHandler {
 			return failure(`"params" must be an object of strings and numbers.`), nil
 		}
 		defer s.reportProgress(ctx, request)()
-		reply, err := s.options.Agent.Query(traced(ctx, request), o.Target, wire.QueryRequest{Query: o.Name, Params: params, Body: arguments["body"]})
-		problem, refused := errors.AsType[*wire.Problem](err)
-		if err == nil {
-			return jsonResult(reply, "", reply)
-		} else if !refused {
+		query := wire.QueryRequest{Query: o.Name, Params: params, Body: arguments["body"], Response: true}
+		reply, err := s.options.Agent.Query(traced(ctx, request), o.Target, query)
+		if err != nil && reply.Problem == nil {
 			return failure("No answer: %v. A query changes nothing, so you can ask again later.", err), nil
 		}
-		sentence := "The query failed; the problem says why."
-		if problem.Status == http.StatusForbidden {
-			sentence = "You are not allowed to make this query. " + notAllowed
-		}
-		result, err := jsonResult(reply, sentence, reply)
-		if err == nil {
-			result.IsError = true
-		}
-		return result, err
+		return queryResult(reply)
 	}
 }
 
@@ -81,7 +81,7 @@ func (s *Server) status(ctx context.Context, request *mcp.CallToolRequest) (*mcp
 	case err != nil:
 		return failure("The status is not known: %v. Ask again later. %s", err, notAgain), nil
 	}
-	result, err := s.verdictResult(v, !waits)
+	result, err := s.verdictResult(s.options.Agent.WithResponse(ctx, v), !waits)
 	if err == nil {
 		result.IsError = false // the question was answered, whatever became of the write
 	}

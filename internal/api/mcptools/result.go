@@ -1,9 +1,9 @@
 package mcptools
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -17,28 +17,30 @@ const (
 	askLater = " Call " + statusToolName + " with the same key later."
 	// notAllowed is for a refusal by policy, which no change to the call can get past.
 	notAllowed = "Do not try again, with this tool or another; tell your user."
+
+	answerFollows = "The target's own answer follows."
+	answeredError = "The target answered with an error. It may have changed something all the same, so "
+	ifCorrected   = " Only if the error shows that nothing was done, correct the call and give it a new key."
 )
 
 // advice tells a model what to do. It holds none of the target's words, which could pose as ours.
-func advice(v wire.Verdict) string {
+func advice(o service.CallResult) string {
+	v := o.Verdict
 	switch {
-	case v.Status == wire.Confirmed && v.Content == wire.Match && len(v.Unchecked) > 0:
-		return "The write was read back, except for the fields in unchecked. Nothing more is needed."
-	case v.Status == wire.Confirmed && v.Content == wire.Match:
-		return "The write was read back, and matched. Nothing more is needed."
-	case v.Status == wire.Confirmed && v.Content == wire.Mismatch:
-		return "A person confirmed the write, although its content differs. Nothing more is needed."
 	case v.Status == wire.Confirmed:
-		return "The write was confirmed, but its content was not checked. Nothing more is needed."
+		return confirmedAdvice(v)
 	case v.Reason == wire.KeyReused:
-		return "This key belongs to an earlier write with other content, and nothing was sent for this call. " +
-			"Call " + statusToolName + " with the key to see that write. Use a new key only if you want a second write beside it."
+		return "This key belongs to another write, so nothing was sent for this call. To make this write, call again with a new key."
 	case service.IsRefusal(v):
 		return "Nothing was sent. Correct what the verdict's problem names, and call again."
 	case v.Final:
 		return finalAdvice(v)
 	case v.Status == wire.AwaitingApproval:
 		return "A person must approve this write first; tell your user. " + notAgain + askLater
+	case v.Status == wire.NeedsReview && o.IsError():
+		return answeredError + "a person must look; tell your user. " + notAgain + ifCorrected + askLater
+	case v.Status.Active() && o.IsError():
+		return answeredError + "the write is still being settled. " + notAgain + ifCorrected + askLater
 	case v.Status == wire.NeedsReview:
 		return "The write may be there, and a person must look; tell your user. " + notAgain + askLater
 	case v.Status == wire.DeadLetter:
@@ -47,6 +49,22 @@ func advice(v wire.Verdict) string {
 		return "The write waits for the earlier one in waiting_for_key. " + notAgain + askLater
 	default:
 		return "The write is still under way. " + notAgain + askLater
+	}
+}
+
+// confirmedAdvice says that nothing more is needed only of a write that was read back whole.
+func confirmedAdvice(v wire.Verdict) string {
+	switch {
+	case v.Content == wire.Match && len(v.Unchecked) > 0:
+		return "The write was read back, and matched. The fields in unchecked were not checked."
+	case v.Content == wire.Match:
+		return "The write was read back, and matched. Nothing more is needed."
+	case v.Content == wire.Mismatch:
+		return "A person confirmed the write, although its content differs."
+	case v.Reason == wire.Written:
+		return "The target accepted the write, and its content was not checked. Judge by what the target answered."
+	default:
+		return "The write was confirmed, for the reason in the summary, and its content was not checked."
 	}
 }
 
@@ -62,7 +80,7 @@ func finalAdvice(v wire.Verdict) string {
 	case v.Reason == wire.Declined || v.Reason == wire.Discarded:
 		return "A person decided against this write, and nothing was changed. Do not try again unless your user asks for it."
 	case v.Reason == wire.Cancelled:
-		return "The write was cancelled, and nothing was changed. Do not try again unless your user asks for it."
+		return "The write was cancelled, or its call was stopped, and nothing was changed. Only if your user still wants it, send it under a new key."
 	case v.Reason == wire.PossibleDuplicate:
 		return "You have already asked for the same write, under the key in duplicate_of, so nothing was sent for this one. Call " + statusToolName +
 			" with that key. Only if your user wants it twice, send it under a new key with allow_duplicate."
@@ -89,23 +107,58 @@ type brief struct {
 	Problem       *wire.Problem     `json:"problem,omitempty"`
 	WaitingForKey string            `json:"waiting_for_key,omitempty"`
 	DuplicateOf   string            `json:"duplicate_of,omitempty"`
+	// HTTPStatus and Location are those of the target's own response.
+	HTTPStatus int    `json:"http_status,omitempty"`
+	Location   string `json:"location,omitempty"`
 }
 
-func briefOf(v wire.Verdict) brief {
+// briefOf leaves out a result that the target's own answer shows.
+func briefOf(o service.CallResult, a *answer) brief {
+	v := o.Verdict
 	b := brief{
 		Key: v.Key, Status: v.Status, Created: v.Created, Content: v.Content, Resource: v.Resource, Result: v.Result,
 		Unchecked: v.Unchecked, Diff: v.Diff, WaitingForKey: v.WaitingForKey, DuplicateOf: v.DuplicateOf,
 	}
 	if v.Status != wire.Confirmed {
-		b.Summary, b.Problem = v.Summary, v.Problem
+		b.Problem = v.Problem
+	}
+	if v.Status != wire.Confirmed || v.Content != wire.Match {
+		b.Summary = v.Summary
+	}
+	if a.repeats(v.Result) {
+		b.Result = nil
+	}
+	if r := o.Response; r != nil {
+		b.HTTPStatus, b.Location = r.Status, http.Header(r.Header).Get("Location")
 	}
 	return b
 }
 
-// verdictResult has the whole verdict as structured content, and a short text. Stored is true if the
-// verdict may be older than this call, and then the text says how old it is.
-// The result is an error only when the write has ended unconfirmed, since an error invites another try.
-func (s *Server) verdictResult(v wire.Verdict, stored bool) (*mcp.CallToolResult, error) {
+// aboutAnswer introduces the target's own answer, or says why there is none.
+func aboutAnswer(o service.CallResult, a *answer) string {
+	v := o.Verdict
+	switch {
+	case o.ResponseErr != nil:
+		return " The target's own answer cannot be fetched now; " + statusToolName + " with the same key may give it."
+	case o.Response == nil && (v.Sends == 0 || v.Status.Active()):
+		return ""
+	case o.Response == nil:
+		return " The target's own answer cannot be given: none arrived whole, or it is no longer kept."
+	case o.Superseded:
+		return " The answer to the latest send is not known, and what follows is that to an earlier one."
+	case len(a.blocks) == 0:
+		return " The target's answer has no content."
+	}
+	return " " + answerFollows
+}
+
+// verdictResult has the whole verdict as structured content, a short text, and the target's own answer.
+// Stored is true if the verdict may be older than this call, and then the text says how old it is.
+//
+// An error invites another try. So the result is one only if the write has ended unconfirmed, or if the
+// target has answered with an error and the write has not been found.
+func (s *Server) verdictResult(o service.CallResult, stored bool) (*mcp.CallToolResult, error) {
+	v, a := o.Verdict, answerOf(o.Response)
 	text := string(v.Status)
 	if v.Reason != "" {
 		text += " (" + string(v.Reason) + ")"
@@ -114,34 +167,19 @@ func (s *Server) verdictResult(v wire.Verdict, stored bool) (*mcp.CallToolResult
 	if stored && !v.Status.Active() && !service.IsRefusal(v) {
 		text += "This is the verdict of " + v.At.UTC().Format(time.RFC3339) + "; nothing was sent or checked now. "
 	}
-	text += advice(v)
+	text += advice(o) + aboutAnswer(o, &a)
 	if !v.Final && !v.Status.Active() && s.options.ConsoleURL != nil {
 		if console := s.options.ConsoleURL(); console != "" {
 			text += " Your user can sign in and decide at " + console + "/tasks/" + v.Task
 		}
 	}
-	result, err := jsonResult(v, text, briefOf(v))
-	if err == nil {
-		result.IsError = v.Final && v.Status != wire.Confirmed
-	}
-	return result, err
-}
-
-// jsonResult has a value as structured content, and as text a sentence of ours, if any, and then shown as JSON.
-func jsonResult[T, S any](structured T, sentence string, shown S) (*mcp.CallToolResult, error) {
-	var text bytes.Buffer
-	enc := json.NewEncoder(&text)
-	enc.SetEscapeHTML(false)
-	if err := enc.Encode(shown); err != nil {
+	shown, err := encode(briefOf(o, &a))
+	if err != nil {
 		return nil, err
 	}
-	whole, err := json.Marshal(structured)
-	result := &mcp.CallToolResult{StructuredContent: json.RawMessage(whole)}
-	for _, part := range []string{sentence, string(bytes.TrimSpace(text.Bytes()))} {
-		if part != "" {
-			result.Content = append(result.Content, &mcp.TextContent{Text: part})
-		}
-	}
+	result := a.result(text, shown)
+	result.IsError = v.Status != wire.Confirmed && (v.Final || o.IsError())
+	result.StructuredContent, err = encode(v)
 	return result, err
 }
 

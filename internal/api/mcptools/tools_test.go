@@ -12,6 +12,7 @@ import (
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/api/catalog"
 	"github.com/writeproof/writeproof/internal/config"
+	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/profiles"
 )
 
@@ -162,6 +163,10 @@ func TestTextOfAVerdict(t *testing.T) {
 	}{
 		{wire.Verdict{Status: wire.Confirmed, Content: wire.Match, Final: true}, "read back", "2026"},
 		{wire.Verdict{Status: wire.Confirmed, Content: wire.Match, Final: true, Repeat: true}, "2026-01-02T03:04:05Z; nothing was sent or checked now", "is there"},
+		{wire.Verdict{Status: wire.Confirmed, Reason: wire.Written, Content: wire.Unverified, Final: true}, "accepted the write, and its content was not checked", "Nothing more"},
+		{wire.Verdict{Status: wire.Confirmed, Content: wire.Match, Unchecked: []string{"a"}, Final: true}, "not checked", "Nothing more"},
+		{wire.Verdict{Status: wire.Confirmed, Reason: wire.Recovered, Content: wire.Match, Final: true, Sends: 1}, "answer cannot be given", "follows"},
+		{wire.Verdict{Status: wire.Conflict, Reason: wire.KeyReused, Final: true}, "call again with a new key", statusToolName},
 		{wire.Verdict{Status: wire.Rejected, Reason: wire.NotAllowed, Final: true}, "Do not try again", "new key"},
 		{wire.Verdict{Status: wire.Rejected, Reason: wire.QuotaExceeded, Final: true}, "Do not try again", "new key"},
 		{wire.Verdict{Status: wire.Conflict, Reason: wire.PossibleDuplicate, Final: true, DuplicateOf: "first"}, `"duplicate_of":"first"`, "console"},
@@ -169,7 +174,7 @@ func TestTextOfAVerdict(t *testing.T) {
 		{wire.Verdict{Status: wire.Submitted, Repeat: true}, "under way", "console"},
 	} {
 		c.verdict.At, c.verdict.Fingerprint = at, "sha256:abc"
-		result, err := s.verdictResult(c.verdict, c.verdict.Repeat)
+		result, err := s.verdictResult(service.CallResult{Verdict: c.verdict}, c.verdict.Repeat)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -22,6 +22,9 @@ func (r *Responder) status(ctx context.Context, m request) ([]byte, error) {
 	if err != nil {
 		return problem(http.StatusBadRequest, err.Error())
 	}
+	if asked.Response {
+		return r.response(ctx, m.agent, asked)
+	}
 	query := service.StatusQuery{Agent: m.agent, Key: asked.Key}
 	if asked.Key == "" {
 		in, err := intent.Parse(asked.Intent)

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
+	"github.com/writeproof/writeproof/internal/api/mcptools"
 	"github.com/writeproof/writeproof/internal/worker"
 )
 
@@ -40,7 +41,7 @@ type Server struct {
 	// secure is true if the server began with TLS.
 	secure bool
 	// interrupt ends the context of every request.
-	interrupt context.CancelFunc
+	interrupt context.CancelCauseFunc
 	// closers run when the server closes, the last first.
 	closers []func()
 }
@@ -52,7 +53,7 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	serving, interrupt := context.WithCancel(context.Background())
+	serving, interrupt := context.WithCancelCause(context.Background())
 	s.secure, s.interrupt = tlsConfig != nil, interrupt
 	s.http = &http.Server{
 		Handler: s.mux, TLSConfig: tlsConfig, BaseContext: func(net.Listener) context.Context { return serving },
@@ -85,7 +86,7 @@ func (s *Server) URL() string {
 
 // Close stops serving.
 func (s *Server) Close() {
-	s.interrupt()
+	s.interrupt(mcptools.ErrShutdown) // without a cause, an open MCP call would be taken for one that its host has stopped
 	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
 	defer cancel()
 	if s.http.Shutdown(ctx) != nil {
