@@ -234,6 +234,7 @@ func TestExplainSaysWhatIsGuaranteedAndWhatGoesToReview(t *testing.T) {
 		{verified + ", idempotency: {header: K, honored_for: 24h}", "honors for 24h", "honored_for", ""},
 		{verified + ", idempotency: {header: K, honored_for: 10s}", "", "Every unclear send", "never covers"},
 		{verified + ", settles_in: 2m, lookup: {path: /p, matches: ., id: .id}", "no trace 2m", "several matches", "resource_key"},
+		{plain + ", compare: {a: .a}, lookup: {by: content, path: /p, matches: .}", "never skips", "its own", "if its list is long"},
 		{verified + ", settles_in: 2m, risk: high", "", "approval", "settles_in has no effect"},
 		{verified + ", kind: update", "looked for", "not found", "reading first"},
 	} {

@@ -29,8 +29,9 @@ func (e *evaluation) sortByAge(v view) (fresh, unproven []Item) {
 	clock := e.serverClock(snapshot, v)
 	unpaired := slices.Clone(snapshot.Items)
 	for _, item := range v.items {
-		// Each entry stands for one item, which matters where items have no id.
-		if i := slices.Index(unpaired, task.ListedAs(item.Resource.ID, item.Differs)); i >= 0 {
+		// Items without an id can only be counted, and only if all of them are in view.
+		i := slices.Index(unpaired, task.ListedAs(item.Resource.ID, item.Differs))
+		if i >= 0 && (item.Resource.ID != "" || !v.source.Partial) {
 			unpaired = slices.Delete(unpaired, i, i+1)
 			continue
 		}

@@ -70,8 +70,9 @@ func ReadList(k Known, stable bool, maxPages int, fetch func(Turn) ListPage) Obs
 		r.pass(false)
 	}
 	// A deletion between two pages can hide a match, as in SearchPages. Here it is no help to have found another.
-	if !stable && !r.found.Partial && r.pages > 1 {
-		r.pass(false)
+	readAllItNeeds := !r.found.Partial || r.shortened && !k.Brief
+	if !stable && readAllItNeeds && r.pages > 1 && !r.done {
+		r.pass(r.shortened)
 	}
 	r.found.Items = append(r.found.Items, r.mostUnnamed...)
 	r.keepNewest()

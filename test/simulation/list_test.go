@@ -206,9 +206,13 @@ func (w *world) checkClaim(v wire.Verdict, truth *write) {
 	if v.Status == wire.Conflict && v.Reason != wire.KeyReused {
 		w.fail("P6: %s is not written, because of a resource that need not be its own", v.Key)
 	}
-	if v.Status != wire.Confirmed || v.Reason == wire.Reviewed || slices.ContainsFunc(v.Evidence, func(e wire.Evidence) bool {
-		return e.Step == "write" && (e.Outcome == "ok" || e.Outcome == "deduplicated")
-	}) {
+	longListed := func(r *resource) bool { return r.states[0].by == nil && r.states[0].listedAt < -4*time.Second }
+	provedAbsent := slices.ContainsFunc(v.Evidence, func(e wire.Evidence) bool { return e.Outcome == "proved_absent" })
+	if provedAbsent && !w.overruled && slices.ContainsFunc(w.target.resources, longListed) {
+		w.fail("%s is taken for absent, although the lookup has a match", v.Key)
+	}
+	accepted := slices.ContainsFunc(v.Evidence, func(e wire.Evidence) bool { return e.Outcome == "ok" || e.Outcome == "deduplicated" })
+	if v.Status != wire.Confirmed || v.Reason == wire.Reviewed || accepted {
 		return
 	}
 	w.reached["found in a list"]++

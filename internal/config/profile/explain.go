@@ -149,7 +149,11 @@ func (e *Explanation) racing(o *Operation) {
 		if o.Lookup.BeforeWrite {
 			say(&e.Guaranteed, "Nothing is written if the lookup finds the resource there already.")
 		}
-		say(&e.Review, "A lookup with several matches goes to review.")
+		if o.Lookup.By == ByKey {
+			say(&e.Review, "A lookup with several matches goes to review.")
+		} else {
+			e.listing(o)
+		}
 	}
 	if o.ResourceKey != nil {
 		say(&e.Guaranteed, "Tasks with the same resource_key run one at a time.")
@@ -167,5 +171,17 @@ func (e *Explanation) racing(o *Operation) {
 		say(&e.Notes, "if_match is checked by reading first, which narrows the race with other writers and cannot close it.")
 	default:
 		say(&e.Notes, "An intent with if_match is invalid, since nothing could check it.")
+	}
+}
+
+// listing explains a lookup by name or content.
+func (e *Explanation) listing(o *Operation) {
+	say(&e.Guaranteed, "The lookup by %s never skips a write. It counts only a match that is new since the send, and no other task's.", o.Lookup.By)
+	say(&e.Review, "An unclear send goes to review if no match can be shown to be its own, as in a long list that is not sorted by created_at.")
+	if o.Read == nil && o.Risk == Low {
+		say(&e.Notes, "An accepted write is confirmed unverified if its list is long or cannot be read, because the risk is low.")
+	}
+	if o.target.settles && !o.guarantees.Settles {
+		say(&e.Notes, "The target's settles_in does not apply to a lookup by content.")
 	}
 }
