@@ -77,14 +77,8 @@ func (e *evaluation) fetchBriefly(id string) (view, Action) {
 	return e.fetch(Observe{Source: Lookup, Known: known, Optional: true})
 }
 
-// listSince is from when on a list's items may have to do with the task. It is by the list's own clock if
-// the snapshot tells, and otherwise allows for one that is an hour behind.
-func (e *evaluation) listSince() time.Time {
-	if since := e.t.ListSnapshot.CompleteAfter; !since.IsZero() {
-		return since
-	}
-	return cmp.Or(e.t.ListSnapshot.At, e.t.SentAt).Add(-time.Hour)
-}
+// snapshotTime is when the task looked before its send or, if it did not, when it first sent.
+func (e *evaluation) snapshotTime() time.Time { return cmp.Or(e.t.ListSnapshot.At, e.t.SentAt) }
 
 // lookUp runs the lookup. The view's items are those that may be the task's own.
 func (e *evaluation) lookUp() (view, Action) {
@@ -111,12 +105,11 @@ func (e *evaluation) lookUpNew() (view, Action) {
 	matches := len(v.items)
 	v.items, v.unproven = e.sortByAge(v)
 	if len(v.items)+len(v.unproven) > 0 {
-		if action := e.leaveOthersTheirs(&v); action != nil {
+		if action := e.leaveOthersTheirs(&v, noticeHorizon); action != nil {
 			return v, action
 		}
 	}
 	v.items = preferSameContent(v.items)
-	v.items = v.items[:min(len(v.items), maxCandidates)]
 	switch {
 	case len(v.items) > 0:
 	case v.contested:
@@ -130,13 +123,13 @@ func (e *evaluation) lookUpNew() (view, Action) {
 	return v, nil
 }
 
-// preferSameContent drops the items with other content if some have the write's.
+// preferSameContent drops the items with other content if some have the write's. It keeps maxCandidates at most.
 func preferSameContent(items []Item) []Item {
 	same := slices.DeleteFunc(slices.Clone(items), func(item Item) bool { return item.Differs })
 	if len(same) > 0 {
-		return same
+		items = same
 	}
-	return items
+	return items[:min(len(items), maxCandidates)]
 }
 
 // lookUpAccepted finds the resource of a write that the target has accepted. If the risk is low, it does
@@ -158,33 +151,38 @@ func (e *evaluation) lookUpAccepted(id string) (v view, action Action) {
 	named := slices.ContainsFunc(v.items, func(item Item) bool { return item.Resource.ID != "" })
 	if id != "" && named {
 		v.items = slices.DeleteFunc(slices.Clone(v.items), func(item Item) bool { return item.Resource.ID != id })
-	} else {
-		v.items = e.withoutID(v, id)
+	} else if action := e.pickWithoutID(&v, id); action != nil {
+		return v, action
 	}
 	e.noteEvidence(v)
 	return v, nil
 }
 
-// withoutID picks the match of an accepted write where no id tells which it is.
-func (e *evaluation) withoutID(v view, id string) []Item {
-	items, unproven := e.sortByAge(v)
-	certain := len(items) > 0
-	if !certain {
-		items = unproven
+// pickWithoutID finds the match of an accepted write where no id tells which it is.
+func (e *evaluation) pickWithoutID(v *view, id string) Action {
+	matches, response := v.items, e.t.LastSend().Response
+	v.items, v.unproven = e.sortByAge(*v)
+	isNew := len(v.items) > 0
+	if isNew && v.items[0].Resource.ID != "" { // the verdict would name it
+		if action := e.leaveOthersTheirs(v, 0); action != nil {
+			return action
+		}
 	}
-	created := e.t.LastSend().Response.Created
-	if len(items) == 0 && !e.plan.Listing.ByContent && (created == nil || !*created) {
-		items = v.items // the target may have put the write into the resource that had the name
+	madeNew := response.Queued || response.Created != nil && *response.Created
+	if !isNew && !madeNew && !e.plan.Listing.ByContent {
+		v.items = matches // the target may have put the write into the resource that had the name
 	}
-	items = preferSameContent(items)
-	items = items[:min(len(items), maxCandidates)]
-	if len(items) == 0 || items[0].Comparison.Content != wire.Match || certain && len(items) == 1 && id == "" {
-		return items
+	v.items = preferSameContent(v.items)
+	switch {
+	case len(v.items) == 0 && len(matches) > 0:
+		v.inconclusive = "no match is shown to be new, and no other task's"
+	case len(v.items) == 0, v.items[0].Comparison.Content != wire.Match, isNew && v.single() && id == "":
+	default: // the content is there, but nobody can say which of these resources is the write's
+		item := v.items[0]
+		item.Resource = wire.Resource{ID: id}
+		v.items = []Item{item}
 	}
-	// The content is there. Which of these resources is the write's, nobody can say.
-	item := items[0]
-	item.Resource = wire.Resource{ID: id}
-	return []Item{item}
+	return nil
 }
 
 // traceInList is trace for a lookup by name or content. A read does not show whether its resource is new,

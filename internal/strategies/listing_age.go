@@ -24,7 +24,7 @@ const (
 func (e *evaluation) sortByAge(v view) (fresh, unproven []Item) {
 	snapshot := e.t.ListSnapshot
 	if snapshot.Profile != e.plan.Guarantees.Profile {
-		snapshot = task.ListSnapshot{At: snapshot.At} // it may be of another list
+		snapshot = task.ListSnapshot{} // it may be of another list
 	}
 	clock := e.serverClock(snapshot, v)
 	unpaired := slices.Clone(snapshot.Items)
@@ -90,10 +90,7 @@ type serverClock struct {
 }
 
 func (e *evaluation) serverClock(snapshot task.ListSnapshot, v view) serverClock {
-	at, last := snapshot.At, e.t.LastSend()
-	if at.IsZero() {
-		at = e.t.SentAt
-	}
+	at, last := e.snapshotTime(), e.t.LastSend()
 	c := serverClock{known: true, margin: e.plan.Guarantees.Margin}
 	switch later := v.source.ServerTime; {
 	case !snapshot.ServerTime.IsZero():

@@ -54,13 +54,10 @@ func (e *evaluation) notice(claim task.Send) task.Notice {
 func (e *evaluation) listName() string { return task.ListName(e.t.Target, e.plan.Listing.Name) }
 
 // leaveOthersTheirs drops the matches that other tasks have made, and leaves unproven those that they may have.
-func (e *evaluation) leaveOthersTheirs(v *view) Action {
-	last, at := e.t.LastSend(), e.t.ListSnapshot.At
-	if at.IsZero() {
-		at = e.t.SentAt
-	}
+func (e *evaluation) leaveOthersTheirs(v *view, horizon time.Duration) Action {
+	last, at := e.t.LastSend(), e.snapshotTime()
 	recently := at.Add(-last.Settled.Sub(last.At) - last.JobWait)
-	query := OthersQuery{List: e.listName(), Since: recently.Add(-noticeHorizon), content: e.plan.Listing.Content}
+	query := OthersQuery{List: e.listName(), Since: recently.Add(-horizon), content: e.plan.Listing.Content}
 	if slices.ContainsFunc(slices.Concat(v.items, v.unproven), func(item Item) bool { return item.Differs }) {
 		query.anySince = recently
 	}

@@ -15,6 +15,8 @@ const (
 	maxListed = 256
 	// fewestSorted is how many items a page needs before their order is taken for the list's.
 	fewestSorted = 4
+	// clockAllowance is how much further back than its clock suggests a sorted list is read.
+	clockAllowance = time.Minute
 )
 
 // Turn names a page of a list, from the page that was read last.
@@ -138,10 +140,14 @@ func (r *listReader) readFromLastPage(first ListPage) {
 	}
 }
 
-// readNewEnd goes from the newest page toward older ones, until it is past known.Since.
+// readNewEnd goes from the newest page toward older ones, until it is past what is of interest.
 func (r *listReader) readNewEnd(page ListPage, older Turn) {
 	r.shortened, r.found.CompleteAfter = true, page.oldest()
-	for !r.known.Brief && !page.oldest().Before(r.known.Since) && r.mayTurn(page, older) {
+	since := r.known.Since
+	if now := r.found.ServerTime; since.IsZero() && !now.IsZero() {
+		since = now.Add(-r.known.Within).Add(-clockAllowance)
+	}
+	for !r.known.Brief && !page.oldest().Before(since) && r.mayTurn(page, older) {
 		page = r.turn(older)
 	}
 }

@@ -121,6 +121,8 @@ func TestOlderItemNeitherSkipsAWriteNorOverrulesARefusal(t *testing.T) {
 		"accepted":              all(before(list("1")), accepted, observe(Lookup, list("1")), want("wait"), run(1), observe(Lookup, list("2")), want("confirmed/written")),
 		"and never listed":      all(before(list("1")), accepted, run(6), observe(Lookup, list("1")), want("needs_review/unverifiable")),
 		"and far down the list": all(lowRisk, before(partial(list())), accepted, observe(Lookup, partial(list())), want("confirmed/written")),
+		"accepted with no id":   all(before(list("1")), answer(task.OK), observe(Lookup, list("1", "2")), beside(), want("confirmed/written")),
+		"and of unknown age":    all(before(failed(task.Unknown)), answer(task.OK), run(6), observe(Lookup, list("1")), want("needs_review/unverifiable")),
 		"another task was first": all(before(list()), answer(task.Stale), observe(Lookup, list("2")), beside(other(wire.Submitted, task.Response{})), want("wait"),
 			run(6), observe(Lookup, list("2")), beside(winner), want(refused)),
 	})

@@ -98,7 +98,8 @@ func (e *evaluation) fetch(request Observe) (view, Action) {
 func (e *evaluation) known(id string) Known {
 	return Known{
 		ID: id, SentAt: e.t.SentAt, ExcludedIDs: e.t.ExcludedIDs, Response: e.t.Receipt.Body,
-		Since: e.listSince(), ForAbsence: e.plan.Guarantees.Settles && e.t.Phase() == task.InDoubt,
+		Since: e.t.ListSnapshot.CompleteAfter, Within: e.now.Sub(e.snapshotTime()),
+		ForAbsence: e.plan.Guarantees.Settles && e.t.Phase() == task.InDoubt,
 	}
 }
 

@@ -121,9 +121,11 @@ type Known struct {
 	Response string
 
 	// The rest is for a lookup by name or content. Brief has it read little of a long list. Items that were
-	// created before Since are of no interest, unless it is ForAbsence and has found no match.
+	// created before Since or, if that is zero, longer ago than Within, are of no interest, unless it is
+	// ForAbsence and has found no match.
 	Brief, ForAbsence bool
 	Since             time.Time
+	Within            time.Duration
 }
 
 // Window is the time that a claim allows its send.

@@ -29,7 +29,7 @@ func (e *evaluation) verify() Action {
 	}
 	e.record(v)
 	switch {
-	case v.source.Partial && len(v.items) == 0 && e.plan.LowRisk:
+	case e.plan.LowRisk && len(v.items) == 0 && (v.source.Partial || len(v.unproven) > 0):
 		return e.confirmUnverified(send)
 	case !v.observed:
 		return e.review(wire.Unverifiable, "The write was accepted, but the answer gives no id to read it back by.")

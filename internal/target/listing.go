@@ -47,7 +47,8 @@ func (w *Write) bindListing(lookup *rendered) strategies.Listing {
 		return listing // the content is not known yet, so it may overlap with any
 	}
 	for _, f := range w.op.Compare {
-		if sent := readSide(f.Sent, f.Normalize, w.write.value, &w.vars); sent.present && sent.err == nil {
+		// An optional field may not be shown, and then does not tell two writes apart.
+		if sent := readSide(f.Sent, f.Normalize, w.write.value, &w.vars); sent.present && sent.err == nil && !f.Optional {
 			listing.Content[f.Name] = strings.TrimPrefix(canon.Sum(sent.value), "sha256:")[:8]
 		}
 	}
@@ -213,12 +214,9 @@ func (l *listSearch) differs(item any, vars *expr.Vars) bool {
 			continue
 		}
 		f := l.op.Compare[i]
-		found := readSide(f.Remote, f.Normalize, item, vars)
-		if found.present && found.err == nil {
-			if !canon.Equal(sent.value, found.value) {
-				return true
-			}
-		} else if l.op.Read == nil {
+		found, shown := readRemote(f, sent.value, item, vars)
+		lacks := !found.present || found.err != nil
+		if shown && lacks && l.op.Read == nil || !lacks && !canon.Equal(sent.value, found.value) {
 			return true
 		}
 	}

@@ -119,10 +119,7 @@ func (o listedOperation) Lookup(_ context.Context, k strategies.Known) strategie
 		})
 		return listed.Items
 	})
-	found.Partial, found.CompleteAfter = listed.Partial, listed.CompleteAfter
-	if o.list.tellsTime {
-		found.ServerTime = listed.ServerTime
-	}
+	found.Partial, found.CompleteAfter, found.ServerTime = listed.Partial, listed.CompleteAfter, listed.ServerTime
 	return found
 }
 
@@ -154,7 +151,9 @@ func (l *listModel) clock(at time.Duration) time.Time {
 
 func (o listedOperation) page(k strategies.Known, entries []entry, n, last int) (page strategies.ListPage) {
 	l := o.list
-	page.ServerTime = l.clock(o.now)
+	if l.tellsTime {
+		page.ServerTime = l.clock(o.now)
+	}
 	if n < last {
 		page.Turns = append(page.Turns, strategies.NextPage)
 	}
