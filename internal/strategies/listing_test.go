@@ -98,6 +98,7 @@ func TestListedItemCountsOnlyIfItIsNoOtherTasks(t *testing.T) {
 		"it was refused":          all(found("2"), beside(other(wire.Rejected, task.Response{Class: task.Refused})), want("confirmed/recovered")),
 		"it was given no id":      all(found("2"), beside(other(wire.Confirmed, task.Response{Class: task.OK})), want(unknown)),
 		"the items have no id":    all(found(""), beside(made), want(unknown)),
+		"its record is behind":    all(found("2"), beside(Other{Notice: made.Notice, Record: &task.Task{Status: wire.Pending}}), want(unknown)),
 		"its record is gone":      all(found("2"), beside(Other{Notice: made.Notice}), want(unknown)),
 		"the notices are gone":    all(found("2"), observe(Others, nothing), want(unknown)),
 		"they are too many to do": all(found("2"), observe(Others, Observation{Partial: true, Others: []Other{made}}), want(unknown)),

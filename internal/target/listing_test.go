@@ -63,7 +63,7 @@ func TestLongListIsReadFromItsLastPage(t *testing.T) {
 	if outcome(brief) != "[]" || brief.CompleteAfter.Unix() != 2e9+last*size || len(f.requests()) != 2 {
 		t.Fatalf("the brief lookup made %d requests, and gives %+v", len(f.requests()), brief)
 	}
-	if found := w.Lookup(f.Context(), strategies.Known{Since: brief.CompleteAfter}); outcome(found) != "[4497]" || len(f.requests()) != 5 {
+	if found := w.Lookup(f.Context(), strategies.Known{Since: brief.CompleteAfter}); outcome(found) != "[4497]" || len(f.requests()) != 2+2*3 {
 		t.Errorf("after %d requests in all, the lookup gives %s", len(f.requests()), outcome(found))
 	}
 }
