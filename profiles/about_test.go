@@ -72,8 +72,10 @@ func TestUpdatesAreOrderedAndCreatesNoticeASecondKey(t *testing.T) {
 	for name, o := range operations(t) {
 		// Where the intent names the resource, asking twice cannot make two.
 		named := o.Write.ChoosesID() && !o.Write.ID.Uses("$token")
+		// One call to the memory server is about many entities, so no key names its resource.
+		isBatch := strings.HasPrefix(name, "mcp-memory_")
 		switch {
-		case o.Kind != task.Create && !o.Ordered:
+		case o.Kind != task.Create && !o.Ordered && !isBatch:
 			t.Errorf("%s is not ordered", name)
 		case o.Kind == task.Create && !named && o.DuplicateWindow == 0:
 			t.Errorf("%s has no duplicate_window", name)

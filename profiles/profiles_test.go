@@ -42,7 +42,8 @@ func TestEveryProfilePassesCheckAndTakesItsOwnExample(t *testing.T) {
 			worker := func(stdin string, args ...string) {
 				t.Helper()
 				cmd := exec.CommandContext(t.Context(), rig.Binary(t), args...)
-				cmd.Dir, cmd.Env, cmd.Stdin = dir, rig.Environ(variables(text)...), strings.NewReader(stdin)
+				// Without a PATH, "check" cannot start the command of an MCP server, which would download it.
+				cmd.Dir, cmd.Env, cmd.Stdin = dir, rig.Environ(append(variables(text), "PATH=")...), strings.NewReader(stdin)
 				if output, err := cmd.CombinedOutput(); err != nil {
 					t.Fatalf("worker %q: %v\n%s", args, err, output)
 				}

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/writeproof/writeproof/internal/api/report"
+	"github.com/writeproof/writeproof/internal/config/profile"
 	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/tools/draft"
 	"github.com/writeproof/writeproof/profiles"
@@ -65,8 +66,11 @@ With --openapi, --mcp or --mcp-url it is a draft, with an operation for each wri
 					return err
 				}
 			}
+			if file.Coverage, err = file.countCoverage(); err != nil {
+				return err
+			}
 			if file.File == "-" {
-				fmt.Fprint(cmd.ErrOrStderr(), file.summary)
+				fmt.Fprint(cmd.ErrOrStderr(), file.summary, file.Coverage)
 				_, err := cmd.OutOrStdout().Write(file.text)
 				return err
 			}
@@ -92,6 +96,7 @@ With --openapi, --mcp or --mcp-url it is a draft, with an operation for each wri
 type newConfig struct {
 	File string `json:"file"`
 	*draft.Draft
+	Coverage profile.Coverage `json:"coverage"`
 
 	text    []byte
 	summary string
@@ -139,7 +144,7 @@ func (g *globals) printWritten(w io.Writer, c newConfig) error {
 	if path != defaultConfig {
 		config = " --config " + path
 	}
-	_, err := fmt.Fprintf(w, "%s%s is ready to edit. Then:\n\n  worker check%s\n  worker run%[3]s\n", c.summary, path, config)
+	_, err := fmt.Fprintf(w, "%s%s is ready to edit. Then:\n\n  worker check%s\n  worker run%[3]s\n\n%s", c.summary, path, config, c.Coverage)
 	return err
 }
 

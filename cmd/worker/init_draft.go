@@ -149,18 +149,13 @@ func (f *draftFlags) fromOpenAPI(document io.Reader, headers []draft.Variable) (
 
 // draftSummary says how much was drafted, and what was not.
 func draftSummary(d *draft.Draft, credentials []string) string {
-	verified := 0
-	for _, o := range d.Operations {
-		if o.Verified {
-			verified++
-		}
-	}
 	var out strings.Builder
-	fmt.Fprintf(&out, "Drafted %s: %d read back, %d not (risk: low).", report.Count(len(d.Operations), "operation"), verified, len(d.Operations)-verified)
+	fmt.Fprintf(&out, "Drafted %s.", report.Count(len(d.Operations), "operation"))
 	if len(d.Queries) > 0 {
 		fmt.Fprintf(&out, " Queries: %d.", len(d.Queries))
 	}
-	if out.WriteString("\n"); len(d.Skipped) > 0 {
+	out.WriteString("\n")
+	if len(d.Skipped) > 0 {
 		out.WriteString("Not drafted:\n")
 	}
 	for _, s := range d.Skipped {

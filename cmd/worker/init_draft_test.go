@@ -20,7 +20,7 @@ func TestInitDraftsFromADocument(t *testing.T) {
 	term := terminal{t: t}.typing(smallDocument)
 	printed := term.run(exitDone, "init", "-", "--name", "api", "--openapi", "-", "--header", "Authorization: Bearer ${NOT_SET_YET}")
 	term.wantText(printed.stdout, "add_a:", "Authorization: Bearer ${NOT_SET_YET}")
-	term.wantText(printed.stderr, "Drafted 1 operation", "post_b: a part of it is in")
+	term.wantText(printed.stderr, "Drafted 1 operation", "Read back: 0 of 1 operation.", "post_b: a part of it is in")
 
 	path := filepath.Join(t.TempDir(), "api.yaml")
 	term.wantText(term.run(exitDone, "init", path, "--name", "api", "--openapi", "-", "--header", "X-Api-Key: abcd").stdout, "holds the value of X-Api-Key")
@@ -28,7 +28,7 @@ func TestInitDraftsFromADocument(t *testing.T) {
 		t.Errorf("a file with a credential has the mode %v: %v", info.Mode(), err)
 	}
 	term.typing("<html>").run(exitFailed, "init", path, "--force", "--name", "api", "--openapi", "-")
-	term.wantText(term.run(exitDone, "check", "--config", path).stdout, "1 operation")
+	term.wantText(term.run(exitDone, "check", "--config", path).stdout, "Read back: 0 of 1 operation.")
 }
 
 func TestInitDraftsFromAnMCPServer(t *testing.T) {

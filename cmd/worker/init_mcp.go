@@ -76,11 +76,11 @@ func draftFromServer(ctx context.Context, file string, options draft.MCPOptions)
 	if err != nil {
 		return nil, fmt.Errorf("cannot draft from the MCP server: %w", err)
 	}
-	tools, err := target.ListTools(ctx, server)
+	name, tools, err := target.DescribeServer(ctx, server)
 	if err != nil {
 		return nil, fmt.Errorf("cannot draft from the MCP server: %w", err)
 	}
-	return draft.FromTools(tools, options)
+	return draft.FromServer(draft.Server{Name: name, Tools: tools}, options)
 }
 
 // printHostEntry shows what takes the place of the server in a host's configuration.
@@ -94,7 +94,7 @@ func printHostEntry(w io.Writer, c newConfig) error {
 	if err := errors.Join(programErr, configErr, err); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(w, "%s%s is ready. In your MCP host's configuration, replace the server's entry with:\n\n  %s\n",
-		c.summary, report.Line(c.File), report.Line(string(entry)))
+	_, err = fmt.Fprintf(w, "%s%s is ready. In your MCP host's configuration, replace the server's entry with:\n\n  %s\n\n%s",
+		c.summary, report.Line(c.File), report.Line(string(entry)), c.Coverage)
 	return err
 }

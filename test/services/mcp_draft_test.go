@@ -21,8 +21,10 @@ func TestTwoCommandsProtectTheMemoryServer(t *testing.T) {
 	r := rig.NewFolder(t)
 	memory := filepath.Join(r.Dir, "memory.jsonl")
 	printed := r.MustRun("init", "--name", "memory", "--env", "MEMORY_FILE_PATH="+memory, "--mcp", "--", mcpServer(t, "mcp-server-memory"))
-	rig.Contains(t, "the summary", printed, "Drafted 6 operations: 2 read back, 4 not (risk: low). Queries: 3.")
+	rig.Contains(t, "the summary", printed, "Drafted 6 operations. Queries: 3.")
+	rig.Contains(t, "the summary", printed, "Read back: 6 of 6 operations.\nSettle a lost response by themselves: 6 of 6.\n")
 	_, afterBrace, _ := strings.Cut(printed, "{")
+	afterBrace, _, _ = strings.Cut(afterBrace, "\n")
 	entry := rig.Decode[struct {
 		Command string
 		Args    []string
@@ -47,7 +49,7 @@ func TestTwoCommandsProtectTheMemoryServer(t *testing.T) {
 	write("create_entities", entities, "confirmed/written content=match")
 	write("create_entities", entities, "confirmed/written repeat=true sends=1")
 	write("create_relations", `{"key": "r", "body": {"relations": [{"from": "tea", "to": "cup", "relationType": "in"}]}}`, "confirmed/written content=match")
-	write("add_observations", `{"key": "o", "body": {"observations": [{"entityName": "cup", "contents": ["white"]}]}}`, "confirmed/written content=unverified")
+	write("add_observations", `{"key": "o", "body": {"observations": [{"entityName": "cup", "contents": ["white"]}]}}`, "confirmed/written content=match")
 	// The server answers this with success, and keeps the entity that it has.
 	write("create_entities", `{"key": "x", "body": {"entities": [{"name": "tea", "entityType": "drink", "observations": ["cold"]}]}}`, "content=mismatch diff=entities")
 	write("delete_entities", `{"key": "d", "body": {"entityNames": ["tea"]}}`, "awaiting_approval/approval_required sends=0")

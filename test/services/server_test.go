@@ -31,6 +31,10 @@ func TestMain(m *testing.M) {
 		relay(os.Args[2])
 		return
 	}
+	if len(os.Args) > 3 && os.Args[1] == faultyArgument {
+		faultyRelay(os.Args[2], os.Args[3:])
+		return
+	}
 	rig.MainAtMost(m, parallel)
 }
 

@@ -113,7 +113,9 @@ func withinEnvelope(value any, noun string) (inner any, ok bool) {
 		return isObject || object[key] == nil && len(object) == 1
 	}
 	// The noun may have the server's name before it, as jira_issue has.
-	i := slices.IndexFunc(keys, func(key string) bool { return len(squash(key)) > 2 && strings.HasSuffix(noun, squash(key)) && holdsResource(key) })
+	i := slices.IndexFunc(keys, func(key string) bool {
+		return len(squash(key)) > 2 && strings.HasSuffix(noun, squash(key)) && holdsResource(key)
+	})
 	if i < 0 && object["id"] == nil { // what has an id is the resource, and its "data" is a field
 		i = slices.IndexFunc(keys, func(key string) bool { return slices.Contains(envelopeNames, key) && holdsResource(key) })
 	}

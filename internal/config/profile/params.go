@@ -88,8 +88,13 @@ func (o *Operation) Params() map[string]bool {
 	params.addUsedBy(o.Write.ID, o.Require, o.ResourceKey)
 	if o.Write.ChoosesID() {
 		params.addRequest(&o.Write.Request, true, "id")
-	} else if params.addRequest(&o.Write.Request, true); o.IDIsParam() {
-		params.add("id", false)
+	} else {
+		params.addRequest(&o.Write.Request, true)
+		// A tool names its resource in its arguments, so a model is told of params.id only if that is used.
+		usesID := o.Write.Tool == "" || slices.ContainsFunc(o.Requests(), func(r *Request) bool { return r.Uses("$id") })
+		if o.IDIsParam() && usesID {
+			params.add("id", false)
+		}
 	}
 	for _, r := range o.Requests()[1:] {
 		params.addRequest(r, false, "id", "job")

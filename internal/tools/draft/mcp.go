@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"go.yaml.in/yaml/v3"
@@ -14,7 +13,6 @@ import (
 	"github.com/writeproof/writeproof/internal/config"
 	"github.com/writeproof/writeproof/internal/config/profile"
 	"github.com/writeproof/writeproof/internal/config/source"
-	"github.com/writeproof/writeproof/internal/task"
 )
 
 // MCPOptions says how to reach an MCP server: by a command and its variables, or by a URL and headers.
@@ -57,74 +55,68 @@ func (o MCPOptions) Profile(file string) (*profile.Target, error) {
 	return cfg.Targets[o.Target], nil
 }
 
-// tool is a tool with its schemas parsed.
-type tool struct {
-	*mcp.Tool
-	input, output shape
+// Server is what an MCP server says of itself.
+type Server struct {
+	// Name may be empty. With the tools, it tells whether there is a shipped profile for the server.
+	Name  string
+	Tools []*mcp.Tool
 }
 
-func (t *tool) readOnly() bool { return t.Annotations != nil && t.Annotations.ReadOnlyHint }
-
-// FromTools drafts a query for each read-only tool of an MCP server, and an operation for each other one.
-func FromTools(listed []*mcp.Tool, options MCPOptions) (*Draft, error) {
-	var tools, readers []*tool
-	for _, t := range slices.SortedStableFunc(slices.Values(listed), func(a, b *mcp.Tool) int { return cmp.Compare(a.Name, b.Name) }) {
-		if len(tools) > 0 && tools[len(tools)-1].Name == t.Name {
-			continue
-		}
-		parsed := &tool{Tool: t, input: shapeOf(parseToolSchema(t.InputSchema)), output: shapeOf(parseToolSchema(t.OutputSchema))}
-		if tools = append(tools, parsed); parsed.readOnly() {
+// FromServer drafts a query for each tool of an MCP server that only reads, and an operation for each other one.
+// It calls no tool and touches no file: config.Parse loads the draft's YAML as it is.
+func FromServer(server Server, options MCPOptions) (*Draft, error) {
+	listed := slices.SortedStableFunc(slices.Values(server.Tools), func(a, b *mcp.Tool) int { return cmp.Compare(a.Name, b.Name) })
+	listed = slices.CompactFunc(listed, func(a, b *mcp.Tool) bool { return a.Name == b.Name })
+	if len(listed) == 0 {
+		return nil, errors.New("the server lists no tools")
+	}
+	var picked, readers []*tool
+	for _, t := range listed {
+		parsed := newTool(t)
+		if parsed.isQuery() {
 			readers = append(readers, parsed)
 		}
-	}
-	b := &builder{placeholder: pair("mcp", mapping(pair("url", scalar("http://localhost"))))}
-	for _, t := range tools {
-		switch {
-		case options.Only != nil && !options.Only.MatchString(t.Name):
-		case t.readOnly():
-			b.addQuery(&query{about: t.about(), request: request{tool: t.Name, arguments: "$body // {}"}})
-		default:
-			b.addOperation(t.operation(readers))
+		if options.Only == nil || options.Only.MatchString(t.Name) {
+			picked = append(picked, parsed)
 		}
 	}
-	switch {
-	case len(tools) == 0:
-		return nil, errors.New("the server lists no tools")
-	case len(b.Operations)+len(b.Queries)+len(b.Skipped) == 0:
-		return nil, fmt.Errorf("--only matches none of the server's %d tools, which have names such as %s", len(tools), tools[0].Name)
+	if len(picked) == 0 {
+		return nil, fmt.Errorf("--only matches none of the server's %d tools, which have names such as %s", len(listed), listed[0].Name)
 	}
-	return b.finish(options.Target, "the tools of an MCP server", options.settings()...)
-}
+	shipped, err := loadShipped(server)
+	if err != nil {
+		return nil, err
+	}
 
-func (t *tool) about() about {
-	a := about{name: t.Name, description: strings.TrimSpace(cmp.Or(t.Description, t.Title))}
-	if len(a.description) > maxToolDescriptionBytes {
-		a.description = oneLine(a.description, maxToolDescriptionBytes)
+	b := &builder{placeholder: pair("mcp", mapping(pair("url", scalar("http://localhost"))))}
+	for _, t := range picked {
+		if t.isQuery() {
+			b.addQuery(&query{about: t.about(), request: request{tool: t.Name, arguments: "$body // {}"}})
+			continue
+		}
+		operations := shipped.operationsFor(t, readers)
+		if len(operations) == 0 {
+			operations = []*operation{t.operation(readers)}
+		}
+		for _, o := range operations {
+			b.addOperation(o)
+		}
 	}
-	a.schema, a.schemaNote = argumentsSchema(t.InputSchema)
-	if a.schema["type"] == "object" && len(t.input.required) == 0 {
-		allowNull(a.schema) // an agent may leave out a body that has no required argument
+	origin := "the tools of an MCP server"
+	if shipped.name != "" {
+		origin += ", and the ready profile " + shipped.name
 	}
-	return a
+	return b.finish(options.Target, origin, append(options.settings(), shipped.settings...)...)
 }
 
 func (t *tool) operation(readers []*tool) *operation {
-	o := &operation{
-		about: t.about(), kind: task.Create, write: request{tool: t.Name}, result: ".",
-		unverified: "no read-only tool plainly reads what this one writes.",
-	}
+	o := toolOperation{operation: operation{
+		about: t.about(), kind: t.kind(), upsert: t.verb() == "upsert", approval: t.approval(), write: request{tool: t.Name},
+		result: draftedResult, unverified: "no read-only tool plainly reads what this one writes.",
+	}}
 	if len(t.input.required) == 0 {
 		o.write.arguments = "$body // {}"
 	}
-	if hints := t.Annotations; hints != nil && hints.DestructiveHint != nil && *hints.DestructiveHint {
-		o.approval = pair("approval", jsonNode(true)).commented("The server marks this tool as destructive, so a person approves each call.")
-	}
-	switch {
-	case hasWord(t.Name, "delete", "remove"):
-		o.kind = task.Delete
-	case hasWord(t.Name, "update", "edit", "patch", "set") && !hasWord(t.Name, "create"):
-		o.kind = task.Update
-	}
 	o.addToolRead(t, readers)
-	return o
+	return &o.operation
 }

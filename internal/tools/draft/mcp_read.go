@@ -7,168 +7,189 @@ import (
 	"github.com/writeproof/writeproof/internal/task"
 )
 
-var (
-	createVerbs = []string{"create", "add", "new", "insert"}
-	updateVerbs = []string{"update", "edit", "patch", "set"}
-	readVerbs   = []string{"get", "read", "fetch", "retrieve", "show", "open"}
-)
+// This file pairs a write tool with the tools that show what it wrote. Only a query is ever taken for one.
 
-// addToolRead drafts the read of a write tool, if a read-only tool's schemas show that it returns what was written.
-func (o *operation) addToolRead(w *tool, readers []*tool) {
-	if o.kind == task.Delete || o.kind == task.Create && !hasWord(w.Name, createVerbs...) {
-		return
+// toolOperation is the operation of a write tool, with what its lookup has to know of its read.
+type toolOperation struct {
+	operation
+	// envelope is the member in which the read gives the resource, if its schema shows one.
+	envelope string
+	// idNames are the names that the read's id may have in an item of a list.
+	idNames []string
+}
+
+// addToolRead drafts a write tool's read and lookup, as far as the readers allow.
+func (o *toolOperation) addToolRead(w *tool, readers []*tool) {
+	if w.noun() == "" || w.action() != "" {
+		return // a tool with several actions writes no one thing
 	}
-	for _, rule := range []func(w, r *tool) bool{o.readOne, o.readByNames, o.readAll} {
+	// get_file comes before get_file_info.
+	readers = slices.SortedStableFunc(slices.Values(readers), func(a, b *tool) int { return len(words(a.Name)) - len(words(b.Name)) })
+	rules := []func(w, r *tool) bool{o.readOne, o.readByNames, o.readAll}
+	if o.kind == task.Delete {
+		rules = []func(w, r *tool) bool{o.readDeleted}
+	}
+	for _, rule := range rules {
+		if slices.ContainsFunc(readers, func(r *tool) bool { return rule(w, r) }) {
+			break
+		}
+	}
+	if o.kind == task.Create && o.lookup == nil && slices.Contains(createVerbs, w.verb()) {
 		for _, r := range readers {
-			if rule(w, r) {
-				o.read.tool, o.read.why = r.Name, r.Name+" reads what this writes."
-				return
+			if o.lookUpInList(w, r) {
+				break
 			}
 		}
 	}
 }
 
-// subject is a tool's name without its verb, such as "note" for create_note and for get_note.
-func subject(name string, verbs ...string) string {
-	all := words(name)
-	rest := slices.DeleteFunc(slices.Clone(all), func(word string) bool { return slices.Contains(verbs, word) })
-	if len(rest) == len(all) {
-		return ""
-	}
-	return strings.Join(rest, "_")
-}
-
-// readOne pairs create_note or update_note with get_note. One argument of the reader is the resource's
-// id, and the others must be arguments of the write too.
-func (o *operation) readOne(w, r *tool) bool {
-	noun := subject(w.Name, slices.Concat(createVerbs, updateVerbs)...)
-	if noun == "" || noun != subject(r.Name, readVerbs...) {
+// readOne pairs create_note, update_note, update_note_title or write_note with get_note.
+func (o *toolOperation) readOne(w, r *tool) bool {
+	noun, verb := r.readNoun(), w.verb()
+	if noun == "" || !writesPartOf(w, noun) || w.input.find("branch") != "" && r.input.find("branch") == "" {
 		return false
 	}
+	call := callFor(w, r, noun)
+	naming, kind := call.naming(w, noun), o.kind
 	var id guess
-	var arguments []string
-	for _, name := range r.input.names() {
-		value, needed := jqPath("$body", name), slices.Contains(r.input.required, name)
-		switch sent := w.input.field(name).sharesScalar(r.input.field(name)); {
-		case sent && needed && slices.Contains(w.input.required, name):
-			if id.value == "" && slices.Contains([]string{"id", noun + "_id"}, snake(name)) {
-				id = guess{value: value}
-			}
-		case sent && !needed:
-			return false // it may pick the resource, such as a branch, or only filter the result
-		case !needed:
-			continue
-		case id.value != "" || o.kind != task.Create:
-			return false
-		default:
-			id = guess{idPath(w.output, name, r.input.field(name).schema.Description, r.input.field(name)), r.Name + " takes this as " + name + "."}
-			if value = "$id"; id.value == "" {
-				return false
-			} else if !r.input.field(name).is("string") {
-				value = "($id | tonumber)"
-			}
+	var idNames []string
+	switch {
+	case len(call.missing) == 0 && naming != "":
+		id = guess{value: jqPath("$body", naming)}
+		if slices.Contains(putVerbs, verb) {
+			kind = task.Update
 		}
-		arguments = append(arguments, jqKey(name)+": "+value)
-	}
-	// The arguments that name the resource always match, and so prove nothing about the write.
-	compare := slices.DeleteFunc(comparisons(w.input, r.output, noun+"s"), func(c comparison) bool { return r.input.fields[c.name] != nil })
-	if len(arguments) == 0 || len(compare) == 0 {
+	case len(call.missing) == 0 && slices.Contains(updateVerbs, verb) && (len(call.used) > 0 || len(r.input.fields) == 0):
+	case len(call.missing) == 1 && kind == task.Create:
+		name := call.missing[0]
+		id = guess{resultID(w, r, noun, name), r.Name + " takes this as " + name + "."}
+		if id.value == "" {
+			return false
+		}
+		idNames = idSpellings(noun, name)
+		if r.input.field(name).is("string") {
+			call.always = append(call.always, jqKey(name)+": $id")
+		} else {
+			call.always = append(call.always, jqKey(name)+": ($id | tonumber)")
+		}
+	default:
 		return false
 	}
-	// Any error of a tool leaves its outcome unknown, and then the read decides. If it can find the resource
-	// without the write's result, the fields that it shows might match although the others were not written.
-	unread := func(name string) bool {
-		return r.input.fields[name] == nil && !comparesWhole(compare, name, w.input.field(name))
+
+	// The arguments that pick the resource always match, and so prove nothing about the write.
+	compare := slices.DeleteFunc(comparisons(w.input, r.output, noun+"s"), func(c comparison) bool { return slices.Contains(call.used, c.name) })
+	absent := absentFrom(noun)
+	if len(compare) == 0 || isTextOnly(r.output) {
+		compare = guessedComparisons(w, r, noun, call.used, kind)
+		if len(compare) == 0 {
+			return false
+		}
+		o.allowForUnknownShape(r)
+	} else if envelope, ok := r.output.envelope(); ok {
+		absent += " or ($is_error | not) and " + jqPath(".", envelope) + " == null"
+		o.envelope = envelope
 	}
-	if !slices.ContainsFunc(arguments, usesID) && slices.ContainsFunc(w.input.names(), unread) {
-		return false
+	o.kind, o.id, o.idNames, o.compare = kind, id, idNames, compare
+	o.read = &request{
+		tool: r.Name, arguments: call.arguments(), why: r.Name + " reads what this writes.",
+		more: []entry{pair("absent", scalar(absent))},
 	}
-	o.id, o.compare, o.read = id, compare, &request{arguments: "{" + strings.Join(arguments, ", ") + "}"}
-	if envelope, ok := r.output.envelope(); ok {
-		o.read.more = []entry{pair("absent", scalar("($is_error | not) and "+jqPath(".", envelope)+" == null"))}
-		o.result = jqPath(".", envelope)
+	if kind == task.Create && naming != "" && len(call.missing) == 0 {
+		o.lookUpByName(".", pair("absent", scalar(absent)))
 	}
 	return true
 }
 
-func usesID(argument string) bool {
-	return strings.HasSuffix(argument, ": $id") || strings.HasSuffix(argument, "($id | tonumber)")
-}
-
-// comparesWhole reports whether a field is compared, or else each of its own fields is.
-func comparesWhole(compare []comparison, name string, field shape) bool {
-	if slices.ContainsFunc(compare, func(c comparison) bool { return c.name == name }) {
+// writesPartOf reports whether a tool writes the noun or, as update_note_title does, some of its fields.
+func writesPartOf(w *tool, noun string) bool {
+	if w.noun() == noun {
 		return true
 	}
-	if len(field.fields) == 0 || strings.Count(name, ".") >= maxCompareDepth {
+	part, isPart := strings.CutPrefix(w.noun(), noun+"_")
+	if !isPart || !slices.Contains(updateVerbs, w.verb()) {
 		return false
 	}
-	return !slices.ContainsFunc(field.names(), func(inner string) bool { return !comparesWhole(compare, name+"."+inner, field.field(inner)) })
+	return slices.ContainsFunc(w.input.required, func(name string) bool { return hasWord(name, words(part)...) && lastWord(name) != "id" })
 }
 
-// batch describes a tool such as create_entities, whose one argument is a list of objects, beside a reader
-// that returns a list of the same name and with the same fields.
-func batch(w, r *tool) (list string, item shape, ok bool) {
-	if len(w.input.fields) != 1 {
-		return "", item, false
-	}
-	list = w.input.names()[0]
-	item, found := shapeOf(w.input.field(list).items), shapeOf(r.output.field(list).items)
-	lacks := func(name string) bool { return found.fields[name] == nil }
-	return list, item, subject(w.Name, createVerbs...) == snake(list) && len(item.required) > 0 && !slices.ContainsFunc(append(item.names(), item.required...), lacks)
-}
-
-// readByNames pairs create_entities with a reader that takes a list of their names or ids.
-func (o *operation) readByNames(w, r *tool) bool {
-	list, item, ok := batch(w, r)
-	if !ok || len(r.input.required) != 1 {
+// readDeleted pairs delete_note with get_note, if the two take the same arguments.
+func (o *toolOperation) readDeleted(w, r *tool) bool {
+	call := callFor(w, r, w.noun())
+	naming := call.naming(w, w.noun())
+	if r.readNoun() != w.noun() || naming == "" || len(call.missing) > 0 || slices.ContainsFunc(w.input.required, func(name string) bool { return !slices.Contains(call.used, name) }) {
 		return false
 	}
-	argument := r.input.required[0]
-	key := item.find(strings.TrimSuffix(lastWord(argument), "s"))
-	if !slices.Contains(item.required, key) || !shapeOf(r.input.field(argument).items).sharesScalar(item.field(key)) {
-		return false
-	}
+	o.id, o.sometimesUnverified = guess{value: jqPath("$body", naming)}, r.Name+" does not show the resource just before the send."
 	o.read = &request{
-		arguments: "{" + jqKey(argument) + ": [" + jqPath(jqPath("$body", list)+"[]", key) + "]}",
-		more:      []entry{pair("absent", scalar(jqPath(".", list)+" == []"))},
+		tool: r.Name, arguments: call.arguments(), why: r.Name + " reads what this deletes.",
+		more: []entry{pair("absent", scalar(absentFrom(w.noun()))), pair("tentative", jsonNode(true))},
 	}
-	o.compareBatch(w, list, item, jqPath(".", list))
 	return true
 }
 
-// readAll pairs create_relations with a reader that takes no argument and returns all of them.
-func (o *operation) readAll(w, r *tool) bool {
-	list, item, ok := batch(w, r)
-	if !ok || len(r.input.fields) > 0 {
+// absentFrom is the condition for a result that says "not there". A plain text that is no error may be the resource itself.
+func absentFrom(noun string) string {
+	return `($is_error or type != "string") and says_missing(` + jqString(noun) + ")"
+}
+
+// lookUpByName has the read's own request made as a lookup. That tells a resource which is new from an older one of its name.
+func (o *toolOperation) lookUpByName(matches string, more ...entry) {
+	o.lookup = &request{
+		tool: o.read.tool, arguments: o.read.arguments, why: "what this finds is the write only if it was not there before the send.",
+		more: append([]entry{pair("by", scalar("name")), pair("before_write", jsonNode(false)), pair("matches", scalar(matches))}, more...),
+	}
+}
+
+// lookUpInList pairs create_note with list_notes, where a lost write is found by its content.
+func (o *toolOperation) lookUpInList(w, r *tool) bool {
+	noun := w.noun()
+	plurals := []string{noun + "s", noun + "es", strings.TrimSuffix(noun, "y") + "ies"}
+	call := callFor(w, r, noun)
+	if !slices.Contains(plurals, r.readNoun()) || len(call.missing) > 0 || hasWord(r.Name, "search", "find") {
 		return false
 	}
-	fields := pick(item)
-	ours := "[" + jqPath(".", list) + "[] | select(" + fields + " | IN(" + jqPath("$body", list) + "[] | " + fields + "))]"
-	o.read = &request{arguments: "{}", more: []entry{pair("absent", scalar(ours+" == []"))}}
-	o.compareBatch(w, list, item, ours)
-	o.result = "{" + jqKey(list) + ": " + ours + "}"
+	// The draft reads one page, and cannot know which. That may miss a write, so it cannot serve to read every write back.
+	paged := r.input.find("page", "cursor", "offset", "limit", "after", "per_page", "page_size", "page_token", "start_cursor", "max_results") != ""
+	if paged && o.read == nil {
+		return false
+	}
+	compare := o.compare
+	if o.read == nil {
+		compare = guessedComparisons(w, r, noun, r.input.required, task.Create)
+	}
+	// An item counts only if it shows every required text, since a flag or a status alone would match other people's writes.
+	var telling []string
+	for _, c := range compare {
+		field := w.input.field(c.name)
+		if slices.Contains(w.input.required, c.name) && field.is("string") && len(field.enum) == 0 && lastWord(c.name) != "id" {
+			telling = append(telling, c.name)
+		}
+	}
+	if len(telling) == 0 {
+		return false
+	}
+
+	matches, item := "items("+jqString(noun)+"; ["+jqList(telling)+"])", ""
+	createdAt := "first(member(" + jqString(noun) + `; "created_at", "created", "created_time"))`
+	if paged {
+		matches += " | select(" + createdAt + ")" // without a time, an older item that moves onto the page would pass for new
+	}
+	if o.envelope != "" {
+		matches, item = matches+" | {"+jqKey(o.envelope)+": .}", jqPath(".", o.envelope)+" | "
+	}
+	var id string
+	if o.read != nil {
+		id = item + "first(member(" + jqString(noun) + "; " + jqList(o.idNames) + "))"
+	} else {
+		o.compare = compare
+		o.allowForUnknownShape(r)
+	}
+	o.lookup = &request{
+		tool: r.Name, arguments: call.arguments(), why: r.Name + " lists what this makes.",
+		more: []entry{
+			pair("by", scalar("content")), pair("before_write", jsonNode(false)), pair("matches", scalar(matches)),
+			pair("id", text(id)), pair("created_at", scalar(item+createdAt)),
+		},
+	}
 	return true
-}
-
-func (o *operation) compareBatch(w *tool, list string, item shape, remote string) {
-	o.compare = []comparison{{name: list, remote: remote, normalize: "map(" + pick(item) + ") | unique"}}
-	if slices.ContainsFunc(item.names(), func(name string) bool { return !slices.Contains(item.required, name) }) {
-		// An optional field counts where it was sent. Elsewhere the server may have filled in a default.
-		o.compare[0].normalize = "unique"
-		o.compare[0].remote = "[" + jqPath(".", list) + "[] as $found | " + jqPath("$body", list) + "[] | select(" +
-			pick(item) + " == ($found | " + pick(item) + ")) | with_entries(.value = $found[.key])]"
-	}
-	if w.output.field(list).is("array") {
-		o.deduplicated = guess{jqPath(".", list) + " == []", "the result lists what was really made."}
-	}
-}
-
-// pick is the expression that keeps an object's required fields.
-func pick(item shape) string {
-	keys := make([]string, len(item.required))
-	for i, name := range item.required {
-		keys[i] = jqKey(name)
-	}
-	return "{" + strings.Join(keys, ", ") + "}"
 }

@@ -39,32 +39,32 @@ func TestDraftsAnOperationOrAQueryForEachTool(t *testing.T) {
 	var tools []*mcp.Tool
 	must(0, json.Unmarshal([]byte(toolList), &tools))
 	t.Setenv("NOTES_KEY", "k")
-	d, err := FromTools(tools, MCPOptions{Target: "t", Command: []string{"notes", "--title=${a} b", "7"}, Env: []Variable{{"KEY", "${NOTES_KEY}"}}})
+	d, err := FromServer(Server{Tools: tools}, MCPOptions{Target: "t", Command: []string{"notes", "--title=${a} b", "7"}, Env: []Variable{{"KEY", "${NOTES_KEY}"}}})
 	target := loaded(t, d, err)
 	if args, env, _ := target.Command(must(target.Base())); strings.Join(args, "|") != "notes|--title=${a} b|7" || strings.Join(env, "|") != "KEY=k" {
 		t.Errorf("the command is %q, with %q", args, env)
 	}
 	expect(t, d, "queries.", map[string]string{"get_note.tool": "get_note", "get_note.schema.required": "[note_id]", "pull.tool": "pull"})
 	expect(t, d, "operations.", map[string]string{
-		"create_note.description": "Stores a note.",
-		"create_note.write":       "{tool: create_note, id: .id}",
-		"create_note.read":        `{tool: get_note, arguments: "{note_id: ($id | tonumber)}", absent: ($is_error | not) and .note == null}`,
-		"create_note.compare":     "{text: .note.text}",
-		"create_note.result":      ".note",
-		"share_note.result":       ".",
-		"create_note.approval":    "null",
+		"create_note.description":    "Stores a note.",
+		"create_note.write":          "{tool: create_note, id: .id}",
+		"create_note.read.arguments": `"{note_id: ($id | tonumber)}"`,
+		"create_note.result":         "$response // . | redact_credentials",
+		"create_note.approval":       "null",
 
 		"update_note.kind":           "update",
 		"update_note.write.id":       "$body.note_id",
 		"update_note.read.arguments": `"{note_id: $body.note_id}"`,
-		"update_note.compare":        "{text: .note.text}",
+		"update_note.risk":           "null",
 
 		"delete_note.approval": "true",
 		"delete_note.risk":     "low",
 		"share_note.risk":      "low",
 
-		"add_cards.read":    `{tool: pull, arguments: "{names: [$body.cards[].name]}", absent: ".cards == []"}`,
-		"add_cards.compare": `{cards: {remote: .cards, normalize: "map({name, side}) | unique"}}`,
+		"add_cards.read":           `{tool: pull, arguments: "{names: [$body.cards[].name]}", absent: ".cards == []"}`,
+		"add_cards.compare":        `{cards: {remote: .cards, normalize: "map({name, side}) | tidy | unique"}}`,
+		"add_cards.lookup.by":      "name",
+		"add_cards.lookup.matches": "select(.cards != [])",
 
 		// A pattern that the worker cannot run is left out, and the rest stays.
 		"ping.schema.properties": "{to: {type: string}}",
@@ -73,7 +73,7 @@ func TestDraftsAnOperationOrAQueryForEachTool(t *testing.T) {
 
 func TestToolTextStaysText(t *testing.T) {
 	for _, text := range awkward {
-		d, err := FromTools([]*mcp.Tool{{Name: text, Description: "a" + text + "z", InputSchema: map[string]any{"type": "object"}}}, MCPOptions{Target: "t", URL: "http://127.0.0.1:1"})
+		d, err := FromServer(Server{Tools: []*mcp.Tool{{Name: text, Description: "a" + text + "z", InputSchema: map[string]any{"type": "object"}}}}, MCPOptions{Target: "t", URL: "http://127.0.0.1:1"})
 		if o := loaded(t, d, err).Operations[text]; o == nil || o.Write.Tool != text || o.Description != "a"+text+"z" {
 			t.Errorf("%q gives\n%s", text, d.YAML)
 		}
@@ -85,19 +85,13 @@ func draftTools(t *testing.T, edits ...string) (*Draft, *profile.Target) {
 	t.Helper()
 	var tools []*mcp.Tool
 	must(0, json.Unmarshal([]byte(strings.NewReplacer(edits...).Replace(toolList)), &tools))
-	d, err := FromTools(tools, MCPOptions{Target: "t", URL: "http://127.0.0.1:1"})
+	d, err := FromServer(Server{Tools: tools}, MCPOptions{Target: "t", URL: "http://127.0.0.1:1"})
 	return d, loaded(t, d, err)
 }
 
-// A failed update that left the text as it was would be confirmed by the text alone.
-func TestNoReadIsDraftedThatShowsOnlyPartOfAToolsWrite(t *testing.T) {
-	d, _ := draftTools(t,
-		`"required": ["note_id"], "properties": {`, `"required": ["note_id"], "properties": {"hidden": {"type": "array"}, `,
-		`"required": ["name", "side"], "properties": {`, `"required": ["name", "side"], "properties": {"hidden": {"type": "string"}, `,
-		`"get_note", "annotations": {"readOnlyHint": true},
-   "inputSchema": {"type": "object", "required": ["note_id"], "properties": {`, `"get_note", "annotations": {"readOnlyHint": true},
-   "inputSchema": {"type": "object", "required": ["note_id"], "properties": {`)
-	expect(t, d, "operations.", map[string]string{"update_note.read": "null", "add_cards.read": "null", "create_note.read.tool": "get_note"})
+func TestNoReadIsDraftedThatShowsOnlyPartOfABatch(t *testing.T) {
+	d, _ := draftTools(t, `"required": ["name", "side"], "properties": {`, `"required": ["name", "side"], "properties": {"hidden": {"type": "string"}, `)
+	expect(t, d, "operations.", map[string]string{"add_cards.read": "null"})
 }
 
 func TestOptionalFieldOfABatchIsComparedWhereItWasSent(t *testing.T) {

@@ -26,6 +26,8 @@ type about struct {
 	// schema is a JSON Schema for the body, or nil. schemaNote says what it leaves out.
 	schema     map[string]any
 	schemaNote string
+	// hint is what an MCP server says of the tool, if anything.
+	hint string
 }
 
 func (a *about) entries() []entry {
@@ -33,7 +35,7 @@ func (a *about) entries() []entry {
 	if a.schema != nil {
 		schema.value = jsonNode(a.schema)
 	}
-	return []entry{pair("description", text(a.description)), pair("params", mapping(a.params...)), schema}
+	return []entry{pair("description", text(a.description)), pair("params", mapping(a.params...)), schema, pair("hint", text(a.hint))}
 }
 
 // request is an HTTP request, or a call of an MCP tool.
@@ -82,12 +84,19 @@ type operation struct {
 	job                  entry
 	lookup, read         *request
 	compare              []comparison
-	result               string
+	// optional is true if the target may turn out not to show the compared fields.
+	optional bool
+	result   string
+	// shipped holds the keys of an operation that comes from a shipped profile, and is not guessed. All of those are read back.
+	shipped []entry
 }
 
-func (o *operation) verified() bool { return o.read != nil || o.lookup != nil }
+func (o *operation) verified() bool { return o.read != nil || o.lookup != nil || o.shipped != nil }
 
 func (o *operation) entry() entry {
+	if o.shipped != nil {
+		return pair(o.name, mapping(append(append(o.entries(), o.approval), o.shipped...)...))
+	}
 	var risk, window, idempotency entry
 	if !o.verified() {
 		risk = pair("risk", scalar("low")).commented("Confirmed without being read back: " + o.unverified)
@@ -106,6 +115,9 @@ func (o *operation) entry() entry {
 	compare := make([]entry, len(o.compare))
 	for i, c := range o.compare {
 		compare[i] = c.entry()
+		if o.optional {
+			compare[i] = c.optionalEntry()
+		}
 	}
 	compared := pair("compare", mapping(compare...))
 	if len(compare) > 0 {

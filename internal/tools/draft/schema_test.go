@@ -86,7 +86,7 @@ func TestSchemaOfADocumentKeepsWhatCanBeUsed(t *testing.T) {
 
 func TestSchemaOfAToolKeepsWhatCanBeUsed(t *testing.T) {
 	checkSchemaCases(t, func(t *testing.T, schema string) *profile.Operation {
-		d, err := FromTools([]*mcp.Tool{{Name: "a", InputSchema: json.RawMessage(toolSchema(schema))}}, MCPOptions{Target: "t", URL: "http://127.0.0.1:1"})
+		d, err := FromServer(Server{Tools: []*mcp.Tool{{Name: "a", InputSchema: json.RawMessage(toolSchema(schema))}}}, MCPOptions{Target: "t", URL: "http://127.0.0.1:1"})
 		return loaded(t, d, err).Operations["a"]
 	})
 }
