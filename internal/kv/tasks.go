@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/writeproof/writeproof/internal/limit"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -22,6 +23,9 @@ const (
 // Load reads the task under a record key. It fails with task.ErrMissing only if there certainly is none.
 func (s *Store) Load(ctx context.Context, slot string) (*task.Task, error) {
 	m, err := s.Tasks.last(ctx, taskPrefix+slot)
+	if err == nil && m != nil {
+		err = limit.Reserve(ctx, m.Data)
+	}
 	return taskOf(slot, m, err)
 }
 

@@ -12,7 +12,7 @@ import (
 func TestOnePartysBacklogIsNotInFrontOfAnother(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pool, served := NewPool(1, 1), make(chan string, 11)
-		for _, name := range strings.Fields(strings.Repeat("greedy ", 10) + "other") {
+		for name := range strings.FieldsSeq(strings.Repeat("greedy ", 10) + "other") {
 			go func() {
 				release, _ := pool.Acquire(t.Context(), name, 1)
 				served <- name

@@ -16,8 +16,10 @@ const (
 	// parsedTotal bounds the estimated size of what one way in has parsed, and parsedShare one party's part of it.
 	// A task holds a few copies of its intent, so the heap is a small multiple of these.
 	parsedTotal, parsedShare = 128 << 20, 64 << 20
-	// unparsedTotal and UnparsedShare bound the bytes that wait to be parsed.
-	unparsedTotal, UnparsedShare = 128 << 20, 32 << 20
+	// unparsedTotal bounds the bytes that wait to be parsed.
+	unparsedTotal = 128 << 20
+	// UnparsedShare is one party's part of those.
+	UnparsedShare = 32 << 20
 	// smallSize is the estimate up to which nothing is reserved. So an ordinary intent takes no lock, and never
 	// waits behind a large one. The limits on open requests and running tasks bound those.
 	smallSize = 32 << 10

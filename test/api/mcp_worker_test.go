@@ -99,7 +99,8 @@ func TestLinkInAResultDoesNotLetTheModelDecide(t *testing.T) {
 	}
 	browser := http.Client{Jar: rig.Must(cookiejar.New(nil))}
 	status := func(address string) int {
-		response := rig.Must(browser.Get(address))
+		response, err := browser.Get(address)
+		rig.Check(t, err)
 		defer response.Body.Close()
 		return response.StatusCode
 	}

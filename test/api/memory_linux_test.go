@@ -38,6 +38,13 @@ func TestDenseIntentsFitInMemoryOnEveryWayIn(t *testing.T) {
 	f.Expect(submit(f, post("small", "Hello"), waitLong).verdict(http.StatusOK), "confirmed/written")
 	requests.Wait()
 
+	// A small request can load a large record.
+	f.UntilCount("the backlog", 0, func() int { return f.Count(wire.IntentStream) })
+	for range 3 * each {
+		requests.Go(func() { get(f, "writer", "/v1/tasks?key=nats-0") })
+	}
+	requests.Wait()
+
 	var kB int
 	_, peak, _ := strings.Cut(f.ReadFile(fmt.Sprintf("/proc/%d/status", f.Worker.PID())), "VmHWM:")
 	rig.Must(fmt.Sscan(peak, &kB))

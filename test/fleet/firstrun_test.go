@@ -81,7 +81,8 @@ func TestEmbeddedWorkerLetsInOnlyItsOwner(t *testing.T) {
 	link := strings.TrimSpace(r.MustRun("console"))
 	for _, want := range []int{http.StatusOK, http.StatusUnauthorized} {
 		browser := http.Client{Jar: rig.Must(cookiejar.New(nil))}
-		response := rig.Must(browser.Get(link))
+		response, err := browser.Get(link)
+		r.Check(err)
 		r.Check(response.Body.Close())
 		rig.Equal(t, "the status of the link", response.StatusCode, want)
 	}

@@ -77,11 +77,11 @@ func TestManyFaultsAreNotAllKept(t *testing.T) {
 
 func TestSchemaThatDoublesItsWorkMeetsTheLimit(t *testing.T) {
 	t.Parallel()
-	defs := `"d40": {}`
+	defs := []string{`"d40": {}`}
 	for i := range 40 {
-		defs += fmt.Sprintf(`, "d%d": {"allOf": [{"$ref": "#/$defs/d%d"}, {"$ref": "#/$defs/d%[2]d"}]}`, i, i+1)
+		defs = append(defs, fmt.Sprintf(`"d%d": {"allOf": [{"$ref": "#/$defs/d%d"}, {"$ref": "#/$defs/d%[2]d"}]}`, i, i+1))
 	}
-	s := compile(t, `{"not": {"$ref": "#/$defs/d0"}, "$defs": {`+defs+`}}`)
+	s := compile(t, `{"not": {"$ref": "#/$defs/d0"}, "$defs": {`+strings.Join(defs, ", ")+`}}`)
 	if err := s.Check("body", strings.Repeat("x", 10_000)); !strings.Contains(fmt.Sprint(err), "limit") {
 		t.Errorf("got %v", err)
 	}
