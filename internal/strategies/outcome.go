@@ -43,6 +43,10 @@ func namesOf(unchecked []string) string {
 
 // confirm ends a task whose write is there. The summary also says what was not compared.
 func (e *evaluation) confirm(reason wire.Reason, summary string) Action {
+	if e.t.LastSend().Profile != e.plan.Guarantees.Profile {
+		// The look before the send may have gone to another address, so it does not show that the resource is new.
+		e.t.SawBeforeWrite(false, e.t.Baseline)
+	}
 	if unchecked := e.t.Comparison.Unchecked; len(unchecked) > 0 {
 		lead := " Sent but not checked: "
 		if !e.t.MayHaveWritten() && !e.t.WasUnclear {

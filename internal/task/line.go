@@ -34,14 +34,14 @@ func (t *Task) MayJoinLine() bool { return !t.InLine() && t.Lock == "" && !t.Sta
 func (t *Task) AwaitsTurn() bool { return t.InLine() && !t.HeadsLine && t.Lock == "" }
 
 // OrderEntries returns the entries that give an ordered task its place, for a store that has lost its
-// lists. The resource key is empty if it is not known yet.
+// lists. The resource key is empty while a dependency is not confirmed.
 func (t *Task) OrderEntries(resourceKey string) []Waiter {
 	switch {
 	case t.InLine():
 		return []Waiter{t.EntryIn(t.Line)}
 	case !t.MayJoinLine():
 		return nil
-	case !t.AwaitsDependencies() && resourceKey != "":
+	case resourceKey != "":
 		return []Waiter{t.EntryIn(LineOf(t.Target, resourceKey))}
 	}
 	var entries []Waiter

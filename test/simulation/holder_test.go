@@ -25,6 +25,11 @@ type holder struct {
 	// skew keeps any two clocks within the margin of each other.
 	skew time.Duration
 	dead bool
+	// handedAt is when it got its message, and stops how often all workers had been stopped by then.
+	handedAt time.Duration
+	stops    int
+	// offline is true for what is no worker but a recovery, to which nothing happens.
+	offline bool
 	// address is that of the profile which the holder has bound.
 	address string
 	// lookedAt is the time that the holder's first view of the target since it last loaded a record is from, or -1.
@@ -43,6 +48,9 @@ type holder struct {
 type crew struct{ idle []*holder }
 
 func (c *crew) hand(w *world, m *message) {
+	if w.nats.down {
+		return // it comes again
+	}
 	if len(c.idle) == 0 {
 		h := &holder{}
 		next, stop := iter.Pull(func(yield func(struct{}) bool) {
@@ -59,6 +67,7 @@ func (c *crew) hand(w *world, m *message) {
 	h := c.idle[len(c.idle)-1]
 	c.idle = c.idle[:len(c.idle)-1]
 	h.world, h.message, h.dead, h.skew = w, m, false, w.upTo(margin-ms)-margin/2
+	h.handedAt, h.stops = w.now, w.nats.stops
 	h.resume()
 }
 
@@ -86,7 +95,7 @@ func (h *holder) handle() {
 	}
 
 	d := handler.Handler{
-		Store: h, Backlog: h, Now: h.clock, KeepBodies: func() bool { return false }, Stopping: func() bool { return h.mishap(h.upsets / 4) },
+		Store: h, Backlog: h, Policy: h, Now: h.clock, KeepBodies: func() bool { return false }, Stopping: func() bool { return h.mishap(h.upsets / 4) },
 		Sleep: func(_ context.Context, d time.Duration) error { return h.sleep(d) },
 		Flow:  func(t *task.Task) handler.Permit { return &permit{holder: h, task: t} },
 		// A worker that scans a backlog works on a message beside its holder.
@@ -124,10 +133,15 @@ func (h *holder) handle() {
 }
 
 func (h *holder) sleep(d time.Duration) error {
-	if h.dead = h.dead || h.broken != ""; !h.dead {
+	if h.offline {
+		return nil
+	}
+	h.dead = h.dead || h.broken != ""
+	if !h.dead {
 		h.after(d, h.resume)
 		h.yield(struct{}{})
 	}
+	h.dead = h.dead || h.stops != h.nats.stops
 	if h.dead {
 		return errDead
 	}
@@ -153,6 +167,10 @@ func (h *holder) upset() error {
 // call is one round trip to NATS. The worker can be upset before its effect and after, and the
 // call can fail with or without its effect.
 func (h *holder) call(effect func()) error {
+	if h.offline {
+		effect()
+		return nil
+	}
 	if err := errors.Join(h.sleep(h.upTo(2*ms)), h.upset()); err != nil {
 		return err
 	}

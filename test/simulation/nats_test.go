@@ -28,6 +28,12 @@ type natsModel struct {
 	// timers holds each task's timer, and waiters every wait list's entries in order.
 	timers  map[string]time.Time
 	waiters []task.Waiter
+
+	// down is true while every worker is stopped, and stops counts how often they have been.
+	down  bool
+	stops int
+	// lost holds the records that the store has lost.
+	lost []*task.Task
 }
 
 type replacement struct {
@@ -139,6 +145,9 @@ func (h *holder) Save(_ context.Context, t *task.Task) error {
 		}
 		h.checkRecord(old, t)
 		h.checkProof(old, t)
+		if t.Suspended() {
+			h.checkNoCircle(t)
+		}
 		return true
 	})
 }
@@ -234,6 +243,7 @@ func (h *holder) SetTimer(_ context.Context, t task.Timer) error {
 			if w.nats.timers[t.Task].Equal(t.At) && w.broken == "" {
 				delete(w.nats.timers, t.Task)
 				w.reached["timer"]++
+				w.checkTimer(t.Task)
 				w.storeDecision(t.Fired())
 			}
 		})

@@ -107,7 +107,7 @@ func (w *world) checkRecord(old, t *task.Task) {
 	if old != nil && old.Status.Active() && t.Reason == wire.OutcomeUnknown {
 		w.checkTimeline(t)
 		for _, send := range t.Sends {
-			if send.Unaccounted() && epoch.Add(w.now).Before(send.Deadline) {
+			if send.Unaccounted() && !w.isPresumed(send) && epoch.Add(w.now).Before(send.Deadline) {
 				w.fail("%s goes to review while its send may still leave", t.Intent.Key)
 			}
 		}
@@ -225,7 +225,7 @@ func (w *world) checkFinal(v wire.Verdict) {
 		if e.Step == "resend" {
 			w.reached[e.Outcome]++
 		}
-		if e.Outcome == "proved_absent" {
+		if e.Step == "resend" && e.Outcome == "proved_absent" {
 			proofs++
 		}
 	}

@@ -32,6 +32,9 @@ type scenario struct {
 	keysFrom time.Duration
 	// knownFrom is when the operation enters the profile, and requireUntil when it stops refusing intents.
 	knownFrom, requireUntil time.Duration
+
+	policy   policyModel
+	recovery recoveryKind
 }
 
 func (w *world) setUp() {
@@ -71,6 +74,8 @@ func (w *world) setUp() {
 		w.target.seeded = true
 	}
 
+	w.setUpPolicy()
+	w.setUpRecovery()
 	keys := w.setUpSteps()
 	s.alone, s.unchecked = keys == 1, s.kind == task.Update && w.chance(0.4)
 	s.edits = s.alone && s.approval && s.read && s.kind != task.Create
@@ -98,6 +103,9 @@ func (w *world) submit(key int, content string) {
 	at := w.upTo(pick(w, 5*ms, 400*ms))
 	if w.steps.fields != nil {
 		at = pick(w, at, at/100, at/100) + time.Duration(key)*5*ms // most dependencies come first
+	}
+	if w.scenario.recovery == restore {
+		at = min(at, lastSubmission)
 	}
 	data := fmt.Appendf(nil, `{"key":"k%d","operation":"op","body":%q`, key, content)
 	data = w.steps.appendFields(data, fmt.Sprint("k", key))

@@ -18,8 +18,8 @@ var (
 )
 
 // notModelled are the reasons that no history can reach. An unknown target takes the same path as an
-// unknown operation, and the others end a task when it is admitted.
-var notModelled = []wire.Reason{wire.UnknownTarget, wire.NotAllowed, wire.QuotaExceeded}
+// unknown operation.
+var notModelled = []wire.Reason{wire.UnknownTarget}
 
 func TestPromisesHoldInEveryHistory(t *testing.T) {
 	if *onlySeed != 0 {
@@ -63,6 +63,7 @@ func TestPromisesHoldInEveryHistory(t *testing.T) {
 		"cached", "found in a list", "shifting pages", "error after commit", "wrong id", "recheck", "failed job", "key_honored", "conditional", "proved_absent",
 		"failure in a 2xx", "error page", "lag after an error", "unchecked members", "edit during an approval", "volatile resource",
 	}
+	want = append(want, "restore", "repair")
 	for _, reason := range wire.Reasons() {
 		if !slices.Contains(notModelled, reason) {
 			want = append(want, fmt.Sprint(reason))

@@ -190,6 +190,7 @@ func (w *world) storedBefore(key string, seq uint64) (earlier []*message) {
 
 // checkSteps runs as a request leaves a worker.
 func (o *operation) checkSteps() {
+	o.checkPolicy()
 	t, own := o.taskOf(o.truth), o.steps.fields[o.truth.key]
 	if o.steps.fields == nil || t == nil {
 		return
@@ -206,14 +207,17 @@ func (o *operation) checkSteps() {
 			o.fail("%s is sent with the id %v, and %s has %s", o.truth.key, o.in.Params["id"], key, other.Resource.ID)
 		}
 	}
-	// Order is kept only among the tasks of one profile. A request that was claimed in turn may leave late.
-	if !o.steps.ordered || o.scenario.knownFrom+o.scenario.requireUntil > 0 || t.Status.Final() {
+	// An intent that one worker calls invalid and another does not has no certain place. A request that was claimed in turn may leave late.
+	if !o.steps.ordered || o.scenario.requireUntil > 0 || t.Status.Final() {
 		return
 	}
 	for key, fields := range o.steps.fields {
 		other := o.taskOfKey(key)
 		if key == o.truth.key || other != nil && other.Status.Final() {
 			continue
+		}
+		if len(fields.dependencies()) > 0 && other != nil && o.intentOf(other).storedAt < o.scenario.knownFrom {
+			continue // it began to wait for its dependencies before its operation was known to be ordered
 		}
 		// Of the intents of one key, the first makes the task. Two that the same dependencies release keep their order.
 		goesFirst := len(fields.dependencies()) == 0 || other != nil && slices.Equal(fields.dependencies(), own.dependencies()) && o.mayStart(other)
@@ -224,7 +228,7 @@ func (o *operation) checkSteps() {
 		}
 		if goesFirst && len(o.storedBefore(key, first.Seq)) > 0 {
 			o.fail("%s is sent while %s, which was stored before it, is not final", o.truth.key, key)
-		} else if other != nil && len(other.Sends) > 0 {
+		} else if other != nil && slices.ContainsFunc(other.Sends, func(s task.Send) bool { return !o.isPresumed(s) }) {
 			o.fail("%s is sent while %s is under way", o.truth.key, key)
 		}
 		o.reached["line"]++
@@ -240,9 +244,11 @@ func (w *world) mayStart(t *task.Task) bool {
 	})
 }
 
-func (w *world) contentOf(t *task.Task) string {
-	return w.nats.messages[slices.IndexFunc(w.nats.messages, func(m *message) bool { return m.Seq == t.IntentSeq })].content
+func (w *world) intentOf(t *task.Task) *message {
+	return w.nats.messages[slices.IndexFunc(w.nats.messages, func(m *message) bool { return m.Seq == t.IntentSeq })]
 }
+
+func (w *world) contentOf(t *task.Task) string { return w.intentOf(t).content }
 
 // checkDuplicate runs just before the target applies a write.
 func (w *world) checkDuplicate(truth *write) {
@@ -263,6 +269,7 @@ func (w *world) haveSameContent(a, b *task.Task) bool {
 // checkRefusals runs when nothing more can happen. A task that was not started must have had a reason.
 func (w *world) checkRefusals() {
 	for _, t := range w.nats.tasks {
+		w.checkPolicyRefusal(t)
 		switch {
 		case t.Reason == wire.DependencyFailed && w.mayStart(t):
 			w.fail("%s is told that a dependency failed, and none did: %s", t.Intent.Key, t.Summary)

@@ -8,12 +8,15 @@ package recovery
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/task"
+	"github.com/writeproof/writeproof/internal/task/intent"
 )
 
 // Store is where the tasks go. What is put need not be stored before Flush returns.
@@ -37,7 +40,9 @@ type Store interface {
 // Recovery is one restore or repair. Call BringBack for each task, and then Finish.
 type Recovery struct {
 	Store Store
-	Now   time.Time
+	// ResourceKey works out the resource key of a task's intent, given with the values of its "from". It is empty if that fails.
+	ResourceKey func(t *task.Task, filled *intent.Intent) string
+	Now         time.Time
 	// Note goes into the evidence of each task that is handed back to the workers.
 	Note string
 
@@ -52,7 +57,7 @@ type Recovery struct {
 
 // orderedTask is an unfinished task of an ordered operation.
 type orderedTask struct {
-	entries []task.Waiter
+	recordKey string
 	// position is zero if the task had got to the head of its line, and otherwise the sequence of its intent.
 	position uint64
 }
@@ -128,7 +133,7 @@ func (r *Recovery) noteOrder(t *task.Task, op task.Operation) {
 	if !t.InLine() && !op.Ordered {
 		return
 	}
-	ordered := orderedTask{entries: t.OrderEntries(op.ResourceKey)}
+	ordered := orderedTask{recordKey: t.RecordKey()}
 	if !t.InLine() || t.AwaitsTurn() {
 		ordered.position = t.IntentSeq
 	}
@@ -160,7 +165,11 @@ func (r *Recovery) Finish(ctx context.Context) error {
 func (r *Recovery) rebuildLines(ctx context.Context) error {
 	slices.SortStableFunc(r.ordered, func(a, b orderedTask) int { return cmp.Compare(a.position, b.position) })
 	for _, ordered := range r.ordered {
-		for _, entry := range ordered.entries {
+		entries, err := r.entriesOf(ctx, ordered.recordKey)
+		if err != nil {
+			return err
+		}
+		for _, entry := range entries {
 			// An entry that has survived would keep its position, ahead of an earlier task's that has not.
 			if err := r.Store.RemoveWaiter(ctx, entry); err != nil {
 				return err
@@ -171,6 +180,28 @@ func (r *Recovery) rebuildLines(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// entriesOf returns the entries that give an ordered task its place. One whose dependencies are all
+// confirmed belongs in its line, even if it has not seen that yet.
+func (r *Recovery) entriesOf(ctx context.Context, recordKey string) ([]task.Waiter, error) {
+	t, err := r.Store.Load(ctx, recordKey)
+	if err != nil {
+		return nil, err
+	}
+	found := map[string]strategies.DependencyState{}
+	for _, key := range t.OpenDependencies() {
+		dependency, err := r.Store.Load(ctx, task.RecordKey(t.Agent, key))
+		if err != nil && !errors.Is(err, task.ErrMissing) && !task.Unreadable(err) {
+			return nil, err
+		}
+		found[key] = strategies.DependencyState{Record: strategies.Record{Task: dependency}}
+	}
+	resourceKey := ""
+	if filled := strategies.WithValues(*t, found); filled != nil {
+		resourceKey = r.ResourceKey(t, filled)
+	}
+	return t.OrderEntries(resourceKey), nil
 }
 
 // voidGroundsOfDuplicates is for tasks with one content, of which the lost system would have let one

@@ -7,6 +7,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/config/profile"
+	"github.com/writeproof/writeproof/internal/consumer/recovery"
 	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/target"
 	"github.com/writeproof/writeproof/internal/task"
@@ -31,6 +32,14 @@ func (p *profiles) close() {
 	for _, client := range p.targets {
 		client.Close()
 	}
+}
+
+// recoveryInto begins the recovery of tasks into a store.
+func (p *profiles) recoveryInto(store recovery.Store, now time.Time, note string) recovery.Recovery {
+	return recovery.Recovery{Store: store, Now: now, Note: note, ResourceKey: func(t *task.Task, filled *intent.Intent) string {
+		op, _ := p.operation(t.Agent, t.Target, filled, t.Fingerprint)
+		return op.ResourceKey
+	}}
 }
 
 // declared is nil if the configuration lacks the operation.

@@ -59,11 +59,11 @@ func Repair(ctx context.Context, nc *nats.Conn, o Options) (Repaired, error) {
 	}
 	r := &repairer{
 		profiles: openProfiles(o), store: store,
-		recovery: recovery.Recovery{Store: store, Now: time.Now().UTC(), Note: "the store was repaired"},
 		Repaired: Repaired{Unlocked: []string{}, Vanished: []string{}},
 		queued:   map[string]queuedAt{}, decided: map[string]bool{}, written: map[string]bool{},
 	}
 	defer r.close()
+	r.recovery = r.recoveryInto(store, time.Now().UTC(), "the store was repaired")
 	for _, step := range []func(context.Context) error{r.readQueues, r.rebuildLost, r.resumeRecords, r.admitIntents, r.findVanished, r.recovery.Finish, store.Finish} {
 		if err := errors.Join(step(ctx), store.Flush(ctx)); err != nil {
 			return Repaired{}, fmt.Errorf("%w.\nThe repair is unfinished, and no worker will start on the store: fix the cause and run it again", err)

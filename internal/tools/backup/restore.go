@@ -52,11 +52,9 @@ func (b *Backup) Restore(ctx context.Context, nc *nats.Conn, o Options) (Restore
 	if err != nil {
 		return Restored{}, err
 	}
-	r := &restorer{
-		Backup: b, profiles: openProfiles(o), store: store, admitted: map[string]uint64{},
-		recovery: recovery.Recovery{Store: store, Now: now, Note: "restored from the backup of " + b.Began.Format(time.RFC3339)},
-	}
+	r := &restorer{Backup: b, profiles: openProfiles(o), store: store, admitted: map[string]uint64{}}
 	defer r.close()
+	r.recovery = r.recoveryInto(store, now, "restored from the backup of "+b.Began.Format(time.RFC3339))
 	if err := r.fill(ctx); err != nil {
 		return Restored{}, fmt.Errorf("%w.\nThe restore is unfinished, and no worker will start on it: fix the cause and run it again", err)
 	}
