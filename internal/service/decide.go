@@ -124,8 +124,6 @@ func (s *Service) awaitDecision(ctx context.Context, v wire.Verdict, decision ta
 		outcome = nil
 		if r := item.task.Refusal; r != nil && r.Decision == decision.ID {
 			outcome = &RefusedError{Reason: r.Reason, Diff: r.Diff}
-		} else if decision.Action == task.Written && v.Status == wire.NeedsReview { // a released worker records no refusal
-			outcome = &RefusedError{Reason: v.Summary}
 		}
 		return decision.Action != task.Written || !v.Status.Active()
 	})

@@ -177,8 +177,6 @@ func timesInLinksAreAbsolute(f *rig.Fixture) {
 	search("since=" + minute(time.Minute) + "Z").lists()
 	search("until=9999-12-31T23:59").lists("a")
 	search("since=0001-01-02T00:00").lists("a")
-	// A link from the first release has the sender's clock and offset.
-	expectPage(f, search("tz=120&since="+minute(2*time.Hour)).lists("a").webPage, http.StatusOK, `value="`+minute(0)+`"`)
 }
 
 func nextIsTheOneAfterThis(f *rig.Fixture) {

@@ -61,7 +61,6 @@ func New(options Options) (c *Console, err error) {
 		"GET /tasks":                   c.search,
 		"GET /tasks/{task}":            c.task,
 		"GET /tasks/{task}/alerts":     c.alerts,
-		"GET /tasks/{task}/revision":   c.revision,
 		"POST /tasks/{task}/check":     c.check,
 		"GET /dead-letters":            c.groups,
 		"GET /dead-letters/list":       c.letters,

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -101,10 +100,9 @@ func filterOf(query url.Values) (f service.Filter, err error) {
 	case f.Check() != nil:
 		return f, badRequest("%v.", f.Check())
 	}
-	east, _ := strconv.Atoi(get("tz")) // links from the first release have local times, and their offset in minutes
 	for name, into := range map[string]*time.Time{"since": &f.Since, "until": &f.Until} {
 		if text := get(name); text != "" {
-			if *into, err = time.ParseInLocation(minuteLayout, strings.TrimSuffix(text, "Z"), time.FixedZone("", east*60)); err != nil {
+			if *into, err = time.Parse(minuteLayout, strings.TrimSuffix(text, "Z")); err != nil {
 				return f, badRequest("%.80q is not a time. Write %s in UTC, like 2026-01-05T14:30Z.", text, name)
 			}
 		}

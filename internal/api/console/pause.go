@@ -31,9 +31,6 @@ func (c *Console) pause(v *visit) error {
 }
 
 func (c *Console) resume(v *visit) error {
-	if v.PostFormValue("paused_at") == "" { // the first release's form does not say which pause it means
-		return c.afterPause(v, c.board.Resume(v.Context(), v.PathValue("target")), notice{})
-	}
 	pausedAt, err := time.Parse(time.RFC3339Nano, v.PostFormValue("paused_at"))
 	if err != nil {
 		return badRequest("Resume a target from the overview, which says which pause is meant. Nothing was applied.")

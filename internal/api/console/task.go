@@ -2,7 +2,6 @@ package console
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -117,16 +116,6 @@ func (c *Console) alerts(v *visit) error {
 	revision, _ := strconv.Atoi(v.URL.Query().Get("revision"))
 	page.Moved, page.Source, page.Refresh = page.item.Outdates(revision), v.URL.RequestURI(), 2
 	return c.render(v, http.StatusOK, "alerts", page)
-}
-
-// revision gives a task's revision as plain text. Pages that the first release served poll it.
-func (c *Console) revision(v *visit) error {
-	item, err := c.decider.Standing(v.Context(), v.PathValue("task"))
-	if err == nil {
-		v.w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-		fmt.Fprint(v.w, item.Verdict.Revision)
-	}
-	return err
 }
 
 // standing starts a task's page with what the store alone can tell.
