@@ -45,7 +45,7 @@ func (s *Store) SetUpResponses(ctx context.Context) error {
 	if s.ns != Default {
 		return nil
 	}
-	return s.retry(ctx, func() error {
+	err := s.retry(ctx, func() error {
 		space, err := s.Regulate(ctx)
 		if err != nil {
 			return err
@@ -57,6 +57,10 @@ func (s *Store) SetUpResponses(ctx context.Context) error {
 		})
 		return responsesFailed(err)
 	})
+	if err != nil { // as on a server that is full, where the worker is needed most
+		s.log.Warn().Err(err).Msg("the responses of targets may not be kept until a worker is restarted")
+	}
+	return ctx.Err()
 }
 
 // KeepResponse stores the response to a send of an agent's key, in place of any earlier one.
