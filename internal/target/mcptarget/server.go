@@ -18,6 +18,10 @@ import (
 // client's own limit holds even beside a client that has another.
 const capacity = 1 << 40
 
+// lateReplyWait is how long a write that has timed out may keep other calls waiting. Too short, and a slow
+// server is ended in the middle of a write; too long, and one lost reply holds up the whole target.
+const lateReplyWait = 5 * time.Second
+
 // server keeps the session with one MCP server, for all clients that reach it.
 type server struct {
 	// key is the server's in Commands.
@@ -125,7 +129,7 @@ func (c *Client) startCall(ctx context.Context, base profile.Base) (*session, *t
 
 // endCall lets the next call in. A write that has timed out may still be running, and a command that
 // takes one call at a time may lose the next write to it. So that write keeps its place until it is
-// answered after all. If it is not, within one more timeout, the process is ended.
+// answered after all. If that does not happen soon, the process is ended.
 func (c *Client) endCall(s *session, x *exchange) {
 	end := func() {
 		s.guard.forget(x)
@@ -142,7 +146,7 @@ func (c *Client) endCall(s *session, x *exchange) {
 		select {
 		case <-x.replied:
 		case <-s.process.exited:
-		case <-time.After(c.target.Timeout):
+		case <-time.After(min(c.target.Timeout, lateReplyWait)):
 			c.log.Warn().Msg("the MCP server has not answered a write, and is ended so that the next call cannot overlap it")
 			c.server.replace(nil)
 		}
