@@ -164,13 +164,13 @@ func (w *world) checkUnapplied(v wire.Verdict, truth *write) {
 	switch {
 	case v.Content != wire.Match:
 		w.fail("P6: %s is confirmed unread, and the target never accepted it", v.Key)
-	case len(v.Unchecked) > 0 && !w.othersWrote(truth):
+	case len(v.Unchecked) > 0 && (v.Sends == 0 || !w.othersWrote(truth)):
 		w.fail("P6: %s is confirmed, and its unchecked members were never written", v.Key)
 	}
 }
 
-// othersWrote reports whether another write has given the compared fields the same values. No read can
-// tell that from this write's own change.
+// othersWrote reports whether another write has given the compared fields the same values. After a send,
+// no read can tell that from this write's own change.
 func (w *world) othersWrote(truth *write) bool {
 	return slices.ContainsFunc(w.target.resources[0].states, func(s state) bool { return s.by != nil && s.content == truth.content })
 }
