@@ -38,27 +38,30 @@ func (w *world) addressNow() string {
 	return "right"
 }
 
-// editAtRandom has somebody else edit the resource a few times, and sometimes undo that. They leave it
-// alone once a write is on its way, since the guarantees assume that.
+// editAtRandom has somebody else edit the resource a few times.
 func (w *world) editAtRandom() {
 	for range pick(w, 0, 1, 1, 2, 3) {
-		w.after(w.upTo(pick(w, 200*ms, 900*ms)), func() {
-			current := w.target.current()
-			for _, truth := range w.writes {
-				if truth.applied+truth.pending > 0 {
-					return
-				}
-			}
-			if current == nil {
-				return
-			}
-			next := state{content: pick(w, "old", "edited", "edited again"), version: current.version + 1, readAt: w.now, listedAt: w.now}
-			w.target.resources[0].states = append(w.target.resources[0].states, next)
-			w.approvals.edits++
-			w.approvals.editedAt = w.now
-			w.log("somebody edits the resource to %q", next.content)
-		})
+		w.after(w.upTo(pick(w, 200*ms, 900*ms)), w.edit)
 	}
+}
+
+// edit may also undo an earlier one. It leaves the resource alone once a write is on its way, since the
+// guarantees assume that.
+func (w *world) edit() {
+	current := w.target.current()
+	for _, truth := range w.writes {
+		if truth.applied+truth.pending > 0 {
+			return
+		}
+	}
+	if current == nil {
+		return
+	}
+	next := state{content: pick(w, "old", "edited", "edited again"), version: current.version + 1, readAt: w.now, listedAt: w.now}
+	w.target.resources[0].states = append(w.target.resources[0].states, next)
+	w.approvals.edits++
+	w.approvals.editedAt = w.now
+	w.log("somebody edits the resource to %q", next.content)
 }
 
 // snapshot is that of a resource with this content. A delete compares no field.

@@ -218,6 +218,9 @@ func (o *operation) Send(_ context.Context, _ strategies.Known, window strategie
 		truth.showsBy = r.deadline + settlesIn + o.plan.Guarantees.JobWait
 		w.after(travel, func() { w.arrive(truth, r, work) })
 	}
+	if w.scenario.edits && !applies && w.chance(0.5) {
+		w.edit() // between this send and the next
+	}
 	wait := travel + ms
 	if instead == unknown {
 		wait = w.upTo(left)
