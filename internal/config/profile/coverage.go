@@ -27,7 +27,7 @@ func (c *Coverage) Add(o *Operation) {
 	c.Operations++
 	if o.readsBack() {
 		c.ReadBack++
-		if o.ComparesOnlyOptional() {
+		if o.comparesOnlyOptional() {
 			c.Guessed++
 		}
 	}
@@ -107,8 +107,8 @@ func (o *Operation) isHonored() bool {
 	return g.HonoredFor > g.Timeout+g.Margin
 }
 
-// ComparesOnlyOptional reports whether it may turn out that the target shows none of the compared fields.
-func (o *Operation) ComparesOnlyOptional() bool {
+// comparesOnlyOptional reports whether it may turn out that the target shows none of the compared fields.
+func (o *Operation) comparesOnlyOptional() bool {
 	for _, f := range o.Compare {
 		if !f.Optional {
 			return false

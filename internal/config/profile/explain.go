@@ -57,7 +57,7 @@ func (e *Explanation) verifying(o *Operation) {
 		say(&e.Notes, "A result is confirmed with its content unverified, because the risk is low.")
 	case !o.Verifies():
 		say(&e.Notes, "A 2xx answer is confirmed with its content unverified, because the risk is low.")
-	case o.ComparesOnlyOptional() && o.Risk == Low:
+	case o.comparesOnlyOptional() && o.Risk == Low:
 		say(&e.Guaranteed, "A write is read back, and compared in the fields that the target shows.")
 		say(&e.Review, "A write that reads back with other content goes to review.")
 		say(&e.Notes, "If the target shows none of the fields, a write is confirmed with its content unverified, because the risk is low.")

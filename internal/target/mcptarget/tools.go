@@ -85,6 +85,9 @@ func (l *toolList) add(tools []*mcp.Tool) {
 // inputSchema gives nil for a schema that cannot be compiled. The server then judges the arguments alone.
 func inputSchema(tool *mcp.Tool) *schema.Schema {
 	text, _ := json.Marshal(tool.InputSchema) // it was decoded from JSON
+	if openAPIKeyword.Match(text) {
+		return nil
+	}
 	document, _ := canon.ParseLenient(text, maxDepth)
 	if !invertsMatches.Match(text) {
 		dropForeignPatterns(document)
@@ -92,6 +95,10 @@ func inputSchema(tool *mcp.Tool) *schema.Schema {
 	compiled, _ := schema.Compile(document)
 	return compiled
 }
+
+// openAPIKeyword finds what JSON Schema ignores, and a server that took its schemas from OpenAPI may honor.
+// A check without it would refuse a null, or ask for a member that only the server sets.
+var openAPIKeyword = regexp.MustCompile(`"(nullable|readOnly)":true`)
 
 // invertsMatches finds the keywords under which a part that allows more can make the whole allow less.
 var invertsMatches = regexp.MustCompile(`"(oneOf|not|if|maxContains)":`)

@@ -94,6 +94,14 @@ func (o *toolOperation) readOne(w, r *tool) bool {
 		tool: r.Name, arguments: call.arguments(), why: r.Name + " reads what this writes.",
 		more: []entry{pair("absent", scalar(absent))},
 	}
+	// A reader that fails, such as for want of rights, must not send each accepted write to review.
+	switch {
+	case o.optional && kind == task.Update:
+		o.read.more = append(o.read.more, pair("tentative", jsonNode(true)))
+	case o.optional && len(call.missing) > 0:
+		o.read.more = append(o.read.more, pair("classify", scalar(`if $is_error and type == "string" then "ok" else null end`)).
+			commented("An error shows none of the fields, so it leaves the write unverified."))
+	}
 	if kind == task.Create && naming != "" && len(call.missing) == 0 {
 		o.lookUpByName(".", pair("absent", scalar(absent)))
 	}
