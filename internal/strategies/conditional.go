@@ -12,7 +12,10 @@ import (
 // checkVersion reads before a delete, and before an update whose if_match the target does not enforce.
 func (e *evaluation) checkVersion() Action {
 	checks := e.t.Intent.IfMatch != "" && !e.plan.Guarantees.Conditional
-	if !checks && (e.plan.Kind != task.Delete || !e.plan.HasRead) {
+	if action := e.tryRead(checks); action != nil {
+		return action
+	}
+	if !checks && (e.plan.Kind != task.Delete || !e.hasRead()) {
 		return nil
 	}
 	if !e.canRead(e.plan.ID) {

@@ -92,6 +92,8 @@ type evaluation struct {
 	now  time.Time
 	// used counts the views that the decision has gone past.
 	used int
+	// readDropped is true once the decision has found that a tentative read does not work.
+	readDropped bool
 }
 
 // apply adds an event to the state. It returns an action if the event ends the run.

@@ -12,7 +12,7 @@ import (
 // to make the request, to try it again later, or to give up.
 
 func (e *evaluation) canRead(id string) bool {
-	return e.plan.HasRead && (id != "" || !e.plan.ReadNeedsID)
+	return e.hasRead() && (id != "" || !e.plan.ReadNeedsID)
 }
 func (e *evaluation) hasLookup() bool { return e.plan.LookupRequest != "" }
 

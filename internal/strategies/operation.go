@@ -68,6 +68,8 @@ type Plan struct {
 	Listing       Listing
 	// HasRead is true if the operation has a read, and ReadNeedsID if that read uses the resource's id.
 	HasRead, ReadNeedsID bool
+	// ReadIsTentative is true if the read is used only once it has worked before the send.
+	ReadIsTentative bool
 	// Compares is true if the profile names fields to compare.
 	Compares bool
 	// SendsUnchecked is true for an update whose body has compared fields, and also members that none of them reads.

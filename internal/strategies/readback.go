@@ -31,6 +31,8 @@ func (e *evaluation) verify() Action {
 	switch {
 	case e.plan.LowRisk && len(v.items) == 0 && (v.source.Partial || len(v.unproven) > 0):
 		return e.confirmUnverified(send)
+	case e.plan.LowRisk && (!v.observed || v.single() && v.content() == wire.Unverified && e.plan.Kind != task.Delete):
+		return e.confirmUnverified(send)
 	case !v.observed:
 		return e.review(wire.Unverifiable, "The write was accepted, but the answer gives no id to read it back by.")
 	case v.several():
@@ -83,9 +85,9 @@ func (e *evaluation) mayStillBeApplied(v view, send task.Send) bool {
 // canVerify reports whether the profile gives a way to verify a write.
 func (e *evaluation) canVerify() bool {
 	if e.plan.Kind == task.Delete {
-		return e.plan.HasRead
+		return e.hasRead()
 	}
-	return e.plan.Compares && (e.plan.HasRead || e.hasLookup())
+	return e.plan.Compares && (e.hasRead() || e.hasLookup())
 }
 
 // recovered judges what the search for an unaccounted send has found.

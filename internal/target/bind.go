@@ -218,7 +218,7 @@ func (w *Write) pathID() string {
 
 func (w *Write) bindLookup() error {
 	l := w.op.Lookup
-	if l == nil {
+	if l == nil || w.lacksNameFor(l) {
 		return nil
 	}
 	r, err := render(&l.Request, inputs{role: "lookup", vars: &w.vars, id: w.pathID(), early: !l.BeforeWrite})
@@ -233,12 +233,25 @@ func (w *Write) bindLookup() error {
 	return nil
 }
 
+// lacksNameFor reports whether the lookup's path needs a member that the body leaves out. The target then picks
+// the name, and the write goes ahead without a lookup.
+func (w *Write) lacksNameFor(l *profile.Lookup) bool {
+	in := inputs{role: "lookup", vars: &w.vars}
+	for name := range l.Path.Variables() {
+		if value, _ := in.pathValue(name); strings.HasPrefix(name, profile.BodyPrefix) && value == "" {
+			return true
+		}
+	}
+	return false
+}
+
 func (w *Write) bindRead() error {
 	r := w.op.Read
 	if r == nil {
 		return nil
 	}
 	w.plan.HasRead, w.plan.ReadNeedsID, w.plan.ReadWait = true, r.NeedsID(), r.Wait
+	w.plan.ReadIsTentative = r.Tentative
 	readsFirst := w.op.Kind == task.Delete || (w.intent.IfMatch != "" && !w.op.Write.Conditional)
 	if readsFirst && w.plan.ReadNeedsID && w.plan.ID == "" {
 		return fmt.Errorf("params.id is missing, and %s reads the resource before it writes", w.op.Name)

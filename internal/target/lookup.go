@@ -161,6 +161,21 @@ func (s *search) itemID(item any, r *response) (string, error) {
 	return id, err
 }
 
+// queryValues is $query: the first value of each name in a request's query, apart from those of base_url.
+func queryValues(req *transport.Request) map[string]any {
+	values := map[string]any{}
+	if req.URL == nil {
+		return values
+	}
+	ofBase := req.Base.URL.Query() // it may hold a credential
+	for name, all := range req.URL.Query() {
+		if !ofBase.Has(name) {
+			values[name] = all[0]
+		}
+	}
+	return values
+}
+
 // nextPage gives nil after the last page.
 func (s *search) nextPage(current *transport.Request, r *response) (*transport.Request, error) {
 	next, spec := s.first.at(current.Base), s.op.Lookup
@@ -174,7 +189,9 @@ func (s *search) nextPage(current *transport.Request, r *response) (*transport.R
 		}
 		return next, nil
 	}
-	value, err := spec.Next.One(r.value, &r.vars)
+	vars := r.vars
+	vars.Query = queryValues(current)
+	value, err := spec.Next.One(r.value, &vars)
 	if err != nil || value == nil {
 		return nil, err
 	}

@@ -52,6 +52,16 @@ func (t *Task) shownTo(person string) Shown {
 	return shown
 }
 
+// ShownToApprovers reports whether the resource was read for any approver, and whether it was there.
+func (t *Task) ShownToApprovers() (read, there bool) {
+	for _, person := range t.approvers() {
+		resource := t.shownTo(person).Resource
+		read = read || resource != nil
+		there = there || resource != nil && !maps.Equal(resource, AbsentSnapshot())
+	}
+	return read, there
+}
+
 // approversOf returns those whose approval covers a send, if some parts of the resource do not count.
 func (t *Task) approversOf(now Shown, ignored []string) []string {
 	return slices.DeleteFunc(slices.Clone(t.approvers()), func(person string) bool { return !t.shownTo(person).covers(now, ignored) })

@@ -23,6 +23,8 @@ type Findings struct {
 	// Basis of that comparison, or empty if there was no resource.
 	Differed      bool   `json:"differed,omitempty"`
 	DifferedBasis string `json:"differed_basis,omitempty"`
+	// ReadWorked is true if a tentative read has worked before a send, and can therefore be believed.
+	ReadWorked bool `json:"read_worked,omitempty"`
 	// ListSnapshot is what a lookup by name or content showed before the send.
 	ListSnapshot ListSnapshot `json:"list_snapshot,omitzero"`
 	// Unapplied is true if the resource was read after an accepted update or delete, which may still be to come.
@@ -49,6 +51,9 @@ func (t *Task) SawNothing() {
 func (t *Task) SawBeforeWrite(absent bool, baseline string) {
 	t.AbsentBefore, t.Baseline = absent && len(t.ExcludedIDs) == 0, baseline
 }
+
+// SawReadWork records that a tentative read can be believed.
+func (t *Task) SawReadWork() { t.ReadWorked = true }
 
 // SawDifference records that an update's resource lacks its content, just before the next send.
 func (t *Task) SawDifference(basis string) { t.Differed, t.DifferedBasis = true, basis }

@@ -62,6 +62,12 @@ func (o *Operation) digest() string {
 		}
 		all["compare"] = fields
 	}
+	if r := o.Read; r != nil && r.Tentative {
+		all["tentative"] = true
+	}
+	if j := o.Job; j != nil && j.Header != "" {
+		all["job_header"] = j.Header
+	}
 	if j := o.Job; j != nil {
 		all["job"] = []any{t.describe(&j.Request), j.ID.String(), j.State.String(), int64(j.Wait)}
 	}
