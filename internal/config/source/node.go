@@ -7,14 +7,23 @@ import (
 	"strings"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/writeproof/writeproof/internal/config/duration"
 	"github.com/writeproof/writeproof/internal/config/expr"
 )
 
-// maxEntries bounds the work that aliases and merge keys can multiply.
+// maxEntries bounds the work that aliases and merge keys can multiply. A file may also have as many entries as it has room for.
 const maxEntries = 1_000_000
+
+type expression struct {
+	text  string
+	scope expr.Scope
+}
+
+// compiled holds the latest expressions. A profile of a large API repeats a few of them thousands of times.
+var compiled, _ = lru.New[expression, *expr.Expr](4096) // it fails only for a size below 1
 
 // Node is a YAML value with its key and place. Reading it notes any fault and gives a default, so
 // that one pass finds every fault.
@@ -83,7 +92,7 @@ func (n Node) merged(within []*yaml.Node) []Node {
 		n.Fail("this merge key refers to its own mapping. Remove it.")
 		return nil
 	}
-	if n.file.entries += len(n.Content); n.file.entries > maxEntries {
+	if n.file.entries += len(n.Content); n.file.entries > maxEntries+n.file.size/2 {
 		Node{file: n.file, line: 1}.Fail("aliases expand to more than %d entries. Use fewer of them.", maxEntries)
 		return nil
 	}
@@ -274,8 +283,14 @@ func (n Node) Expr(scope expr.Scope) *expr.Expr {
 
 // Compile compiles another text, and reports its faults at this node.
 func (n Node) Compile(text string, scope expr.Scope) *expr.Expr {
+	key := expression{text, scope}
+	if e, ok := compiled.Get(key); ok {
+		return e
+	}
 	e, err := expr.Compile(text, scope)
-	if err != nil {
+	if err == nil {
+		compiled.Add(key, e)
+	} else {
 		n.Fail("%s is not a valid jq expression: %v. Correct it; a literal string needs both quotes, as in '\"text\"'.", n.Key, err)
 	}
 	return e

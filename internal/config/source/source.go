@@ -40,12 +40,13 @@ func (faults Faults) Error() string {
 type file struct {
 	faults  *Faults
 	name    string
+	size    int
 	entries int
 }
 
 // Read calls visit with each YAML document in the text, and adds the faults that are found to the list.
 func (faults *Faults) Read(name string, text []byte, visit func(Node)) {
-	f, before := &file{faults: faults, name: name}, len(*faults)
+	f, before := &file{faults: faults, name: name, size: len(text)}, len(*faults)
 	for dec := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
 		if err := dec.Decode(&document); err != nil {
