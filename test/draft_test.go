@@ -101,8 +101,8 @@ func TestDraftRunsWithoutAnEdit(t *testing.T) {
 	rig.Equal(t, "the id", v.Resource.ID, "p 1")
 	agent.ExpectSubmit(`{"key": "b", "operation": "add", "body": {"sku": "lost"}}`, "confirmed/recovered content=match")
 	agent.ExpectSubmit(`{"key": "c", "operation": "add", "body": {"sku": "a", "labels": {"size": "S"}}}`, "conflict/possible_duplicate sends=0")
-	agent.ExpectSubmit(`{"key": "d", "operation": "add", "body": {"sku": "a", "labels": {"size": "L"}}}`, "sends=0 diff=labels")
-	rig.Equal(t, "the number of products", stored(), 2)
+	agent.ExpectSubmit(`{"key": "d", "operation": "add", "body": {"sku": "a", "labels": {"size": "L"}}}`, "confirmed/written") // no guess skips a write
+	rig.Equal(t, "the number of products", stored(), 3)
 
 	v = agent.ExpectSubmit(`{"key": "e", "operation": "edit", "params": {"id": "p 1"}, "body": {"labels": {"color": "red"}}}`, "confirmed/written compared=labels")
 	rig.Contains(t, "the evidence", rig.JSON(v.Evidence), `"step":"job"`)

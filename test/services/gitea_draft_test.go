@@ -50,6 +50,15 @@ func (repo repository) draftedWrites() []draftedWrite {
 		{"repoCreateRelease", p(), object{"tag_name": "v1", "name": "One"}, api("/releases/tags/v1"), object{"name": "One"}},
 		{"repoCreateWikiPage", p(), object{"title": "Home", "content_base64": encoded("Hi")}, api("/wiki/page/Home"), object{"content_base64": encoded("Hi")}},
 		{"createRepoVariable", p("variablename", "MODE"), object{"value": "on"}, api("/actions/variables/MODE"), object{"data": "on"}},
+		{"issueLockIssue", p("index", "1"), object{}, api("/issues/1"), object{"is_locked": true}},
+		{"issueUnlockIssue", p("index", "1"), nil, api("/issues/1"), object{"is_locked": false}},
+		{"repoAddTopic", p("topic", "tea"), nil, api("/topics"), object{"topics": []string{"tea"}}},
+		{"repoDeleteTopic", p("topic", "tea"), nil, api("/topics"), object{"topics": []string{}}},
+		{"userCurrentPutStar", p(), nil, api(""), object{"stars_count": 1}},
+		{"userCurrentDeleteStar", p(), nil, api(""), object{"stars_count": 0}},
+		{"repoRenameBranch", p("branch", "dev"), object{"name": "next"}, api("/branches/next"), object{"name": "next"}},
+		{"updateRepoVariable", p("variablename", "MODE"), object{"name": "STYLE", "value": "off"}, api("/actions/variables/STYLE"), object{"data": "off"}},
+		{"updateUserSettings", nil, object{"location": "There"}, "/api/v1/user/settings", object{"location": "There"}},
 		{"issueDelete", p("index", "1"), nil, api("/issues/1"), nil},
 		{"repoDelete", object{"owner": giteaOwner, "repo": "made"}, nil, "/api/v1/repos/owner/made", nil},
 	}
@@ -74,7 +83,14 @@ func TestDraftFromGiteasOwnDocument(t *testing.T) {
 	madeID := "" // stands for ID in a later write
 	for _, w := range repo.draftedWrites() {
 		intent := object{"key": w.operation, "operation": w.operation, "params": w.params, "body": w.body}
-		v := agent.ExpectSubmit(strings.ReplaceAll(rig.JSON(intent), `"ID"`, rig.JSON(madeID)), "confirmed/written content=match")
+		v := agent.Submit(strings.ReplaceAll(rig.JSON(intent), `"ID"`, rig.JSON(madeID)))
+		destroys := strings.Contains(w.operation, "Delete") || w.operation == "issueUnlockIssue"
+		if destroys {
+			r.Expect(v, "awaiting_approval/approval_required sends=0")
+			r.MustRun("review", "approve", v.Task)
+			v = agent.After(v)
+		}
+		r.Expect(v, "confirmed/written content=match")
 		madeID = v.Resource.ID
 		var held object
 		status := g.call(t, http.MethodGet, strings.ReplaceAll(w.path, "/ID", "/"+madeID), nil, &held)

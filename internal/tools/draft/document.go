@@ -49,6 +49,9 @@ func loadDocument(r io.Reader) (*openapi3.T, error) {
 	if err := prepare(root); err != nil {
 		return nil, err
 	}
+	if root["swagger"] != nil {
+		markCollectionFormats(root)
+	}
 	doc, err := parse(root)
 	if err != nil {
 		return nil, fmt.Errorf("it is not valid OpenAPI: %.500w", err)
@@ -178,7 +181,9 @@ func parse(root map[string]any) (doc *openapi3.T, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if root["swagger"] != nil {
+	isSwagger := root["swagger"] != nil
+	clear(root) // the parser makes a copy of its own, and both would not fit in little memory
+	if isSwagger {
 		var old openapi2.T
 		if err := json.Unmarshal(data, &old); err != nil {
 			return nil, err

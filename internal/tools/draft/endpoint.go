@@ -10,13 +10,19 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 )
 
-var placeholder = regexp.MustCompile(`\{[^{}]*\}`)
+var (
+	placeholder = regexp.MustCompile(`\{[^{}]*\}`)
+	// routeEnd is what may follow the last segment of a path without changing its meaning.
+	routeEnd = regexp.MustCompile(`(\.json|/)$`)
+)
 
 // endpoint is one method on one path of a document.
 type endpoint struct {
 	*openapi3.Operation
 	method, path string
-	item         *openapi3.PathItem
+	// name is that of its operation or query in the draft.
+	name string
+	item *openapi3.PathItem
 	// route is the path without the names of its parameters, such as /posts/{}. Names differ between endpoints of one resource.
 	route string
 	// names lists the path's parameters in order.
@@ -29,8 +35,9 @@ type endpoint struct {
 }
 
 func newEndpoint(method, path string, item *openapi3.PathItem) *endpoint {
+	path, _, _ = strings.Cut(path, "#") // documents add a fragment to give one path several operations of one method
 	e := &endpoint{Operation: item.GetOperation(method), method: method, path: path, item: item, response: shapeOf(nil)}
-	e.route = strings.TrimSuffix(placeholder.ReplaceAllString(path, "{}"), "/")
+	e.route = routeEnd.ReplaceAllString(placeholder.ReplaceAllString(path, "{}"), "")
 	for _, name := range placeholder.FindAllString(path, -1) {
 		e.names = append(e.names, name[1:len(name)-1])
 	}
@@ -72,11 +79,41 @@ func (e *endpoint) responseFor(status string) *openapi3.Response {
 	return nil
 }
 
-// hasLocation reports whether the response with that status has a Location header.
-func (e *endpoint) hasLocation(status string) bool {
-	r := e.responseFor(status)
-	return r != nil && slices.ContainsFunc(slices.Collect(maps.Keys(r.Headers)), func(name string) bool { return strings.EqualFold(name, "Location") })
+// responseHeaders names the headers of the response with that status, in order.
+func (e *endpoint) responseHeaders(status string) []string {
+	if r := e.responseFor(status); r != nil {
+		return slices.Sorted(maps.Keys(r.Headers))
+	}
+	return nil
 }
+
+func (e *endpoint) hasResponseHeader(status, header string) bool {
+	return slices.ContainsFunc(e.responseHeaders(status), func(name string) bool { return strings.EqualFold(name, header) })
+}
+
+// queryParameter gives the first query parameter that has one of the names, however that is spelled, or nil.
+func (e *endpoint) queryParameter(names ...string) *openapi3.Parameter {
+	for _, name := range names {
+		for _, p := range e.parameters {
+			if p.In == "query" && snake(p.Name) == name {
+				return p
+			}
+		}
+	}
+	return nil
+}
+
+// says reports whether the endpoint's name or summary has one of the words.
+func (e *endpoint) says(wanted ...string) bool {
+	return hasWord(e.OperationID+" "+e.Summary, wanted...)
+}
+
+// noun is the last word of the path outside its parameters, such as "labels".
+func (e *endpoint) noun() string { return lastWord(e.route) }
+
+// parentRoute is the route without its last segment, and lastSegment is that segment.
+func (e *endpoint) parentRoute() string { return e.route[:max(strings.LastIndexAny(e.route, "/:"), 0)] }
+func (e *endpoint) lastSegment() string { return e.route[strings.LastIndexAny(e.route, "/:")+1:] }
 
 // isItem reports whether the path ends in a parameter, and so names one resource of many.
 func (e *endpoint) isItem() bool { return strings.HasSuffix(e.route, "/{}") }
@@ -104,10 +141,15 @@ func (e *endpoint) body() shape {
 	return shapeOf(schema)
 }
 
+const mergePatch = "application/merge-patch+json"
+
 // pickMedia prefers JSON, then forms, then whatever else there is. Content must not be empty.
 func pickMedia(content openapi3.Content) (string, *openapi3.MediaType) {
 	rank := func(mediaType string) int {
-		if baseType(mediaType) == "application/json" {
+		switch baseType(mediaType) {
+		case "application/json":
+			return -2
+		case mergePatch:
 			return -1
 		}
 		return slices.Index([]string{"json", "form", "multipart", "text", "base64"}, encodingOf(mediaType))
@@ -148,6 +190,9 @@ func (e *endpoint) template(variables []string) string {
 	})
 	return strings.ReplaceAll(path, "${", "%24{")
 }
+
+// paramsFor gives the template variables with which a GET at or above this endpoint's path takes the same params.
+func (e *endpoint) paramsFor(get *endpoint) []string { return fromParams(e.names[:len(get.names)]) }
 
 // fromParams gives the template variables that stand for the intent's params with these names. A plain
 // {id} would be the id of the resource that is written, which need not be the param called id.

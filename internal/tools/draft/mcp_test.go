@@ -62,7 +62,7 @@ func TestDraftsAnOperationOrAQueryForEachTool(t *testing.T) {
 		"share_note.risk":      "low",
 
 		"add_cards.read":           `{tool: pull, arguments: "{names: [$body.cards[].name]}", absent: ".cards == []"}`,
-		"add_cards.compare":        `{cards: {remote: .cards, normalize: "map({name, side}) | tidy | unique"}}`,
+		"add_cards.compare":        `{cards: {normalize: "map({name, side}) | tidy | unique"}}`,
 		"add_cards.lookup.by":      "name",
 		"add_cards.lookup.matches": "select(.cards != [])",
 

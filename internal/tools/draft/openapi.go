@@ -7,7 +7,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -30,50 +29,55 @@ type OpenAPIOptions struct {
 type api struct {
 	OpenAPIOptions
 	doc *openapi3.T
-	// gets lists every GET in the order of the paths, and byRoute has the same by route.
-	gets    []*endpoint
-	byRoute map[string]*endpoint
-	writes  []*endpoint
+	// writes and gets list the endpoints in the order of their paths.
+	writes, gets []*endpoint
+	// byRoute and byLooseRoute hold the GETs. byResource holds those of one resource, by its schema.
+	byRoute, byLooseRoute map[string]*endpoint
+	byResource            map[*openapi3.Schema][]*endpoint
+	// jobs lists the GETs that read a job.
+	jobs []*endpoint
 	// hasUpdateMethod is true if any path has a PUT or a PATCH.
 	hasUpdateMethod bool
+	// variables holds the environment variables that stand for required headers.
+	variables  map[string]bool
+	room       room
+	lastSchema convertedSchema
 }
 
-// FromOpenAPI drafts an operation for each write of a Swagger 2.0, OpenAPI 3.0 or OpenAPI 3.1 document.
+// FromOpenAPI drafts an operation for each write of a Swagger 2.0, OpenAPI 3.0 or OpenAPI 3.1 document, and a query for each GET.
 func FromOpenAPI(document io.Reader, options OpenAPIOptions) (*Draft, error) {
 	doc, err := loadDocument(document)
 	if err != nil {
 		return nil, err
 	}
-	a := &api{OpenAPIOptions: options, doc: doc, byRoute: map[string]*endpoint{}}
+	a := &api{
+		OpenAPIOptions: options, doc: doc, variables: map[string]bool{},
+		byRoute: map[string]*endpoint{}, byLooseRoute: map[string]*endpoint{}, byResource: map[*openapi3.Schema][]*endpoint{},
+	}
 	address, err := a.address()
 	if err != nil {
 		return nil, err
 	}
-	b := &builder{placeholder: pair("base_url", scalar("http://localhost"))}
-	for _, path := range slices.Sorted(maps.Keys(doc.Paths.Map())) {
-		item := doc.Paths.Value(path)
-		if err := external(item.Extensions); err != nil {
+	b := &builder{placeholder: pair("base_url", scalar("http://localhost")), variables: a.variables}
+	paths := doc.Paths.Map()
+	for _, path := range slices.Sorted(maps.Keys(paths)) {
+		if err := external(paths[path].Extensions); err != nil {
 			b.skip(path, err.Error())
 		}
-		a.index(path, item)
+		a.index(path, paths[path])
 	}
-	picked := 0
-	for i, name := range operationNames(a.writes) {
-		if a.Only != nil && !a.Only.MatchString(name) {
-			continue
-		}
-		picked++
-		if o, err := a.draft(name, a.writes[i]); err != nil {
-			b.skip(name, err.Error())
-		} else {
-			b.addOperation(o)
-		}
+	picked, err := a.pick()
+	if err != nil {
+		return nil, err
+	} else if len(picked) == 0 && len(b.Skipped) == 0 {
+		return nil, errors.New("it has no GET, POST, PUT, PATCH or DELETE")
 	}
-	switch {
-	case picked == 0 && len(a.writes) > 0:
-		return nil, fmt.Errorf("--only matches none of its %d writes, which have names such as %s", len(a.writes), operationNames(a.writes)[0])
-	case picked == 0 && len(b.Skipped) == 0:
-		return nil, errors.New("it has no POST, PUT, PATCH or DELETE")
+	a.room = roomFor(picked)
+	for _, e := range picked {
+		a.add(b, e)
+		if b.size() > maxDraftBytes {
+			return nil, errDraftTooLarge
+		}
 	}
 	source := "an OpenAPI document"
 	if doc.Info != nil && doc.Info.Title != "" {
@@ -82,95 +86,101 @@ func FromOpenAPI(document io.Reader, options OpenAPIOptions) (*Draft, error) {
 	return b.finish(a.Target, source, address, pair("headers", variables(a.Headers)).commented(a.credentialsHint()))
 }
 
+// pick gives the endpoints that are to be drafted, each with its name.
+func (a *api) pick() ([]*endpoint, error) {
+	all := slices.Concat(a.writes, a.gets)
+	nameEndpoints(all)
+	picked := slices.DeleteFunc(slices.Clone(all), func(e *endpoint) bool { return a.Only != nil && !a.Only.MatchString(e.name) })
+	switch {
+	case len(picked) == 0 && len(all) > 0:
+		return nil, fmt.Errorf("--only matches none of its %d operations, which have names such as %s", len(all), all[0].name)
+	case len(picked) > maxEndpoints:
+		return nil, fmt.Errorf("it has %d operations, and a draft has at most %d. Pick fewer with --only", len(picked), maxEndpoints)
+	}
+	return picked, nil
+}
+
+func (a *api) add(b *builder, e *endpoint) {
+	if e.method == http.MethodGet && !e.destroys() {
+		q, err := a.draftQuery(e)
+		if err != nil {
+			b.skip(e.name, err.Error())
+			return
+		}
+		b.addQuery(q)
+		return
+	}
+	o, err := a.draft(e)
+	if err != nil {
+		b.skip(e.name, err.Error())
+		return
+	}
+	b.addOperation(o)
+}
+
 func (a *api) index(path string, item *openapi3.PathItem) {
 	a.hasUpdateMethod = a.hasUpdateMethod || item.Put != nil || item.Patch != nil
-	if item.Get != nil {
-		get := newEndpoint(http.MethodGet, path, item)
-		a.gets, a.byRoute[get.route] = append(a.gets, get), cmp.Or(a.byRoute[get.route], get)
-	}
 	for _, method := range []string{http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
 		if item.GetOperation(method) != nil {
 			a.writes = append(a.writes, newEndpoint(method, path, item))
 		}
 	}
+	if item.Get == nil {
+		return
+	}
+	get := newEndpoint(http.MethodGet, path, item)
+	a.gets = append(a.gets, get)
+	a.byRoute[get.route] = cmp.Or(a.byRoute[get.route], get)
+	if loose := looseRoute(get.route); !strings.Contains(get.route, "/admin/") {
+		a.byLooseRoute[loose] = cmp.Or(a.byLooseRoute[loose], get)
+	}
+	if resource := unwrap(get.response, get.noun()); get.isItem() && len(resource.fields) > 0 && !get.isList() {
+		a.byResource[resource.schema] = append(a.byResource[resource.schema], get)
+	}
+	if jobState(get) != "" {
+		a.jobs = append(a.jobs, get)
+	}
 }
 
-var unfitForName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
-
-// operationNames names each write by its operationId, or else by its method and path. A name that is taken gets a number.
-func operationNames(writes []*endpoint) []string {
-	names, taken := make([]string, len(writes)), map[string]bool{}
-	for i, w := range writes {
-		name := w.OperationID
-		if name == "" {
-			name = strings.Join(strings.FieldsFunc(strings.ToLower(w.method)+"/"+w.path, func(r rune) bool { return strings.ContainsRune("/{}", r) }), "_")
-		}
-		name = unfitForName.ReplaceAllString(name, "_")
-		names[i] = name
-		for n := 2; taken[names[i]]; n++ {
-			names[i] = fmt.Sprintf("%s_%d", name, n)
-		}
-		taken[names[i]] = true
+// getAt gives the GET of a route, or of one that differs only as looseRoute allows. It is nil if there is none.
+func (a *api) getAt(route string) *endpoint {
+	if get := a.byRoute[route]; get != nil {
+		return get
 	}
-	return names
-}
-
-func (a *api) address() (entry, error) {
-	if a.BaseURL != "" {
-		return pair("base_url", scalar(a.BaseURL)), nil
-	}
-	address := serverURL(a.doc.Servers)
-	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		example := "https://api.example.com"
-		if strings.HasPrefix(address, "/") {
-			example += strings.TrimSuffix(oneLine(address, 100), "/")
-		}
-		return entry{}, fmt.Errorf("it does not say where the API is. Give the whole address, as in --base-url %s", example)
-	}
-	return pair("base_url", scalar(literal(address))).commented("Guess: the document's first server. Your credentials will be sent there."), nil
-}
-
-// serverURL gives the first server's address, with the defaults of its variables.
-func serverURL(servers openapi3.Servers) string {
-	if len(servers) == 0 || servers[0] == nil {
-		return ""
-	}
-	return placeholder.ReplaceAllStringFunc(servers[0].URL, func(name string) string {
-		if variable := servers[0].Variables[name[1:len(name)-1]]; variable != nil {
-			return variable.Default
-		}
-		return name
-	})
-}
-
-// checkServer fails for an endpoint that is served at another address than the target's.
-func (a *api) checkServer(e *endpoint) error {
-	own := serverURL(e.item.Servers)
-	if e.Servers != nil {
-		own = cmp.Or(serverURL(*e.Servers), own)
-	}
-	if a.BaseURL == "" && own != "" && own != serverURL(a.doc.Servers) {
-		return fmt.Errorf("it has a server of its own, %.200s. Draft it as another target, with --only and --base-url", own)
+	// Without a parameter, /user is one resource and /users are all the others.
+	if get := a.byLooseRoute[looseRoute(route)]; get != nil && strings.Contains(route, "{}") {
+		return get
 	}
 	return nil
 }
 
-// credentialsHint suggests a header if the user gave none and the document asks for credentials.
-func (a *api) credentialsHint() string {
-	if len(a.Headers) > 0 || a.doc.Components == nil {
-		return ""
-	}
-	schemes := a.doc.Components.SecuritySchemes
-	hint := ""
-	for _, name := range slices.Sorted(maps.Keys(schemes)) {
-		switch s := cmp.Or(schemes[name].Value, &openapi3.SecurityScheme{}); {
-		case s.Type == "apiKey" && s.In == "header":
-			return fmt.Sprintf(`The API wants credentials. Add, for example, headers: {%s: "${API_KEY}"}`, s.Name)
-		case s.Type == "oauth2" || strings.EqualFold(s.Scheme, "bearer"):
-			return `The API wants credentials. Add, for example, headers: {Authorization: "Bearer ${API_TOKEN}"}`
-		case strings.EqualFold(s.Scheme, "basic"):
-			hint = `The API wants credentials. Add, for example, basic_auth: {user: me, password: "${API_PASSWORD}"}`
+// looseRoute is the same for routes to one resource: /admin/users/{}, /users/{} and /user/{}.
+func looseRoute(route string) string {
+	segments := strings.Split(strings.Replace(route, "/admin/", "/", 1), "/")
+	for i := range len(segments) - 1 {
+		if segments[i+1] == "{}" {
+			segments[i] = strings.TrimSuffix(segments[i], "s")
 		}
 	}
-	return hint
+	return strings.Join(segments, "/")
+}
+
+var unfitForName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+
+// nameEndpoints names each endpoint by its operationId, or else by its method and path. A name that is taken gets a number.
+func nameEndpoints(endpoints []*endpoint) {
+	uses := map[string]int{}
+	for _, e := range endpoints {
+		name := e.OperationID
+		if name == "" {
+			name = strings.Join(strings.FieldsFunc(strings.ToLower(e.method)+"/"+e.path, func(r rune) bool { return strings.ContainsRune("/{}", r) }), "_")
+		}
+		name = unfitForName.ReplaceAllString(name, "_")
+		e.name = name
+		for uses[e.name] > 0 {
+			uses[name]++
+			e.name = fmt.Sprintf("%s_%d", name, uses[name])
+		}
+		uses[e.name] = 1
+	}
 }

@@ -36,6 +36,9 @@ func loaded(t *testing.T, d *Draft, err error) *profile.Target {
 	if err != nil {
 		t.Fatal(err)
 	}
+	for _, name := range d.Variables {
+		t.Setenv(name, "value")
+	}
 	cfg, err := config.Parse("draft.yaml", d.YAML)
 	if err != nil || len(cfg.Targets) != 1 {
 		t.Fatalf("%v\n%s", err, d.YAML)
@@ -79,23 +82,25 @@ func TestDraftsEachKindOfWrite(t *testing.T) {
 		"shelves_create.description": "Adds a shelf. It starts empty.",
 		"shelves_create.idempotency": "{header: Idempotency-Key}",
 		"shelves_create.write":       `{method: POST, path: /shelves, id: .id, headers: {Library-Version: "2024-01-01"}}`,
-		"shelves_create.lookup":      `{path: /shelves, query: {slug: $body.slug}, matches: '.items[] | select(.slug == $body.slug)', id: .id}`,
+		"shelves_create.lookup":      `{by: name, before_write: false, path: /shelves, query: {slug: $body.slug | tidy}, id: .id,
+			matches: '.items[] | select((.slug | tostring | tidy | ascii_downcase) == ($body.slug | tostring | tidy | ascii_downcase))'}`,
 		"shelves_create.read":        `{path: "/shelves/{id}"}`,
 		// The cycle is cut, and neither a read-only field nor a pattern that RE2 lacks can refuse an intent.
 		"shelves_create.schema": `{type: object, required: [slug], properties: {slug: {type: string}, note: {type: [string, "null"]}, parent: {type: object}}}`,
 
-		"books_create.write": `{method: POST, path: "/shelves/{id}/books", encoding: form, id: .number}`,
-		"books_create.read":  `{path: "/shelves/{params.id}/books/{id}"}`,
-		"books_create.compare": `{title: .title, author: .author.id // 0, tags: {remote: ".tags // []", normalize: unique},
-			metadata: {sent: .metadata | objects, remote: ".metadata as $found | $body.metadata | objects | with_entries(.value = $found[.key])"}}`,
+		"books_create.write": `{method: POST, path: "/shelves/{id}/books", encoding: form, arrays: {tags: repeat}, id: .number}`,
+		"books_create.read":  `{path: "/shelves/{params.id}/books/{id}", absent: $status == 404 or $status == 410 or (.deleted == true)}`,
+		"books_create.lookup": `{by: content, before_write: false, path: "/shelves/{params.id}/books", matches: '.[] | select((.deleted == true) | not)', id: .number}`,
+		"books_create.compare": `{title: {normalize: tidy}, due: {normalize: tidy}, author: .author.id // 0, tags: {remote: ".tags // []", normalize: tidy | unique},
+			metadata: {sent: .metadata | objects, normalize: tidy, remote: ".metadata as $found | $body.metadata | objects | with_entries(.value = $found[.key])"}}`,
 
 		"books_delete.write":  `{method: DELETE, path: "/shelves/{shelf}/books/{index}", id: $params.index}`,
-		"books_delete.read":   `{path: "/shelves/{shelf}/books/{id}", absent: $status == 404 or $status == 410 or .deleted == true}`,
+		"books_delete.read":   `{path: "/shelves/{shelf}/books/{id}", tentative: true, absent: $status == 404 or $status == 410 or (.deleted == true)}`,
 		"books_delete.params": `{shelf: {type: integer}, index: {type: integer, description: Its place on the shelf.}}`,
 
 		"files_put.kind":    "update",
 		"files_put.read":    `{path: "/files/{+id}", query: {ref: $body.branch}}`,
-		"files_put.compare": `{content: .content}`,
+		"files_put.compare": `{content: {normalize: tidy}}`,
 
 		"files_append.write.headers": `{Content-Type: application/merge-patch+json}`,
 		"shelves_dust.require":       "$params.force != null",
@@ -115,17 +120,17 @@ func TestDraftsEachKindOfWrite(t *testing.T) {
 // In each of these, the nearest GET could match although the write had not happened.
 func TestDraftsNoReadThatCouldConfirmFalsely(t *testing.T) {
 	d := draftOf(t, library(), OpenAPIOptions{})
-	for _, name := range []string{"shelves_dust", "books_lend", "books_clear", "files_append"} {
+	for _, name := range []string{"shelves_dust", "books_lend"} {
 		expect(t, d, "operations."+name, map[string]string{".risk": "low", ".read": "null", ".compare": "null"})
 	}
 }
 
 func TestListsWhatCannotBeDrafted(t *testing.T) {
 	d := draftOf(t, library(), OpenAPIOptions{})
-	if len(d.Skipped) != 2 || !strings.Contains(d.Skipped[0].Reason, "upload.library.example") || !strings.Contains(d.Skipped[1].Reason, "Card-Number") {
+	if len(d.Skipped) != 1 || !strings.Contains(d.Skipped[0].Reason, "upload.library.example") {
 		t.Errorf("skipped %+v", d.Skipped)
 	}
-	if !bytes.Contains(d.YAML, []byte("# - loans_create: it needs the header")) {
+	if !bytes.Contains(d.YAML, []byte("# - imports_create: it has a server")) {
 		t.Error("the file does not list them")
 	}
 
@@ -134,7 +139,7 @@ func TestListsWhatCannotBeDrafted(t *testing.T) {
 		BaseURL: "http://127.0.0.1:1", Headers: []Variable{{"card-number", "${CARD}"}}, Only: regexp.MustCompile("^(loans|imports)_"),
 	})
 	expect(t, d, "", map[string]string{"base_url": "http://127.0.0.1:1", "headers": `{card-number: "${CARD}"}`})
-	if len(d.Skipped) != 0 || len(d.Operations) != 2 {
+	if len(d.Skipped) != 0 || len(d.Operations) != 2 || len(d.Variables) != 0 {
 		t.Errorf("drafted %+v and skipped %+v", d.Operations, d.Skipped)
 	}
 }
@@ -151,10 +156,10 @@ const swagger = `{"swagger": "2.0", "info": {"title": "Notes", "version": "1"}, 
 func TestDraftsFromSwagger(t *testing.T) {
 	expect(t, draftOf(t, swagger, OpenAPIOptions{}), "", map[string]string{
 		"base_url":                        "https://notes.example/api",
-		"operations.add.write.id":         `'$headers.location | split("?")[0] | rtrimstr("/") | split("/")[-1] | @urid'`,
-		"operations.add.compare":          "{text: .text}",
+		"operations.add.write.id":         `'$headers.location | strings | split("?")[0] | rtrimstr("/") | split("/")[-1] | @urid'`,
+		"operations.add.compare":          "{text: {normalize: tidy}}",
 		"operations.add_2.write.encoding": "form",
-		"operations.add_2.compare":        "{text: .text}",
+		"operations.add_2.compare":        "{text: {normalize: tidy}}",
 	})
 }
 
@@ -190,7 +195,7 @@ func TestBadDocumentGetsAnErrorThatNamesTheCause(t *testing.T) {
 		{"openapi: 3.1.0\ninfo: {title: x}\n", `no "paths"`},
 		{"openapi: 4.0.0\npaths: {/a: {}}", "its version"},
 		{"openapi: 3.0.0\npaths: {/a: {post: 7}}", "not valid OpenAPI"},
-		{"openapi: 3.0.0\nservers: [{url: 'https://a.example'}]\npaths: {/a: {get: {}}}", "no POST"},
+		{"openapi: 3.0.0\nservers: [{url: 'https://a.example'}]\npaths: {/a: {head: {}}}", "no GET, POST"},
 		{"openapi: 3.0.0\nservers: [{url: /v1}]\npaths: {/a: {post: {}}}", "--base-url https://api.example.com/v1"},
 		{strings.Repeat(" ", MaxDocumentBytes) + swagger, "limit of 16 MiB"},
 		{string(bomb), "more than 2000000 values"},

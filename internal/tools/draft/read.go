@@ -1,7 +1,6 @@
 package draft
 
 import (
-	"cmp"
 	"net/http"
 	"slices"
 	"strings"
@@ -9,241 +8,171 @@ import (
 	"github.com/writeproof/writeproof/internal/task"
 )
 
-const noSharedField = "the document shows no field that is both sent and read."
+const noneCompared = "nothing that is sent can be compared."
 
-// addRead drafts the read of a write whose own path names the resource.
+// addRead drafts the read of an update or a delete.
 func (a *api) addRead(o *operation, w *endpoint) {
+	o.takeIDFromPath(w)
+	o.unverified = "the document has no GET that shows what this changes."
+	rules := []func(*operation, *endpoint) bool{a.readExistence, a.readOwnPath, a.readState, a.readMembership, a.readByBody, a.readParent}
+	for _, rule := range rules {
+		if rule(o, w) {
+			return
+		}
+	}
+}
+
+// takeIDFromPath makes the path's last parameter the resource's id.
+func (o *operation) takeIDFromPath(w *endpoint) {
 	if own := w.lastName(); own != "" && own != "id" {
 		o.id.value = jqPath("$params", own)
 		o.write.path = w.template(fromParams(w.names))
 	}
-	get := a.byRoute[w.route]
-	if get == nil {
-		o.unverified = "the document has no GET for this path."
-		return
-	}
-	if o.kind == task.Delete {
-		if !goneAfterDelete(w, get) {
-			o.unverified = "the GET of this path would not show that something is gone."
-			return
-		}
-	} else if o.compare, o.unverified = compareUpdate(w, get); len(o.compare) == 0 {
-		return
-	}
+}
+
+// byOwnID gives the variables with which the GET of the write's own path takes the resource's id.
+func byOwnID(w *endpoint) []string {
 	variables := fromParams(w.names)
 	if len(variables) > 0 {
 		variables[len(variables)-1] = "id"
 	}
-	a.setRead(o, w, get, variables)
+	return variables
 }
 
-// goneAfterDelete reports whether the GET will answer 404 after the DELETE. A list only becomes empty,
-// and a GET without content, such as "is this merged?", may ask about something else than the DELETE removes.
-func goneAfterDelete(w, get *endpoint) bool {
-	if _, _, isList := get.response.list(); isList && (get.response.is("array") || !w.isItem()) {
+// readOwnPath reads the path that was written.
+func (a *api) readOwnPath(o *operation, w *endpoint) bool {
+	get := a.getAt(w.route)
+	if get == nil {
 		return false
 	}
-	if w.response.schema == get.response.schema && get.response.find("status", "state") != "" && hasWord(w.Summary+" "+w.Description, "cancel", "cancels") {
-		return false // it stays, with another status
+	if o.kind == task.Delete {
+		return goneAfterDelete(w, get) && a.setRead(o, w, get, byOwnID(w), nil)
+	}
+	if get.isList() && len(shapeOf(listOf(get).items).fields) > 0 && (w.body().is("array") || !w.isItem() && a.getAt(w.route+"/{}") != nil) {
+		return false // the first item of a list says nothing about a write to one or all of them
+	}
+	compare := compareAtPath(w, get)
+	newName, renames := renamedTo(w, get)
+	if renames {
+		// Another resource may have that name already. With the name left unchecked, the worker takes a match for the
+		// lost write only if it has seen the resource there change.
+		compare = slices.DeleteFunc(compare, func(c comparison) bool { return c.from.path == newName.path })
+	}
+	o.unverified = noSharedField
+	if len(compare) == 0 || !a.setRead(o, w, get, byOwnID(w), compare) {
+		return false
+	}
+	if renames && w.lastName() != "id" {
+		o.id = guess{"(" + newName.in("$body") + ` | select(. != "")) // ` + o.id.value, "a new name gives the resource another path."}
+	}
+	return true
+}
+
+// renamedTo finds the member of an update's body that replaces the name in its path.
+func renamedTo(w, get *endpoint) (place, bool) {
+	own, ok := get.key().in(get.response)
+	if !ok || !get.isItem() || slices.Contains(idNames, lastWord(own.path)) {
+		return place{}, false
+	}
+	body, name := whole(w.body()), snake(own.name())
+	field := body.find("new_" + name)
+	if field == "" && (strings.HasSuffix(snake(w.lastName()), name) || len(body.fields) == 1) {
+		field = body.find(name)
+	}
+	return body.member(field), field != "" && !body.requires(field)
+}
+
+// goneAfterDelete reports whether the GET will show that the resource is gone. A list only becomes empty,
+// and a GET without content, such as "is this merged?", may ask about something else than the DELETE removes.
+func goneAfterDelete(w, get *endpoint) bool {
+	if get.isList() {
+		return false
+	}
+	resource := unwrap(get.response, get.noun())
+	if w.response.schema == get.response.schema && resource.find(stateNames...) != "" && hasWord(w.Summary+" "+w.Description, "cancel", "cancels") {
+		return softDeleted(w, resource) != "" // it stays, with another status
 	}
 	return w.isItem() || w.item.Put != nil || len(get.response.fields) > 0 && len(w.body().fields) == 0
 }
 
-// compareUpdate gives the fields to compare after a write to a known path, or else says why there are none.
-func compareUpdate(w, get *endpoint) (compare []comparison, why string) {
-	mediaType, _ := w.requestBody()
-	body := w.body()
-	switch encoding := encodingOf(mediaType); {
-	case mediaType == "" || encoding == "text":
-		return nil, noSharedField
-	case encoding == "base64" && get.response.schema.Format == "binary":
-		return []comparison{{name: "bytes", sent: ".", remote: "$bytes"}}, ""
-	case w.method == http.MethodPut && encoding == "json" && len(body.fields) == 0:
-		return compareWhole(body, get.response), noSharedField
+// readByBody reads an update such as PUT /pets, whose body has the resource's id.
+func (a *api) readByBody(o *operation, w *endpoint) bool {
+	get := a.getAt(w.route + "/{}")
+	if get == nil || o.kind != task.Update {
+		return false
 	}
-	compare = comparisons(body, get.response, lastWord(get.route))
-	if len(compare) == 1 && get.isItem() && compare[0].remote == ownIDPath(get.response, get) {
-		return nil, "this renames the resource, which then has another path."
+	id, ok := get.key().in(w.body())
+	if !ok || id.list != "" || id.schema.ReadOnly {
+		return false
 	}
-	// After a lost response the resource is there either way. If the write's main field cannot be read,
-	// the others would match although nothing was written.
-	for _, name := range body.required {
-		compared := func(c comparison) bool { return c.name == name || strings.HasPrefix(c.name, name+".") }
-		if !slices.ContainsFunc(compare, compared) && !isVersion(name) && name != "message" && name != "branch" && !body.field(name).schema.ReadOnly {
-			return nil, get.String() + " does not show " + name + "."
-		}
+	compare := slices.DeleteFunc(compareContent(w, get.response, get.noun()), func(c comparison) bool { return c.from.path == id.path })
+	if len(compare) == 0 || !a.setRead(o, w, get, append(fromParams(w.names), "id"), compare) {
+		return false
 	}
-	return compare, noSharedField
+	// Without the id, one of the path's would be taken for it, and another resource be read.
+	o.id, o.write.path = guess{id.in("$body"), "the body names the resource."}, w.template(fromParams(w.names))
+	if slices.Contains(w.names, "id") {
+		o.require.value = strings.TrimPrefix(o.require.value+" and "+o.id.value+" != null", " and ")
+	}
+	return true
 }
 
-// addCreateRead drafts the id and the read of a POST to a collection. It returns the GET that it chose, or nil.
-func (a *api) addCreateRead(o *operation, w *endpoint) *endpoint {
-	if id := w.response.find("id"); id != "" {
-		o.id = guess{jqPath(".", id), "the response names what was made."}
+// readParent reads an update such as PUT /servers/{id}/name in the resource above it.
+func (a *api) readParent(o *operation, w *endpoint) bool {
+	get := a.getAt(w.parentRoute())
+	if get == nil || w.isItem() || !get.isItem() || o.kind != task.Update {
+		return false
 	}
-	o.unverified = "no GET was found for what this makes."
-	for _, get := range a.readCandidates(w) {
-		variables, ok := variablesFor(w, get)
-		id := createdID(w, get)
-		if !ok || id.value == "" {
-			continue
-		}
-		if o.compare = comparisons(w.body(), get.response, lastWord(get.route)); len(o.compare) == 0 {
-			o.unverified = noSharedField
-			continue
-		}
-		if a.setRead(o, w, get, variables); o.read != nil {
-			o.id = id
-			return get
-		}
+	compare := comparisons(w.body(), get.response, get.noun())
+	if !slices.ContainsFunc(compare, func(c comparison) bool { return sameNoun(c.name, w.noun()) }) {
+		return false
 	}
-	return nil
+	return a.setRead(o, w, get, w.paramsFor(get), compare)
 }
 
-// readCandidates lists the GETs that may read what a POST makes, the likeliest first: the one directly
-// below its path, then those that return the same schema, by how much of the path they share.
-func (a *api) readCandidates(w *endpoint) []*endpoint {
-	var same []*endpoint
-	for _, get := range a.gets {
-		if !get.isItem() || get.response.schema != w.response.schema {
-			continue
-		}
-		if !strings.HasPrefix(w.route, get.route+"/") {
-			same = append(same, get)
-		} else if w.responseFor("201") == nil {
-			return nil // an action that returns the resource it acts on, such as /orders/{id}/cancel, makes nothing
-		}
-	}
-	takesID := func(get *endpoint) int { return slices.Index([]string{"id"}, lastWord(get.lastName())) }
-	slices.SortStableFunc(same, func(x, y *endpoint) int {
-		return cmp.Or(sharedSegments(w, y)-sharedSegments(w, x), takesID(y)-takesID(x), len(x.route)-len(y.route))
-	})
-	if below := a.byRoute[w.route+"/{}"]; below != nil {
-		return append([]*endpoint{below}, same...)
-	}
-	return same
-}
-
-func sharedSegments(a, b *endpoint) int {
-	x, y := strings.Split(a.route, "/"), strings.Split(b.route, "/")
-	n := 0
-	for n < min(len(x), len(y)) && x[n] == y[n] {
-		n++
-	}
-	return n
-}
-
-// variablesFor fills the path of a GET for a resource that a POST made. Its last parameter is the new id.
-// Each other one must lie in the part that both paths share, since only there does it surely mean the same.
-func variablesFor(w, get *endpoint) ([]string, bool) {
-	shared := strings.Join(strings.Split(w.route, "/")[:sharedSegments(w, get)], "/")
-	parents := len(get.names) - 1
-	if parents > strings.Count(shared, "{}") {
-		return nil, false
-	}
-	return append(fromParams(w.names[:parents]), "id"), true
-}
-
-// createdID finds the value that the GET takes as its last parameter: in the POST's response, or else in its body.
-func createdID(w, get *endpoint) guess {
-	name := get.lastName()
-	why := "this is what " + get.String() + " takes as {" + name + "}."
-	if path := ownIDPath(w.response, get); path != "" {
-		return guess{path, why}
-	}
-	if w.hasLocation("201") {
-		return guess{`$headers.location | split("?")[0] | rtrimstr("/") | split("/")[-1] | @urid`, "the end of the Location header is the id."}
-	}
-	if field := w.body().find(snake(name)); slices.Contains(w.body().required, field) {
-		return guess{jqPath("$body", field), why}
-	}
-	return guess{}
-}
-
-// ownIDPath finds the field of a resource that the GET takes as its last parameter.
-func ownIDPath(resource shape, get *endpoint) string {
-	if p := get.parameter("path", get.lastName()); p != nil {
-		return idPath(resource, p.Name, p.Description, shapeOf(p.Schema))
-	}
-	return idPath(resource, get.lastName(), "", shapeOf(nil))
-}
-
-// idPath finds the field of a resource that a parameter stands for, by the parameter's name, description and type.
-func idPath(resource shape, name, description string, kind shape) string {
-	base := "."
-	if envelope, ok := resource.envelope(); ok {
-		base, resource = jqPath(".", envelope), resource.field(envelope)
-	}
-	var field string
-	last, exact := lastWord(name), resource.find(snake(name))
-	byName := strings.HasSuffix(last, "name") || last == "slug" || !hasWord(description, "id") && hasWord(description, "name", "username")
-	switch {
-	case exact != "":
-		field = exact
-	case last == "index" || last == "number" || last == "iid":
-		field = resource.find(last, "number", "iid")
-	case last == "id" || last == "uid" || last == "uuid" || last == "key":
-		field = resource.find(last, "id", "uuid", "uid")
-	case byName || kind.is("string") && resource.field("id").is("integer"):
-		field = cmp.Or(resource.find(last, "slug", "name", "login", "username"), nameField(resource), resource.find("title"))
-	case kind.is("string"):
-		field = resource.find("id", "slug", "name")
-	default:
-		field = resource.find("id")
-	}
-	if field == "" {
-		return ""
-	}
-	return jqPath(base, field)
-}
-
-// nameField gives the one field such as rule_name that is not deprecated.
-func nameField(resource shape) string {
-	names := slices.DeleteFunc(resource.names(), func(name string) bool {
-		s := resource.field(name)
-		return lastWord(name) != "name" || !s.is("string") || s.schema.Deprecated || hasWord(s.schema.Description, "deprecated")
-	})
-	if len(names) != 1 {
-		return ""
-	}
-	return names[0]
-}
-
-// setRead makes the GET the operation's read, unless it needs something that the write does not have.
-func (a *api) setRead(o *operation, w, get *endpoint, variables []string) {
-	read, ok := a.companion(w, get, variables, "")
+// setRead makes the GET the operation's read. It reports false if that needs something that the write does not have.
+func (a *api) setRead(o *operation, w, get *endpoint, variables []string, compare []comparison) bool {
+	read, ok := a.companion(w, get, variables)
 	if !ok {
-		o.compare, o.unverified = nil, get.String()+" needs a value that this write does not have."
-		return
+		o.unverified = get.String() + " needs a value that this write does not have."
+		return false
 	}
 	read.why = get.String() + " reads what this writes."
-	if url := get.response.find("html_url", "web_url", "permalink"); url != "" {
-		read.more = append(read.more, pair("url", scalar(jqPath(".", url))))
+	resource := unwrap(get.response, get.noun())
+	if url := resource.find("html_url", "web_url", "permalink", "permalink_url"); url != "" {
+		read.more = append(read.more, pair("url", scalar(resource.member(url).path)))
 	}
-	for _, flag := range []string{"deleted", "is_deleted", "in_trash", "trashed"} {
-		if get.response.field(flag).is("boolean") && o.kind == task.Delete {
-			absent := guess{"$status == 404 or $status == 410 or " + jqPath(".", flag) + " == true", "a deleted resource can still be read, with this flag."}
-			read.more = append(read.more, absent.entry("absent"))
-			break
-		}
+	read.more = append(read.more, absence(softDeleted(w, resource)))
+	o.read, o.compare = read, compare
+	if o.kind == task.Delete {
+		o.doubtRead()
+	} else if !alwaysCompares(w, compare) {
+		o.sometimesUnverified = noneCompared
 	}
-	o.read = read
+	return true
 }
 
-// companion drafts a GET that goes with a write. It reports false if the GET needs a header or a query
-// parameter, other than filter, that the write has no value for.
-func (a *api) companion(w, get *endpoint, variables []string, filter string) (*request, bool) {
+// doubtRead has the worker try the read before each send, and do without it if it does not work.
+func (o *operation) doubtRead() {
+	o.read.more = append(o.read.more, pair("tentative", jsonNode(true)))
+	o.sometimesUnverified = "the read does not work just before the send."
+}
+
+// companion drafts a GET that goes with a write. It reports false if the GET needs a query parameter that the write has no value for.
+func (a *api) companion(w, get *endpoint, variables []string) (*request, bool) {
 	headers, err := a.headers(get)
-	if err != nil || a.checkEndpoint(get) != nil {
+	if err != nil || a.checkEndpoint(get) != nil || get.destroys() {
 		return nil, false
 	}
 	r := &request{path: get.template(variables), headers: headers}
 	for _, p := range get.parametersIn("query") {
-		switch value := selector(w, p.Name, p.Required); {
-		case p.Name == filter:
-		case value != "":
+		value := selector(w, p.Name, p.Required)
+		if fixed := fixedValue(p); value == "" && p.Required && fixed != nil {
+			value = jqString(jsonNode(fixed).Value)
+		}
+		if value != "" {
 			r.query = append(r.query, pair(p.Name, scalar(value)))
-		case p.Required:
+		} else if p.Required {
 			return nil, false
 		}
 	}
@@ -268,6 +197,11 @@ func selector(w *endpoint, name string, required bool) string {
 	}
 	if len(values) > 1 {
 		return "first((" + strings.Join(values, ", ") + `) | select(. != null and . != ""))`
+	}
+	if len(values) == 0 && required && w.method != http.MethodDelete {
+		if member, ok := unwrap(w.body(), w.noun()).findNested(snake(name)); ok {
+			return member.in("$body")
+		}
 	}
 	return strings.Join(values, "")
 }

@@ -28,18 +28,31 @@ var jsonTypes = []string{"string", "number", "integer", "boolean", "object", "ar
 // bodySchema converts an OpenAPI schema to a JSON Schema without references. Where it has to leave
 // something out, the result accepts more than the API does, never less. The note says what was left out.
 func bodySchema(ref *openapi3.SchemaRef, multipart bool) (schema map[string]any, note string) {
+	return schemaWithin(maxSchemaBytes, ref, multipart)
+}
+
+// schemaWithin is bodySchema with room for so many bytes.
+func schemaWithin(room int, ref *openapi3.SchemaRef, multipart bool) (schema map[string]any, note string) {
 	tangled := isTangled(ref)
+	deepest := math.MaxInt
 	for _, levels := range []int{8, 4, 3, 2, 1, 0} {
-		maxBytes, maxNodes := maxSchemaBytes, maxSchemaNodes
+		if levels > deepest && !tangled {
+			continue // it would give the same as the last try
+		}
+		maxBytes, maxNodes := room, maxSchemaNodes*room/maxSchemaBytes
 		if tangled && levels > 1 {
 			maxBytes, maxNodes = maxBytes/tangledShare, maxNodes/tangledShare
 		}
 		for _, described := range []int{2, 1, 0} {
+			if described > levels {
+				continue
+			}
 			c := converter{levels: levels, described: described, multipart: multipart, budget: maxNodes}
 			schema = c.convert(openapi3.SchemaRefs{ref}, position{})
 			if c.budget < 0 {
 				break
 			}
+			deepest = c.deepest
 			encoded, err := json.Marshal(schema)
 			if err != nil || len(encoded) > maxBytes {
 				continue
@@ -83,6 +96,8 @@ func isTangled(root *openapi3.SchemaRef) bool {
 }
 
 type converter struct {
+	// deepest is the most levels, of members or of alternatives, that it has gone down.
+	deepest int
 	// levels of nesting are converted, and the first described of them keep their descriptions.
 	levels, described int
 	multipart         bool
@@ -152,6 +167,7 @@ func isNullable(v *openapi3.Schema) bool { return v.Nullable || v.Type.Includes(
 
 // contents converts what a value holds: its members, its items and its alternatives.
 func (c *converter) contents(out map[string]any, parts []*openapi3.Schema, at position) {
+	c.deepest = max(c.deepest, at.depth, at.choices)
 	var alternatives openapi3.SchemaRefs
 	for _, part := range parts {
 		// One list of alternatives is kept. A subtype's parent often lists the subtypes, and is then skipped.

@@ -18,16 +18,35 @@ type shape struct {
 	required []string
 	items    *openapi3.SchemaRef
 	enum     []any
+	// sorted has the names of the fields in order, and snakes has the same in snake case.
+	sorted, snakes []string
 }
+
+// shapeMark is the extension under which a schema keeps its shape, since a large document asks for the same ones many times.
+const shapeMark = "x-writeproof-shape"
+
+var noShape = shape{schema: &openapi3.Schema{}}
 
 // shapeOf gives a shape without types for a schema that is missing or says nothing.
 func shapeOf(ref *openapi3.SchemaRef) shape {
-	s := shape{schema: &openapi3.Schema{}, fields: map[string]*openapi3.SchemaRef{}}
-	if ref != nil && ref.Value != nil {
-		s.schema = ref.Value
-		s.fold(ref, true, map[*openapi3.Schema]bool{})
+	if ref == nil || ref.Value == nil {
+		return noShape
 	}
-	return s
+	if known, ok := ref.Value.Extensions[shapeMark].(*shape); ok {
+		return *known
+	}
+	s := &shape{schema: ref.Value, fields: map[string]*openapi3.SchemaRef{}}
+	s.fold(ref, true, map[*openapi3.Schema]bool{})
+	s.types = slices.Compact(slices.Sorted(slices.Values(s.types)))
+	s.sorted = slices.Sorted(maps.Keys(s.fields))
+	for _, name := range s.sorted {
+		s.snakes = append(s.snakes, snake(name))
+	}
+	extensions := map[string]any{}
+	maps.Copy(extensions, ref.Value.Extensions) // the parser shares these maps between schemas
+	extensions[shapeMark] = s
+	ref.Value.Extensions = extensions
+	return *s
 }
 
 // fold adds one schema. Always is false within an alternative, whose required fields may not apply.
@@ -84,15 +103,37 @@ func (s shape) sharesScalar(other shape) bool {
 
 func (s shape) field(name string) shape { return shapeOf(s.fields[name]) }
 
-func (s shape) names() []string { return slices.Sorted(maps.Keys(s.fields)) }
+func (s shape) names() []string { return slices.Clone(s.sorted) }
 
-// find gives the first field that can hold an id and has one of the names, however that is spelled.
+func (s shape) requires(name string) bool { return slices.Contains(s.required, name) }
+
+// spelled gives the first field that has one of the names, however that is spelled. The names are in snake case.
+func (s shape) spelled(names ...string) string {
+	return s.first(names, func(shape) bool { return true })
+}
+
+// find is spelled, for a field that can hold an id.
 func (s shape) find(names ...string) string {
-	fields := s.names()
+	return s.first(names, func(field shape) bool { return field.is("string", "integer", "number") })
+}
+
+func (s shape) first(names []string, fits func(shape) bool) string {
 	for _, name := range names {
-		for _, field := range fields {
-			if snake(field) == name && s.field(field).is("string", "integer", "number") {
-				return field
+		for i, spelling := range s.snakes {
+			if spelling == name && fits(s.field(s.sorted[i])) {
+				return s.sorted[i]
+			}
+		}
+	}
+	return ""
+}
+
+// enumValue gives the first value of the enum that is one of these, in any letter case.
+func (s shape) enumValue(wanted ...string) string {
+	for _, want := range wanted {
+		for _, value := range s.enum {
+			if text, _ := value.(string); strings.EqualFold(text, want) {
+				return text
 			}
 		}
 	}
@@ -110,18 +151,6 @@ func (s shape) envelope() (name string, ok bool) {
 	return "", false
 }
 
-// list gives the path and the shape of the items, if the shape is a list or a page of one.
-func (s shape) list() (path string, item shape, ok bool) {
-	if s.is("array") {
-		return ".[]", shapeOf(s.items), true
-	}
-	lists := slices.DeleteFunc(s.names(), func(name string) bool { return len(shapeOf(s.field(name).items).fields) == 0 })
-	if len(lists) != 1 || s.find("id") != "" {
-		return "", shape{}, false
-	}
-	return jqPath(".", lists[0]) + "[]", shapeOf(s.field(lists[0]).items), true
-}
-
 // words splits postId, post_id and post-id alike, into lower case.
 func words(name string) []string {
 	var out strings.Builder
@@ -136,7 +165,12 @@ func words(name string) []string {
 	return strings.FieldsFunc(out.String(), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 }
 
-func snake(name string) string { return strings.Join(words(name), "_") }
+func snake(name string) string {
+	if !strings.ContainsFunc(name, func(r rune) bool { return r < 'a' || r > 'z' }) {
+		return name
+	}
+	return strings.Join(words(name), "_")
+}
 
 func hasWord(name string, wanted ...string) bool {
 	return slices.ContainsFunc(words(name), func(word string) bool { return slices.Contains(wanted, word) })
@@ -148,4 +182,17 @@ func lastWord(name string) string {
 		return ""
 	}
 	return all[len(all)-1]
+}
+
+// singular gives one spelling for an English noun and its plural. That need not be a word: status and statuses give "statu".
+func singular(noun string) string {
+	if stem, ok := strings.CutSuffix(noun, "ies"); ok {
+		return stem + "y"
+	}
+	return strings.TrimRight(noun, "es")
+}
+
+// sameNoun reports whether two names end in the same noun, as domain_record and records do.
+func sameNoun(a, b string) bool {
+	return lastWord(a) != "" && singular(lastWord(a)) == singular(lastWord(b))
 }

@@ -8,42 +8,55 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/getkin/kin-openapi/openapi3"
-
 	"github.com/writeproof/writeproof/internal/task"
 )
 
 var paramName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
 
 // draft turns one write of the document into an operation. An error says why it cannot.
-func (a *api) draft(name string, w *endpoint) (*operation, error) {
+func (a *api) draft(w *endpoint) (*operation, error) {
 	if err := a.checkEndpoint(w); err != nil {
 		return nil, err
 	}
-	o := &operation{about: about{name: name, description: describe(w)}, kind: a.kindOf(w)}
-	o.write = request{method: w.method, path: w.template(w.names)}
+	o := &operation{
+		about: about{name: w.name, description: describe(w, a.room)}, kind: a.kindOf(w), result: draftedResult,
+		upsert: saysUpsert(w), idempotencyHeader: tokenHeader(w),
+		write: request{method: w.method, path: w.template(w.names)},
+	}
 	var err error
 	if o.write.headers, err = a.headers(w); err != nil {
 		return nil, err
 	}
-	for _, p := range w.parametersIn("header") {
-		if isIdempotencyHeader(p.Name) {
-			o.idempotencyHeader = p.Name
-		}
+	if w.destroys() {
+		o.approval = pair("approval", jsonNode(true)).commented("This destroys something, so a person approves each call.")
 	}
-	o.addParams(w)
-	o.addBody(w)
+	if required := o.addParams(&o.write, w, a.room); len(required) > 0 {
+		o.require.value = strings.Join(required, " != null and ") + " != null"
+	}
+	a.addBody(o, w)
 	switch {
-	case o.kind == task.Create && !w.isItem():
-		read := a.addCreateRead(o, w)
-		a.addLookup(o, w, read)
-	case o.kind == task.Create && w.responseFor("201") == nil && w.item.Put == nil && w.item.Patch == nil:
-		o.unverified = "this seems to act on a resource, and a read might not show whether it did."
+	case w.method == http.MethodGet:
+		o.unverified = "it is a GET that changes something."
+	case o.kind == task.Create:
+		a.addCreate(o, w)
 	default:
 		a.addRead(o, w)
 	}
 	a.addJob(o, w)
+	o.limitCompare(w, a.room.compared)
 	return o, nil
+}
+
+// draftQuery turns one GET of the document into a query.
+func (a *api) draftQuery(get *endpoint) (*query, error) {
+	if err := a.checkEndpoint(get); err != nil {
+		return nil, err
+	}
+	q := &query{about: about{name: get.name, description: describe(get, a.room)}, request: request{path: get.template(get.names)}}
+	q.addParams(&q.request, get, a.room)
+	var err error
+	q.request.headers, err = a.headers(get)
+	return q, err
 }
 
 // checkEndpoint fails for an endpoint that a profile cannot call.
@@ -60,8 +73,8 @@ func (a *api) checkEndpoint(e *endpoint) error {
 		if p.Required && p.In == "cookie" && !a.gives("Cookie") {
 			return fmt.Errorf("it needs the cookie %.64q. Give it with --header", p.Name)
 		}
-		if p.Required && p.In == "query" && shapeOf(p.Schema).is("object") {
-			return fmt.Errorf("its query parameter %.64q is an object, and params are strings and numbers", p.Name)
+		if kind := shapeOf(p.Schema); p.Required && p.In == "query" && kind.is("object") && !kind.isScalar() && len(kind.fields) == 0 {
+			return fmt.Errorf("its query parameter %.64q is an object without named fields, which no param can hold", p.Name)
 		}
 	}
 	if e.RequestBody != nil && e.RequestBody.Value != nil {
@@ -72,7 +85,7 @@ func (a *api) checkEndpoint(e *endpoint) error {
 	return a.checkServer(e)
 }
 
-func describe(w *endpoint) string {
+func describe(w *endpoint, room room) string {
 	summary, details := strings.TrimSpace(w.Summary), htmlTag.ReplaceAllString(w.Description, "")
 	if summary != "" && details != "" && !strings.HasSuffix(summary, ".") {
 		summary += "."
@@ -80,123 +93,51 @@ func describe(w *endpoint) string {
 	if w.Deprecated {
 		summary = "Deprecated. " + summary
 	}
-	return cmp.Or(oneLine(summary+" "+details, maxDescriptionBytes), oneLine(w.String(), maxDescriptionBytes))
+	return cmp.Or(oneLine(summary+" "+details, room.descriptionBytes), oneLine(w.String(), maxDescriptionBytes))
 }
 
 var htmlTag = regexp.MustCompile(`</?(p|a|code|strong|em|ul|li|br)\b[^<>]*>`)
 
+// destroys reports whether the endpoint's method, its name, the end of its path or the verb of its summary says that it destroys something.
+func (e *endpoint) destroys() bool {
+	verb, _, _ := strings.Cut(strings.TrimSpace(e.Summary), " ")
+	if e.method != http.MethodGet {
+		return e.method == http.MethodDelete || saysDestroy(e.OperationID) || saysDestroy(e.lastSegment()) || saysDestroy(verb)
+	}
+	// A GET is believed to destroy only on the plainest word, since it may well read the trash, or the state of a deletion.
+	reads := e.says("get", "gets", "list", "lists", "read", "search", "find", "retrieve", "fetch", "show", "check", "preview", "status", "returns")
+	return !reads && slices.ContainsFunc([]string{"delete", "remove", "destroy", "purge", "revoke"}, func(word string) bool {
+		return hasWord(e.OperationID, word) || e.noun() == word && !e.isItem()
+	})
+}
+
+var upsertWords = regexp.MustCompile(`upsert|(create|add|insert)s?_or_(update|replace)|(update|replace)s?_or_(create|add|insert)`)
+
+func saysUpsert(w *endpoint) bool {
+	return upsertWords.MatchString(snake(w.OperationID + " " + w.Summary + " " + w.lastSegment()))
+}
+
 // kindOf takes a POST for an update if it goes to a resource that can be read, and either the document
 // calls it an update or the API uses POST for all of its updates.
 func (a *api) kindOf(w *endpoint) task.Kind {
+	if get, _ := a.renamed(w); get != nil {
+		return task.Create
+	}
 	switch w.method {
-	case http.MethodDelete:
+	case http.MethodDelete, http.MethodGet:
 		return task.Delete
 	case http.MethodPut, http.MethodPatch:
 		return task.Update
 	}
-	get := a.byRoute[w.route]
-	if get == nil || w.item.Put != nil || w.item.Patch != nil || w.responseFor("201") != nil || a.byRoute[w.route+"/{}"] != nil {
+	get := a.getAt(w.route)
+	if get == nil || w.item.Put != nil || w.item.Patch != nil || w.responseFor("201") != nil || a.getAt(w.route+"/{}") != nil {
 		return task.Create
 	}
-	if a.hasUpdateMethod && !hasWord(w.OperationID+" "+w.Summary, "update", "updates", "edit", "edits", "modify") {
+	if a.hasUpdateMethod && !w.says("update", "updates", "edit", "edits", "modify") {
 		return task.Create
 	}
-	if _, _, isList := get.response.list(); isList || !w.isItem() && get.response.schema != w.response.schema {
+	if get.isList() || !w.isItem() && get.response.schema != w.response.schema {
 		return task.Create
 	}
 	return task.Update
-}
-
-func isIdempotencyHeader(name string) bool {
-	return strings.Contains(strings.ToLower(name), "idempoten")
-}
-
-// gives reports whether the user gave this header for the whole target.
-func (a *api) gives(header string) bool {
-	return slices.ContainsFunc(a.Headers, func(h Variable) bool { return strings.EqualFold(h.Name, header) })
-}
-
-// headers gives the headers that an endpoint needs, or that pin the API's version. Each must have a fixed value.
-func (a *api) headers(e *endpoint) ([]entry, error) {
-	var headers []entry
-	for _, p := range e.parametersIn("header") {
-		setElsewhere := []string{"accept", "content-type", "content-length", "authorization", "if-match"}
-		if a.gives(p.Name) || isIdempotencyHeader(p.Name) || slices.Contains(setElsewhere, strings.ToLower(p.Name)) {
-			continue
-		}
-		schema := shapeOf(p.Schema)
-		value := schema.schema.Default
-		if value == nil && len(schema.enum) == 1 {
-			value = schema.enum[0]
-		}
-		switch {
-		case value != nil && (p.Required || hasWord(p.Name, "version")):
-			headers = append(headers, pair(p.Name, scalar(literal(jsonNode(value).Value))))
-		case p.Required:
-			return nil, fmt.Errorf("it needs the header %.64q. Give it with --header", p.Name)
-		}
-	}
-	return headers, nil
-}
-
-// addParams describes the path's parameters, and passes params on to the query.
-func (o *operation) addParams(w *endpoint) {
-	var required []string
-	for _, p := range w.parameters {
-		inPath := slices.Contains(w.names, p.Name)
-		switch {
-		case p.In == "query" && !inPath && !shapeOf(p.Schema).is("object"):
-			o.write.query = append(o.write.query, pair(p.Name, scalar(jqPath("$params", p.Name))))
-			if p.Required {
-				required = append(required, jqPath("$params", p.Name)+" != null")
-			}
-		case p.In != "path" || !inPath:
-			continue
-		}
-		o.params = append(o.params, describeParam(p))
-	}
-	o.require.value = strings.Join(required, " and ")
-}
-
-func describeParam(p *openapi3.Parameter) entry {
-	kind, description := "string", oneLine(p.Description, maxNoteBytes)
-	switch s := shapeOf(p.Schema); {
-	case s.is("boolean"):
-		description = strings.TrimSpace(description + ` ("true" or "false")`)
-	case s.is("integer") && !s.is("string"):
-		kind = "integer"
-	case s.is("number") && !s.is("string"):
-		kind = "number"
-	}
-	return pair(p.Name, inline(mapping(pair("type", scalar(kind)), pair("description", text(description)))))
-}
-
-func (o *operation) addBody(w *endpoint) {
-	mediaType, schema := w.requestBody()
-	body, encoding := shapeOf(schema), encodingOf(mediaType)
-	closed := body.schema.AdditionalProperties.Has != nil && !*body.schema.AdditionalProperties.Has
-	switch {
-	case mediaType == "" || closed && len(body.fields) == 0 && !w.RequestBody.Value.Required:
-		o.schema = noBodySchema()
-		return
-	case encoding == "text":
-		o.schema = map[string]any{"type": "string", "description": oneLine("The request's body, as "+mediaType+".", maxNoteBytes)}
-	case encoding == "base64":
-		o.schema = map[string]any{"type": "string", "description": "The bytes to send, in base64."}
-	default:
-		o.schema, o.schemaNote = bodySchema(schema, encoding == "multipart")
-		if !w.RequestBody.Value.Required && len(body.required) == 0 && o.schema != nil {
-			allowNull(o.schema)
-		}
-	}
-	if len(o.schema) == 0 {
-		o.schema = nil
-	}
-	if encoding != "json" {
-		o.write.encoding = encoding
-	}
-	usual := []string{"application/json", "application/x-www-form-urlencoded", "multipart/form-data", "text/plain"}
-	if !slices.Contains(usual, baseType(mediaType)) && !strings.Contains(mediaType, "*") {
-		o.write.headers = append(o.write.headers, pair("Content-Type", scalar(literal(mediaType))))
-	}
 }
