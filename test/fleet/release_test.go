@@ -4,6 +4,7 @@ package fleet
 
 import (
 	"fmt"
+	"net"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -55,7 +56,7 @@ func upgrade(t *testing.T, release rig.Release, restored bool) {
 	if release != rig.FirstRelease {
 		config += stepOperations
 	}
-	finished := leaveTaskInEveryState(folder.Released(release), release, api, config)
+	finished := leaveTaskInEveryState(folder, release, api, config)
 
 	data := "writeproof-data"
 	if restored {
@@ -63,7 +64,7 @@ func upgrade(t *testing.T, release rig.Release, restored bool) {
 		folder.Released(release).MustRun("backup", "old.backup", "--data", "writeproof-data")
 		folder.MustRun("restore", "old.backup", "--data", data, "--config", folder.WriteFile("config.yaml", config))
 	}
-	_, r := startEmbedded(folder, data, config)
+	r := startEmbedded(folder, data, config)
 	agent := r.NewAgent("writer", "blog")
 	expect := func(key, want string) {
 		t.Helper()
@@ -123,7 +124,7 @@ func leaveSteps(agent *rig.Agent) {
 // finishSteps carries on what leaveSteps has left, and the task that waits for the lock of the send in flight.
 func finishSteps(r *rig.Rig, api *sandbox.Server, restored bool) {
 	agent := r.NewAgent("writer", "blog")
-	agent.ExpectSubmit(note("note-again"), "rejected/possible_duplicate")
+	agent.ExpectSubmit(note("note-again"), "conflict/possible_duplicate")
 	keys := []string{"head", "second", "third", "dependent", "locked"}
 	// After a restore any task may have been sent, so a person must first say that it was not.
 	r.UntilCount("confirmed tasks", len(keys), func() (confirmed int) {
@@ -149,6 +150,34 @@ func finishSteps(r *rig.Rig, api *sandbox.Server, restored bool) {
 	if posts := api.BySlug(sandbox.Posts, "dependent"); len(posts) != 1 {
 		r.T.Errorf("the dependent task has made %d posts", len(posts))
 	}
+}
+
+func TestTasksThatCameBackUnderTheReleaseAreGone(t *testing.T) {
+	t.Parallel()
+	api, folder := rig.StartSandbox(t, sandbox.Behavior{}), rig.NewFolder(t)
+	released := folder.Released(rig.SecondRelease)
+	config := quick + "retention: 1s\n" + sandbox.Profile{Timeout: rig.Timeout, ReadWait: time.Millisecond}.YAML("blog", api.URL)
+	w, r := startReleased(folder, rig.SecondRelease, config)
+	records := func() int { return len(r.Stored(rig.TaskStream, "$KV.*.t.*")) }
+	agent := r.NewAgent("writer", "blog")
+	agent.ExpectSubmit(write("announce", "open", "Text."), "awaiting_approval/approval_required")
+	agent.ExpectSubmit(write("announce", "declined", "Text."), "awaiting_approval/approval_required")
+	r.MustRun("review", "decline", "declined", "--agent", "writer")
+	agent.ExpectSubmit(post("confirmed"), "confirmed/written")
+	r.UntilCount("records after the retention", 1, records)
+	w.Kill()
+
+	backup := released.MustRun("backup", "old.backup", "--data", "writeproof-data", "--json")
+	rig.Equal(t, "the tasks that the release has after a crash", rig.Decode[struct{ Tasks int }](t, []byte(backup)).Tasks, 3)
+	folder.MustRun("restore", "old.backup", "--data", "restored", "--config", folder.WriteFile("config.yaml", config))
+	for _, data := range []string{"writeproof-data", "restored"} {
+		r = startEmbedded(folder, data, config)
+		rig.Equal(t, "the records in "+data, records(), 1)
+		if v := r.NewAgent("writer", "blog").Status("open"); v.Task == "" || v.Final {
+			t.Errorf("the open task in %s is %s", data, rig.JSON(v))
+		}
+	}
+	rig.Equal(t, "the number of writes", len(api.Writes()), 1)
 }
 
 func TestWorkerBesideAReleasedOneExitsAndChangesNothing(t *testing.T) {
@@ -193,19 +222,27 @@ func describeStreams(r *rig.Rig) (text string) {
 	return text
 }
 
-// startEmbedded runs a worker with a server of its own, and returns it with a rig for that server.
-func startEmbedded(folder *rig.Rig, data, config string) (*rig.Worker, *rig.Rig) {
+// startEmbedded runs a worker with a server of its own, and returns a rig for that server.
+func startEmbedded(folder *rig.Rig, data, config string) *rig.Rig {
 	w := folder.Start(rig.Setup{Config: []string{config}, Args: []string{"--data", data, "--nats-port", "0"}})
-	w.AwaitLog("ready") // the release writes its URL only then
-	return w, rig.Attach(folder.T, w.EmbeddedURL())
+	return rig.Attach(folder.T, w.EmbeddedURL())
+}
+
+// startReleased is startEmbedded for a release, whose server asks for no token. The rig runs that release's commands.
+func startReleased(folder *rig.Rig, release rig.Release, config string) (*rig.Worker, *rig.Rig) {
+	address := rig.FreeAddress(folder.T)
+	_, port, err := net.SplitHostPort(address)
+	folder.Check(err)
+	w := folder.Released(release).Start(rig.Setup{Config: []string{config}, Args: []string{"--data", "writeproof-data", "--nats-port", port}})
+	return w, rig.Attach(folder.T, "nats://"+address).Released(release)
 }
 
 func leaveTaskInEveryState(folder *rig.Rig, release rig.Release, api *sandbox.Server, config string) (finished wire.Verdict) {
-	w, r := startEmbedded(folder, "writeproof-data", quick)
+	w, r := startReleased(folder, release, quick)
 	r.NewAgent("writer", "blog").ExpectSubmit(post("dead"), "dead_letter/unknown_target")
 	w.Stop()
 
-	w, r = startEmbedded(folder, "writeproof-data", config)
+	w, r = startReleased(folder, release, config)
 	agent := r.NewAgent("writer", "blog")
 	finished = agent.ExpectSubmit(post("finished"), "confirmed/written")
 	agent.ExpectSubmit(write("announce", "approval", "Text."), "awaiting_approval/approval_required")

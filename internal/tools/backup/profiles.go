@@ -17,7 +17,8 @@ import (
 // profiles says what the workers' configuration made of the tasks that are to be recovered.
 type profiles struct {
 	Options
-	targets map[string]*target.Client
+	targets  map[string]*target.Client
+	returned returned
 }
 
 func openProfiles(o Options) *profiles {
@@ -83,6 +84,9 @@ func (p *profiles) remainsOfRecord(t *task.Task, since time.Time) task.Remains {
 	from := task.Remains{Record: t, Since: since}
 	if !t.Status.Final() {
 		from.Operation, _ = p.operation(t.Agent, t.Target, t.Intent, t.Fingerprint)
+	}
+	if p.returned.possible[t.ID] {
+		from.Operation.Guarantees.Profile = ""
 	}
 	return from
 }

@@ -145,6 +145,9 @@ func (r *repairer) findIntent(ctx context.Context, v wire.Verdict) (*intent.Inte
 
 // resumeRecords presumes a send for each task that could have been claimed since its record was stored.
 func (r *repairer) resumeRecords(ctx context.Context) error {
+	if err := r.findReturned(ctx); err != nil {
+		return err
+	}
 	for e, err := range r.store.Records(ctx, kv.Range{}) {
 		if err != nil {
 			return err

@@ -61,9 +61,13 @@ func (b *Backup) Restore(ctx context.Context, nc *nats.Conn, o Options) (Restore
 	return Restored{b.Contents, r.recovery.InDoubt}, nil
 }
 
-func (r *restorer) fill(ctx context.Context) error {
+func (r *restorer) fill(ctx context.Context) (err error) {
+	r.returned, err = r.findReturned(r.Config.Retention)
+	if err != nil {
+		return err
+	}
 	var unanswered []line
-	err := r.each(ctx, func(l line) error { return r.restoreLine(ctx, l) })
+	err = r.each(ctx, func(l line) error { return r.restoreLine(ctx, l) })
 	if err == nil {
 		err = r.each(ctx, func(l line) error {
 			if l.Part != kv.IntentPart {
