@@ -74,8 +74,14 @@ func (s *Store) LostRecords(ctx context.Context, found func(wire.Verdict) error)
 func (s *Store) lostVerdict(ctx context.Context, seq uint64, retention time.Duration) (*wire.Verdict, error) {
 	var v wire.Verdict
 	m, err := s.Verdicts.at(ctx, seq)
-	if m == nil || json.Unmarshal(m.Data, &v) != nil || time.Since(v.At) > retention {
+	switch {
+	case m == nil:
 		return nil, s.Verdicts.failed("read", err)
+	case json.Unmarshal(m.Data, &v) != nil:
+		key, _ := recordKeyIn(s.Verdicts.key(m.Subject)) // the scan has found it there
+		return nil, s.markLost(ctx, hex.EncodeToString(key[:]))
+	case time.Since(v.At) > retention:
+		return nil, nil
 	}
 	t, err := s.LoadChecked(ctx, task.RecordKey(v.Agent, v.Key))
 	switch {
@@ -90,6 +96,16 @@ func (s *Store) lostVerdict(ctx context.Context, seq uint64, retention time.Dura
 		return nil, s.Verdicts.failed("read", err)
 	}
 	return &v, nil
+}
+
+// markLost is for a task of which too little is left to rebuild it. If its key has no record, it gets one that
+// cannot be read, so that a repeat of its intent goes to a person.
+func (s *Store) markLost(ctx context.Context, recordKey string) error {
+	_, err := s.Tasks.compareAndSet(ctx, taskPrefix+recordKey, nil, []byte("lost"), 0)
+	if errors.Is(err, task.ErrConflict) {
+		return nil
+	}
+	return err
 }
 
 func withRevision(revision int) nats.Header {

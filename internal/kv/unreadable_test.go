@@ -64,3 +64,13 @@ func TestDamagedBatchIsStoppedAndFreesItsGroup(t *testing.T) {
 		t.Errorf("a batch of a newer release gives %v", err)
 	}
 }
+
+func TestKeyWithADamagedVerdictAndNoRecordIsNeverNew(t *testing.T) {
+	f := newTestStore(t)
+	key := task.RecordKey("writer", "k")
+	f.must(f.Verdicts.put(t.Context(), "writer.blog.confirmed."+task.NewID(key, 1), withRevision(2), []byte("damaged")))
+	f.must(f.CheckRecords(t.Context()))
+	if _, err := f.Load(t.Context(), key); !task.Unreadable(err) {
+		t.Errorf("got %v", err)
+	}
+}

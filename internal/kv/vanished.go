@@ -35,7 +35,7 @@ func (r *Restoration) Vanished(ctx context.Context) (ids []string, err error) {
 			if ids, seen[key] = append(ids, named.Task), true; stream != r.Decisions {
 				return nil
 			}
-			if err := r.Tasks.put(ctx, taskPrefix+key, nil, []byte("lost")); err != nil {
+			if err := r.markLost(ctx, key); err != nil {
 				return err
 			}
 			return stream.remove(ctx, m.Sequence)
