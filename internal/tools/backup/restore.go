@@ -156,6 +156,9 @@ func (r *restorer) admit(ctx context.Context, l line) (handled bool, err error) 
 }
 
 func (r *restorer) restoreTask(ctx context.Context, record *task.Task) error {
+	if r.returned.certain[record.ID] {
+		return nil
+	}
 	r.admitted[record.RecordKey()] = record.IntentSeq
 	from := r.remainsOfRecord(record, r.Began)
 	from.Decisions = r.waiting[record.ID]
