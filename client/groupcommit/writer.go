@@ -4,16 +4,14 @@ package groupcommit
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"strconv"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/synadia-io/orbit.go/jetstreamext"
 )
 
 const (
@@ -43,9 +41,6 @@ type Writer struct {
 	mu      sync.Mutex
 	busy    bool
 	waiting []*write
-
-	// mode belongs to whoever has set busy.
-	mode batchMode
 }
 
 type write struct {
@@ -112,15 +107,10 @@ func HasRoom(messages, bytes int) bool { return messages < maxGroup && bytes < m
 
 func (w *Writer) drain(group []*write) {
 	for ; group != nil; group = w.next() {
-		if len(group) < MinBatch {
-			singly(group)
-			continue
-		}
-		began := time.Now()
-		if !w.mode.batchNext() || !w.atomically(group) {
+		stored := len(group) >= MinBatch && w.atomically(group)
+		if !stored {
 			singly(group)
 		}
-		w.mode.took(len(group), time.Since(began))
 	}
 }
 
@@ -159,42 +149,25 @@ func (w *Writer) atomically(group []*write) bool {
 // others follow. After an error they may still be stored, if only the answer was lost. A server that reaches
 // its own limit on storage can also keep the first few, and then stores the others at its next start.
 func Commit(ctx context.Context, nc *nats.Conn, messages []*nats.Msg) (first uint64, err error) {
-	id, m := []string{rand.Text()}, &nats.Msg{}
-	for i, next := range messages {
-		m.Subject, m.Data = next.Subject, next.Data
-		m.Header = nats.Header{"Nats-Batch-Id": id, "Nats-Batch-Sequence": {strconv.Itoa(i + 1)}}
-		maps.Copy(m.Header, next.Header)
-		if i == len(messages)-1 {
-			break
-		} else if err := nc.PublishMsg(m); err != nil {
-			return 0, err
-		}
-	}
-	m.Header.Set("Nats-Batch-Commit", "1")
-	reply, err := request(ctx, nc, m)
+	js, err := jetstream.New(nc)
 	if err != nil {
 		return 0, err
 	}
-	var ack struct {
-		Seq   uint64 `json:"seq"`
-		Count int    `json:"count"`
-	}
-	if err = json.Unmarshal(reply.Data, &ack); err != nil || ack.Count != len(messages) {
-		return 0, errors.Join(err, fmt.Errorf("the batch was not acknowledged: %.200s", reply.Data))
-	}
-	return ack.Seq - uint64(len(messages)-1), nil
-}
-
-// request sends a batch's last message. Giving up while the batch is still on its way would store it twice.
-// So if the answer is slow, most of the timeout runs only once a flush has shown that the server has it all.
-func request(ctx context.Context, nc *nats.Conn, m *nats.Msg) (*nats.Msg, error) {
+	// Giving up while the batch is still on its way would store it twice. So if the answer is slow, most of
+	// the timeout runs only once a flush has shown that the server has it all.
 	const beforeFlush = commitTimeout / 3
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithTimeout(ctx, uploadTimeout+commitTimeout)
 	defer cancel()
 	slow := time.AfterFunc(beforeFlush, func() {
 		_ = nc.FlushTimeout(uploadTimeout) // if it fails, the batch is lost with the connection
 		time.AfterFunc(commitTimeout-beforeFlush, cancel)
 	})
 	defer slow.Stop()
-	return nc.RequestMsgWithContext(ctx, m)
+
+	// Without an answer to its first message, a batch takes one round trip.
+	ack, err := jetstreamext.PublishMsgBatch(ctx, js, messages, jetstreamext.BatchFlowControl{AckTimeout: commitTimeout})
+	if err != nil {
+		return 0, fmt.Errorf("the batch was not acknowledged: %w", err)
+	}
+	return ack.Sequence - uint64(len(messages)-1), nil
 }

@@ -41,11 +41,6 @@ const deposedFor = 15 * time.Second
 // minPayload is the least max_payload that fits the largest intent together with the rest of its task's record.
 const minPayload = 1 << 20
 
-// ballastBytes makes garbage collections rarer. A worker's live heap is a few megabytes, which it would
-// otherwise scan, with every task's stack, once in a hundred writes. The ballast is never touched, so
-// it takes no memory, and unlike a higher GOGC it does not multiply what large intents need.
-const ballastBytes = 16 << 20
-
 // Options is what a worker needs beside its configuration.
 type Options struct {
 	// Version is this program's, for the registry of workers and the API.
@@ -64,7 +59,6 @@ type Worker struct {
 	Service *service.Service
 	Catalog *catalog.Catalog
 
-	ballast []byte
 	inForce atomic.Pointer[setup]
 	secrets secret.Pool
 	// handler is copied for each target. As it is, it answers for targets that have no profile.
@@ -97,7 +91,7 @@ func Start(ctx context.Context, nc *nats.Conn, cfg *config.Config, options Optio
 	if err != nil {
 		return nil, err
 	}
-	w := &Worker{Options: options, Store: store, ballast: make([]byte, ballastBytes), grace: recordingTime, failed: make(chan error, 1)}
+	w := &Worker{Options: options, Store: store, grace: recordingTime, failed: make(chan error, 1)}
 	w.Catalog = &catalog.Catalog{Workers: store.Workers, Config: w.Config}
 	w.inForce.Store(&setup{config: cfg})
 	for _, step := range []func(context.Context) error{w.openCommands, w.join, w.checkStore, store.SetUpResponses, w.startWork, w.answerRequests} {
