@@ -65,7 +65,8 @@ func (s *backlogScanner) startIfHeld() {
 			var more bool
 			var err error
 			s.cursor, more, err = scan(s.pulling, s.offline, s.name, s.cursor, s.answer)
-			if err = errors.Join(err, s.answerDue(), s.sampleAgents()); err != nil && s.pulling.Err() == nil {
+			err = errors.Join(err, s.answerDue(), s.sampleAgents())
+			if err != nil && s.pulling.Err() == nil {
 				s.log.Warn().Err(err).Str("target", s.name).Msg("cannot go through the held backlog; trying again")
 			}
 			if !more {

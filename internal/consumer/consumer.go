@@ -161,7 +161,8 @@ func (c *Consumer) deliver(s source, d handler.Delivery) (result handler.Result)
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
 		}
-		if d.Exit(); err != nil {
+		d.Exit()
+		if err != nil {
 			c.log.Error().Err(err).Str("target", d.Target).Str("stream", s.Name()).Uint64("seq", d.Seq).Msg("a message is kept, and will be tried again")
 			_ = clock.Sleep(c.pulling, errorPause)
 			result = handler.Result{Disposition: handler.Defer, At: time.Now().Add(errorDelay)}

@@ -3,7 +3,6 @@ package consumer
 import (
 	"context"
 	"errors"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -68,7 +67,8 @@ func newPuller(t *Target, s source, credits int) *puller {
 func (p *puller) attach(ctx context.Context) error {
 	reconnects := p.store.Conn.Stats().Reconnects
 	consumer, lastSeq, err := p.source.Consumer(ctx, p.name, p.fallback.Lease, p.consumer == nil)
-	if p.attached.Store(err == nil); err == nil {
+	p.attached.Store(err == nil)
+	if err == nil {
 		p.consumer, p.lastSeq = consumer, lastSeq
 		p.reconnects.Store(reconnects)
 	}
@@ -112,7 +112,8 @@ func (p *puller) run() {
 		}
 		taken, err := p.pull(n, emptyPulls > 0)
 		p.credits.Release(int64(n - taken))
-		if emptyPulls++; taken > 0 {
+		emptyPulls++
+		if taken > 0 {
 			emptyPulls = 0
 		}
 		if err != nil || p.reconnected() || emptyPulls%checkAfterPulls == checkAfterPulls-1 {
@@ -195,7 +196,6 @@ func (p *puller) pull(n int, idle bool) (taken int, err error) {
 }
 
 func (p *puller) handle(m jetstream.Msg, d handler.Delivery, deliveries uint64) {
-	growStack()
 	result := handler.Result{Disposition: handler.Defer}
 	if p.pulling.Err() == nil {
 		result = p.deliver(p.source, d)
@@ -219,15 +219,6 @@ func (p *puller) handle(m jetstream.Msg, d handler.Delivery, deliveries uint64) 
 		p.nak(m, time.Until(result.At), deliveries)
 	case handler.Leave:
 	}
-}
-
-// growStack gives a new goroutine the stack that a task needs, while there is next to nothing to copy.
-// Left to double it three times on the way, the runtime takes 3% of a busy worker's time.
-//
-//go:noinline
-func growStack() {
-	var frame [12 << 10]byte
-	runtime.KeepAlive(&frame)
 }
 
 func (p *puller) nak(m jetstream.Msg, delay time.Duration, deliveries uint64) {

@@ -30,7 +30,8 @@ func scan(ctx context.Context, s source, target string, from uint64, each func(*
 	for range scanBatch {
 		var w *kv.Work
 		w, err = s.Next(ctx, target, from)
-		if more = w != nil; !more {
+		more = w != nil
+		if !more {
 			break
 		}
 		from = w.Seq + 1

@@ -115,7 +115,8 @@ func (e *evaluation) noteEvidence(v view) {
 	case v.request.Source == Job:
 		note.Outcome = string(v.job.State)
 	case v.empty():
-		if note.Outcome = "absent"; v.otherProfile {
+		note.Outcome = "absent"
+		if v.otherProfile {
 			note.Detail = "this proves nothing, since the profile has changed after the send"
 		}
 	case len(v.items) == 0:
@@ -148,7 +149,8 @@ func (e *evaluation) record(v view) {
 		e.t.Saw(item.Resource, item.Comparison, item.Result)
 		return
 	}
-	if e.t.SawNothing(); e.plan.Kind == task.Delete && v.absent() {
+	e.t.SawNothing()
+	if e.plan.Kind == task.Delete && v.absent() {
 		e.t.SawDeleted(cmp.Or(e.t.Resource.ID, e.plan.ID))
 	}
 }

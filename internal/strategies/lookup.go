@@ -27,7 +27,8 @@ func (e *evaluation) checkAbsent() Action {
 	if action != nil {
 		return action
 	}
-	switch e.record(v); {
+	e.record(v)
+	switch {
 	case v.listedOnly:
 		if action := e.allowForLag(v); action != nil {
 			return action
@@ -57,13 +58,15 @@ func (e *evaluation) searchBeforeWrite() (v view, trustedFrom time.Time, action 
 	}
 	lagEnds := made.At.Add(e.plan.ReadWait + g.Margin)
 	remembered := e.plan.ReadWait
-	if trustedFrom = lagEnds; g.Settles {
+	trustedFrom = lagEnds
+	if g.Settles {
 		remembered, trustedFrom = g.SettlesIn, made.Settled
 	}
 	// deleted is true if the request that once showed the resource no longer does.
 	deleted := made.Seen && !e.plan.HasRead
 	if e.canRead(made.ID) && e.now.Before(made.At.Add(remembered)) {
-		if v, action = e.require(Read, made.ID); action != nil || !v.absent() {
+		v, action = e.require(Read, made.ID)
+		if action != nil || !v.absent() {
 			return v, trustedFrom, action
 		}
 		deleted = made.Seen && v.date.After(lagEnds)

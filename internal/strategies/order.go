@@ -24,8 +24,8 @@ func (e *evaluation) fillLines() Action {
 func (e *evaluation) awaitTurn() Action {
 	if e.plan.Ordered && e.plan.ResourceKey != "" && e.t.MayJoinLine() {
 		e.t.JoinLine(task.LineOf(e.t.Target, e.plan.ResourceKey))
-		if len(e.t.Dependencies) > 0 {
-			return JoinLine{} // its place was not known while it waited for them
+		if len(e.t.Dependencies) > 0 || e.t.Driver.Decision {
+			return JoinLine{} // its place was not known when its intent was in the queue
 		}
 	}
 	switch {

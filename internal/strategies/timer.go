@@ -50,7 +50,8 @@ func (e *evaluation) recheck() Action {
 	inReview := *e.t
 	action := e.observeInReview()
 	confirmed := *e.t
-	switch *e.t = inReview; action := action.(type) {
+	*e.t = inReview
+	switch action := action.(type) {
 	case Observe:
 		return action
 	case Finish:

@@ -39,7 +39,8 @@ func (t *Task) nextSend(g Guarantees, earliest, latest time.Time) Send {
 
 func (t *Task) addSend(earlier []Send, send Send) {
 	t.Sends = append(slices.Clip(earlier), send)
-	if t.Sent++; t.SentAt.IsZero() {
+	t.Sent++
+	if t.SentAt.IsZero() {
 		t.SentAt = send.At
 	}
 	t.SawNothing()
@@ -104,7 +105,8 @@ func (t *Task) Record(n int, r Response, retry Retry, outage bool, now time.Time
 		t.Problem, t.NotBefore, t.ObserveFailures, t.Result = nil, time.Time{}, 0, r.Result
 		t.Receipt = r.Receipt
 	case Unsent:
-		if t.Sent--; t.Sent == 0 {
+		t.Sent--
+		if t.Sent == 0 {
 			t.SentAt = time.Time{}
 		}
 	default:

@@ -53,7 +53,8 @@ func (l *Lock) Remember(holder *Task) {
 		at := Latest(last.RespondedAt, last.JobEndedAt)
 		if last.Response.Class != OK {
 			// The write came at some time before it was found, and before it settled.
-			if at = holder.UpdatedAt; at.After(last.Settled) {
+			at = holder.UpdatedAt
+			if at.After(last.Settled) {
 				at = last.Settled
 			}
 		}

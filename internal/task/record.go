@@ -59,7 +59,8 @@ func Decode(recordKey string, stored uint64, data []byte) (*Task, error) {
 		return nil, err
 	}
 	var err error
-	if t.Intent, err = intent.ParseStored(raw); err != nil {
+	t.Intent, err = intent.ParseStored(raw)
+	if err != nil {
 		// The cause is not quoted: it would put a part of the body into logs.
 		return nil, &DamagedError{stored, errors.New("its intent cannot be read")}
 	}

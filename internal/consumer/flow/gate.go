@@ -71,7 +71,8 @@ func (g *Gate) Configure(ctx context.Context, t *profile.Target) {
 	}
 	if g.state.Load().Open() {
 		g.update(ctx, func(s *state) {
-			if s.State = s.TryNow(g.env.Now()); t.Breaker.After == 0 {
+			s.State = s.TryNow(g.env.Now())
+			if t.Breaker.After == 0 {
 				s.State = breaker.State{}
 			}
 		})

@@ -65,7 +65,8 @@ func (p *permit) Acquire(ctx context.Context, step handler.Step) (retryAt time.T
 	retryAt = p.admit(ctx, step)
 	if gap := p.gap(); retryAt.IsZero() && gap > 0 && step == handler.Sending {
 		var sendAt time.Time
-		switch sendAt, err = p.limiter.reserve(ctx, gap); {
+		sendAt, err = p.limiter.reserve(ctx, gap)
+		switch {
 		case err != nil:
 		case sendAt.IsZero():
 			retryAt = p.retryAt(p.limiter.next(gap).Add(-longestRateWait))
@@ -118,7 +119,8 @@ func (p *permit) passBreaker(ctx context.Context, s *state, now time.Time) time.
 	set, ends := p.settings(), now.Add(2*p.profile.Load().Timeout)
 	admission, due := s.Admit(p.tried, set, now)
 	if admission == breaker.Trial && !p.update(ctx, func(s *state) {
-		if admission, due = s.Admit(p.tried, set, now); admission == breaker.Trial {
+		admission, due = s.Admit(p.tried, set, now)
+		if admission == breaker.Trial {
 			s.State = s.StartTrial(ends)
 		}
 	}) {
@@ -165,7 +167,8 @@ func (p *permit) Report(ctx context.Context, step handler.Step, r task.Response)
 		p.succeeded(ctx, o)
 		return
 	}
-	if p.record(o); o.Outcome == breaker.Failed {
+	p.record(o)
+	if o.Outcome == breaker.Failed {
 		p.share(o)
 		p.failed(ctx, o.Request, r)
 	}
@@ -181,7 +184,8 @@ func (p *permit) succeeded(ctx context.Context, o sharedOutcome) {
 	} else {
 		p.readWorked = true
 	}
-	if o.Took = now.Sub(p.acquiredAt); p.failing.Load() && p.record(o) {
+	o.Took = now.Sub(p.acquiredAt)
+	if p.failing.Load() && p.record(o) {
 		p.share(o)
 	}
 	if s := p.state.Load(); !s.Open() || s.Succeeded(o.Write, p.settings(), now).Open() {

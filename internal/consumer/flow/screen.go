@@ -39,7 +39,8 @@ func (b *Board) PauseRunning(ctx context.Context, target, by, note string) error
 func (b *Board) EndPause(ctx context.Context, target string, pausedAt time.Time) error {
 	var other bool
 	err := b.update(ctx, target, func(s *state) {
-		if other = s.paused() && !s.Pause.At.Equal(pausedAt); s.paused() && !other {
+		other = s.paused() && !s.Pause.At.Equal(pausedAt)
+		if s.paused() && !other {
 			s.resume(now())
 		}
 	})

@@ -71,7 +71,8 @@ func updateState(ctx context.Context, store Store, target string, edit func(*sta
 		}
 		old := decodeState(v)
 		next := old
-		if edit(&next); next == old {
+		edit(&next)
+		if next == old {
 			return old, nil
 		}
 		data, err := json.Marshal(next)

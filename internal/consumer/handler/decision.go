@@ -65,23 +65,26 @@ func (w *work) decide(ctx context.Context, t *task.Task, decision task.Decision)
 	if refusal := t.Refuses(decision); refusal != nil {
 		return w.refuse(decision, refusal)
 	}
-	var err error
-	if decision.Action == task.Cancel {
-		var action strategies.Action
-		action, err = w.execute(ctx, t, strategies.CancelRequested{Decision: decision, Seq: w.self.Seq})
-		if wait, waits := action.(strategies.WaitUntil); waits {
-			return Result{Disposition: Defer, At: wait.At}, err
-		}
-	} else if err = t.Apply(decision, w.self.Seq, w.Now()); err == nil {
-		err = w.save(ctx, t)
-	}
-	if err != nil {
-		return Result{}, err
+	action, err := w.apply(ctx, t, decision)
+	if wait, waits := action.(strategies.WaitUntil); waits || err != nil {
+		return Result{Disposition: Defer, At: wait.At}, err
 	}
 	if decision.Action.ByPerson() {
 		w.Log.Info().Str("task", t.ID).Str("action", string(decision.Action)).Str("by", decision.By).Msg("decision applied")
 	}
 	return w.drive(ctx, t)
+}
+
+// apply carries out a decision that the task does not refuse. Only a cancellation has an action, since it
+// may have to look at the target first.
+func (w *work) apply(ctx context.Context, t *task.Task, decision task.Decision) (strategies.Action, error) {
+	if decision.Action == task.Cancel {
+		return w.execute(ctx, t, strategies.CancelRequested{Decision: decision, Seq: w.self.Seq})
+	}
+	if err := t.Apply(decision, w.self.Seq, w.Now()); err != nil {
+		return nil, err
+	}
+	return nil, w.save(ctx, t)
 }
 
 func (h *Handler) refuse(decision task.Decision, why error) (Result, error) {

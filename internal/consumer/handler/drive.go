@@ -154,6 +154,9 @@ func (w *work) enqueue(ctx context.Context, t *task.Task, v wire.Verdict) error 
 	if err != nil || newer.ID != t.ID || newer.Wakes <= t.Wakes || newer.QueueRevision() == v.Revision {
 		return nil //nolint:nilerr // the queues are only an index, and readers check each entry against its record
 	}
+	if newer.Status.Active() && newer.MayJoinLine() && w.plan.LacksOperation() {
+		return nil // it stays listed until it has its place, as start explains
+	}
 	v.Revision++
 	if err := w.Outbox.Dequeue(ctx, v); err != nil || !newer.Parked() {
 		return err

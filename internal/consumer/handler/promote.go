@@ -19,7 +19,7 @@ import (
 
 var errStaleRead = errors.New("a server that is behind has answered a read")
 
-// joinLine appends a task whose dependencies have just been confirmed.
+// joinLine appends a task whose dependencies have just been confirmed, or that has been replayed.
 func (h *Handler) joinLine(ctx context.Context, t *task.Task) error {
 	// The order does not need the mutex. It keeps many tasks from all promoting the same ones.
 	h.Order.mu.Lock()

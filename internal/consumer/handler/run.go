@@ -259,21 +259,34 @@ const rescuePause = 250 * time.Millisecond
 // rescue puts a response that a failed run has left unsaved into the latest record, and keeps trying
 // while the store is full or unreachable. It returns task.ErrConflict, so that the task is loaded again.
 func (r *run) rescue(ctx context.Context, err error) error {
-	for unsaved := r.unsaved; ; {
-		if !errors.Is(err, task.ErrConflict) && (task.Unreadable(err) || r.Sleep(ctx, rescuePause) != nil) {
-			return fmt.Errorf("record the response to send %d: %w", unsaved.Send, err)
+	for {
+		if task.Unreadable(err) {
+			break
 		}
-		var latest *task.Task
-		if latest, err = r.Store.Load(ctx, r.state.Task.RecordKey()); errors.Is(err, task.ErrMissing) {
-			return task.ErrConflict
-		} else if err != nil {
-			continue
+		if !errors.Is(err, task.ErrConflict) && r.Sleep(ctx, rescuePause) != nil {
+			break
 		}
-		if latest.ID != r.state.Task.ID || !latest.Record(unsaved.Send, unsaved.Response, r.plan.Retry, unsaved.Held, unsaved.at) {
-			return task.ErrConflict
-		}
-		if err = r.work.save(ctx, latest); err == nil {
+		err = r.recordInLatest(ctx)
+		if err == nil {
 			return task.ErrConflict
 		}
 	}
+	return fmt.Errorf("record the response to send %d: %w", r.unsaved.Send, err)
+}
+
+// recordInLatest returns nil if the stored task has the unsaved response now, or has no use for it.
+func (r *run) recordInLatest(ctx context.Context) error {
+	unsaved := r.unsaved
+	latest, err := r.Store.Load(ctx, r.state.Task.RecordKey())
+	switch {
+	case errors.Is(err, task.ErrMissing):
+		return nil
+	case err != nil || latest.ID != r.state.Task.ID:
+		return err
+	}
+	recorded := latest.Record(unsaved.Send, unsaved.Response, r.plan.Retry, unsaved.Held, unsaved.at)
+	if !recorded {
+		return nil
+	}
+	return r.work.save(ctx, latest)
 }

@@ -69,7 +69,8 @@ func readObject(dec *jsontext.Decoder, maxDepth int) (any, error) {
 			return nil, err
 		}
 		name := token.String()
-		if object[name], err = Read(dec, maxDepth); err != nil {
+		object[name], err = Read(dec, maxDepth)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -37,11 +37,13 @@ func nullField(object []byte, name string) (end int, ok bool) {
 	dec := jsontext.NewDecoder(bytes.NewBuffer(object))
 	for _, err := dec.ReadToken(); err == nil && dec.PeekKind() == '"'; {
 		var token jsontext.Token
-		if token, err = dec.ReadToken(); err != nil {
+		token, err = dec.ReadToken()
+		if err != nil {
 			break
 		}
 		found := token.String() == name && dec.PeekKind() == 'n'
-		if err = dec.SkipValue(); err == nil && found {
+		err = dec.SkipValue()
+		if err == nil && found {
 			return int(dec.InputOffset()), true
 		}
 	}

@@ -188,7 +188,8 @@ func (in *Intent) setExpiry(value any) error {
 	if err != nil {
 		return fmt.Errorf(`"expires_at" is %.64s, and must be an RFC 3339 time with a zone, such as "2026-01-05T10:00:00Z"`, canon.Append(nil, value))
 	}
-	if in.ExpiresAt = at; at.IsZero() {
+	in.ExpiresAt = at
+	if at.IsZero() {
 		in.ExpiresAt = at.Add(1) // the zero time would mean "never"
 	}
 	return nil

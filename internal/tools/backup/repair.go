@@ -131,7 +131,8 @@ func (r *repairer) findIntent(ctx context.Context, v wire.Verdict) (*intent.Inte
 	copies := [][]byte{letter}
 	if first, ok := r.queued[key]; ok && err == nil {
 		var w *kv.Work
-		if w, err = r.store.IntentQueue().At(ctx, first.seq); w != nil {
+		w, err = r.store.IntentQueue().At(ctx, first.seq)
+		if w != nil {
 			copies = append(copies, w.Data)
 		}
 	}

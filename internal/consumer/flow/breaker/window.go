@@ -96,7 +96,8 @@ func (w *Window) Counts() (c Counts) {
 		}
 		if e.outcome == Failed {
 			c.Writes = c.Writes || r.Write
-			if c.Failed++; e.inRow {
+			c.Failed++
+			if e.inRow {
 				c.InRow++
 			}
 		}
