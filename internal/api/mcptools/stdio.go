@@ -64,7 +64,8 @@ func (s *screen) Read(p []byte) (int, error) {
 		}
 		fault := line.fault(text)
 		if fault == nil {
-			s.unread, s.begun = append(text, '\n'), true
+			text = append(text, '\n')
+			s.unread, s.begun = text, true
 			break
 		}
 		if err := s.refuse(line, fault); err != nil {
