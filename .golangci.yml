@@ -52,6 +52,9 @@ linters:
         below-task:
           files: ["**/internal/broker/**", "!$test"]
           deny: [{pkg: github.com/writeproof/writeproof/internal/task, desc: *upward }]
+        agents-are-no-operators:
+          files: ["**/internal/{api/httpapi,api/natsapi,api/mcptools,service/agents}/**", "!$test"]
+          deny: [{pkg: github.com/writeproof/writeproof/internal/service/operators, desc: "an agent's front end may not list, decide or replay"}]
         core-does-no-io:
           files: ["**/internal/{task,strategies,consumer/handler,consumer/recovery}/**"]
           deny:

@@ -11,7 +11,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/api/report"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -22,7 +22,7 @@ command and to run it again.`
 
 // bulk is one decision about any number of dead letters or reviews.
 type bulk struct {
-	view service.View
+	view operators.View
 	// The words for messages, such as "dead letter", "replay" and "replayed".
 	noun, verb, done string
 
@@ -44,9 +44,9 @@ func (b *bulk) register(cmd *cobra.Command, statuses ...wire.Status) {
 
 func (b *bulk) checkUsage(args []string) error {
 	switch {
-	case len(args) == 0 && !b.all && b.filter == service.Filter{}:
+	case len(args) == 0 && !b.all && b.filter == operators.Filter{}:
 		return usageError("Say which %ss to %s: a TASK, a filter such as --target, or --all.", b.noun, b.verb)
-	case len(args) > 0 && (b.all || b.filter != service.Filter{Agent: b.filter.Agent}):
+	case len(args) > 0 && (b.all || b.filter != operators.Filter{Agent: b.filter.Agent}):
 		return usageError("Give either TASK, or filters or --all.")
 	case len(args) != 1 && b.decision.Revision != 0:
 		return usageError("--revision is about one task, so it needs exactly one TASK.")
@@ -58,10 +58,10 @@ func (b *bulk) run(g *globals, cmd *cobra.Command, args []string) error {
 	if err := b.checkUsage(args); err != nil {
 		return err
 	}
-	return g.withService(cmd, func(svc *service.Service) error { return b.decideAll(g, cmd, svc, args) })
+	return g.withService(cmd, func(svc *operators.Service) error { return b.decideAll(g, cmd, svc, args) })
 }
 
-func (b *bulk) decideAll(g *globals, cmd *cobra.Command, svc *service.Service, args []string) error {
+func (b *bulk) decideAll(g *globals, cmd *cobra.Command, svc *operators.Service, args []string) error {
 	source := b.matching(cmd.Context(), svc)
 	if len(args) > 0 {
 		source = b.named(cmd.Context(), svc, args)
@@ -85,7 +85,7 @@ func (b *bulk) decideAll(g *globals, cmd *cobra.Command, svc *service.Service, a
 		summary += fmt.Sprintf(" %s passed over: those can be read and discarded, never replayed.", report.Count(b.invalid, "invalid intent"))
 	}
 	if g.json || b.dryRun && len(tasks) > 0 {
-		failure = errors.Join(failure, g.printList(cmd, service.Each(tasks), ""))
+		failure = errors.Join(failure, g.printList(cmd, operators.Each(tasks), ""))
 	}
 	if !g.json {
 		fmt.Fprintln(cmd.OutOrStdout(), summary)
@@ -93,9 +93,9 @@ func (b *bulk) decideAll(g *globals, cmd *cobra.Command, svc *service.Service, a
 	return failure
 }
 
-func (b *bulk) matching(ctx context.Context, svc *service.Service) verdicts {
+func (b *bulk) matching(ctx context.Context, svc *operators.Service) verdicts {
 	filter := b.filter
-	if b.view == service.Reviews {
+	if b.view == operators.Reviews {
 		filter.Status = wire.NeedsReview // the queue also holds the tasks that await approval
 	}
 	return func(yield func(wire.Verdict, error) bool) {
@@ -110,18 +110,18 @@ func (b *bulk) matching(ctx context.Context, svc *service.Service) verdicts {
 }
 
 // named fails on the first task that cannot take the decision, before any is decided.
-func (b *bulk) named(ctx context.Context, svc *service.Service, args []string) verdicts {
+func (b *bulk) named(ctx context.Context, svc *operators.Service, args []string) verdicts {
 	var tasks []wire.Verdict
 	for _, arg := range args {
 		ref := refer(arg, b.filter.Agent)
 		c, err := svc.Get(ctx, ref)
 		switch v := c.Verdict; {
 		case err != nil:
-		case b.view == service.Reviews && v.Status != wire.NeedsReview:
+		case b.view == operators.Reviews && v.Status != wire.NeedsReview:
 			err = fmt.Errorf("task %s needs no review: it is %s", v.Task, report.State(v))
 		case v.Reason == wire.InvalidIntent && b.decision.Action == task.Replay:
 			err = fmt.Errorf("%s is an invalid intent, which is never replayed. Correct it and submit it again", v.Task)
-		case b.view == service.DeadLetters && v.Reason != wire.InvalidIntent && v.Status != wire.DeadLetter:
+		case b.view == operators.DeadLetters && v.Reason != wire.InvalidIntent && v.Status != wire.DeadLetter:
 			err = fmt.Errorf("task %s is no dead letter: it is %s", v.Task, report.State(v))
 		case b.decision.Revision != 0 && b.decision.Revision != v.Revision:
 			err = fmt.Errorf("task %s is at revision %d, not %d. Look at it again with \"worker status\"", v.Task, v.Revision, b.decision.Revision)
@@ -133,11 +133,11 @@ func (b *bulk) named(ctx context.Context, svc *service.Service, args []string) v
 		}
 	}
 	slices.SortStableFunc(tasks, func(a, b wire.Verdict) int { return a.At.Compare(b.At) })
-	return service.Each(tasks)
+	return operators.Each(tasks)
 }
 
 // apply returns the verdicts of the decisions that were applied.
-func (b *bulk) apply(ctx context.Context, svc *service.Service, tasks []wire.Verdict, progress *report.Progress) ([]wire.Verdict, error) {
+func (b *bulk) apply(ctx context.Context, svc *operators.Service, tasks []wire.Verdict, progress *report.Progress) ([]wire.Verdict, error) {
 	defer progress.Close()
 	var applied []wire.Verdict
 	var failures []string

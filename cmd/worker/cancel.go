@@ -9,6 +9,7 @@ import (
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/api/report"
 	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 )
 
 func cancelCommand(g *globals) *cobra.Command {
@@ -25,7 +26,7 @@ The exit code is 0 if the key has written nothing and never will, and 3 if it is
 		Example: `  worker cancel launch-post --agent writer --note "Wrong blog."`,
 		Args:    needs(aTask),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return g.withService(cmd, func(svc *service.Service) error {
+			return g.withService(cmd, func(svc *operators.Service) error {
 				ctx, cancel := context.WithTimeout(cmd.Context(), c.timeout)
 				defer cancel()
 				ref := refer(args[0], agent)

@@ -15,7 +15,7 @@ import (
 	"github.com/writeproof/writeproof/internal/api/report"
 	"github.com/writeproof/writeproof/internal/config"
 	"github.com/writeproof/writeproof/internal/config/profile"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/target"
 	"github.com/writeproof/writeproof/internal/task/intent"
 )
@@ -103,7 +103,7 @@ func (g *globals) printExplanations(w io.Writer, targets map[string]*profile.Tar
 		}
 	}
 	if g.json {
-		return report.JSONArray(w, service.Each(all))
+		return report.JSONArray(w, operators.Each(all))
 	}
 	var out strings.Builder
 	list := func(title string, sentences []string) {

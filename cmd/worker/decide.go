@@ -16,6 +16,7 @@ import (
 	"github.com/writeproof/writeproof/internal/api/report"
 	"github.com/writeproof/writeproof/internal/config/duration"
 	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -53,7 +54,7 @@ func (c *decider) explainTimeout(err error) error {
 
 // decideOne makes the decision about one task and prints where that leaves it.
 func (c *decider) decideOne(g *globals, cmd *cobra.Command, ref service.Ref, done string) error {
-	return g.withService(cmd, func(svc *service.Service) error {
+	return g.withService(cmd, func(svc *operators.Service) error {
 		ctx, cancel := context.WithTimeout(cmd.Context(), c.timeout)
 		defer cancel()
 		if c.decision.Action == task.Approve {
@@ -81,7 +82,7 @@ func (c *decider) decideOne(g *globals, cmd *cobra.Command, ref service.Ref, don
 }
 
 // approveAsShown makes the decision cover what "review show" has shown this user, if it has.
-func (c *decider) approveAsShown(ctx context.Context, svc *service.Service, ref service.Ref) error {
+func (c *decider) approveAsShown(ctx context.Context, svc *operators.Service, ref service.Ref) error {
 	item, err := svc.Get(ctx, ref)
 	if err != nil {
 		return err

@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/writeproof/writeproof/client/wire"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -22,7 +22,7 @@ TASK is ` + aTask + ".",
 			Use:     "list",
 			Short:   "List dead letters, oldest first",
 			Example: "  worker dlq list --reason invalid_intent --since 1d",
-		}, service.DeadLetters, "No dead letters.", wire.DeadLetter, wire.Rejected),
+		}, operators.DeadLetters, "No dead letters.", wire.DeadLetter, wire.Rejected),
 		showCommand(g, &cobra.Command{
 			Use:     "show TASK",
 			Short:   "Show a dead letter with its cause and its intent",
@@ -46,7 +46,7 @@ TASK is ` + aTask + ".",
 }
 
 func bulkCommand(g *globals, cmd *cobra.Command, action task.Action, verb, done string) *cobra.Command {
-	b := &bulk{view: service.DeadLetters, noun: "dead letter", verb: verb, done: done}
+	b := &bulk{view: operators.DeadLetters, noun: "dead letter", verb: verb, done: done}
 	b.decision.Action = action
 	b.register(cmd, wire.DeadLetter, wire.Rejected)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return b.run(g, cmd, args) }

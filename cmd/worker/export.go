@@ -7,7 +7,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/api/report"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 )
 
 func exportCommand(g *globals) *cobra.Command {
@@ -27,9 +27,9 @@ under keep_bodies.`,
 			if format == "csv" {
 				write = report.ExportCSV
 			}
-			return g.withService(cmd, func(svc *service.Service) error {
+			return g.withService(cmd, func(svc *operators.Service) error {
 				err := write(cmd.OutOrStdout(), func(yield func(report.Detail, error) bool) {
-					for item, err := range first(s.limit, svc.List(cmd.Context(), service.Tasks, s.filter)) {
+					for item, err := range first(s.limit, svc.List(cmd.Context(), operators.Tasks, s.filter)) {
 						if !item.IntentKept() {
 							item.Intent = nil
 						}

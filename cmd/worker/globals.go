@@ -15,7 +15,7 @@ import (
 
 	"github.com/writeproof/writeproof/internal/api/report"
 	"github.com/writeproof/writeproof/internal/broker"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 )
 
 // globals holds the flags that every command takes.
@@ -102,13 +102,13 @@ func onServer(nc *nats.Conn, err error) error {
 }
 
 // withService connects to NATS and runs work.
-func (g *globals) withService(cmd *cobra.Command, work func(*service.Service) error) error {
+func (g *globals) withService(cmd *cobra.Command, work func(*operators.Service) error) error {
 	nc, err := g.connect(cmd, g.connectOptions(cmd))
 	if err != nil {
 		return err
 	}
 	defer nc.Close()
-	svc, err := service.Open(cmd.Context(), nc)
+	svc, err := operators.Open(cmd.Context(), nc)
 	if err != nil {
 		return onServer(nc, err)
 	}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/writeproof/writeproof/internal/api/report"
 	"github.com/writeproof/writeproof/internal/config/profile"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/tools/draft"
 	"github.com/writeproof/writeproof/profiles"
 )
@@ -161,7 +161,7 @@ func (g *globals) printProfiles(w io.Writer) error {
 		t.Row(p.Name, p.Summary)
 	}
 	if g.json {
-		return report.JSONArray(w, service.Each(all))
+		return report.JSONArray(w, operators.Each(all))
 	}
 	_, err := io.WriteString(w, t.String())
 	return err

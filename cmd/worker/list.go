@@ -7,14 +7,14 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/api/report"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 )
 
 type verdicts = iter.Seq2[wire.Verdict, error]
 
 // selection holds the flags that pick tasks from a list.
 type selection struct {
-	filter service.Filter
+	filter operators.Filter
 	limit  int
 }
 
@@ -48,12 +48,12 @@ func (g *globals) printList(cmd *cobra.Command, list verdicts, none string) erro
 }
 
 // listCommand completes cmd to one that prints a queue, whose tasks have these statuses.
-func listCommand(g *globals, cmd *cobra.Command, view service.View, none string, statuses ...wire.Status) *cobra.Command {
+func listCommand(g *globals, cmd *cobra.Command, view operators.View, none string, statuses ...wire.Status) *cobra.Command {
 	var s selection
 	s.register(cmd, statuses...)
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return g.withService(cmd, func(svc *service.Service) error {
+		return g.withService(cmd, func(svc *operators.Service) error {
 			return g.printList(cmd, first(s.limit, svc.Verdicts(cmd.Context(), view, s.filter)), none)
 		})
 	}

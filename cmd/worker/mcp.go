@@ -15,7 +15,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/api/mcptools"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/agents"
 )
 
 // mcpServer is one run of "worker mcp".
@@ -85,7 +85,7 @@ worker serves the same tools at /mcp.`,
 }
 
 func (m *mcpServer) options(nc *nats.Conn, log zerolog.Logger) (mcptools.Options, error) {
-	agent, err := service.NewAgent(nc, m.agent)
+	agent, err := agents.NewAgent(nc, m.agent)
 	return mcptools.Options{Agent: agent, Operations: agent.Operations, Wait: m.wait, Version: version(), Log: log}, err
 }
 

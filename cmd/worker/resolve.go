@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/writeproof/writeproof/client/wire"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -19,7 +19,7 @@ type resolution struct {
 }
 
 func resolveCommand(g *globals) *cobra.Command {
-	b := &bulk{view: service.Reviews, noun: "review"}
+	b := &bulk{view: operators.Reviews, noun: "review"}
 	resolutions := []*resolution{
 		{action: task.Written, flag: "written", usage: "the write is there: confirm it, reading it back where that is possible", done: "Recorded as written"},
 		{action: task.NotWritten, flag: "not-written", usage: "the write is not there: send it again", done: "Recorded as not written"},
@@ -43,7 +43,7 @@ again on your word, and makes a duplicate if it was there.
 			}
 			r := chosen[0]
 			b.decision.Action, b.verb, b.done = r.action, r.verb, r.bulkDone
-			oneTask := len(args) == 1 && args[0] != "" && !b.all && !b.dryRun && b.selection == selection{filter: service.Filter{Agent: b.filter.Agent}}
+			oneTask := len(args) == 1 && args[0] != "" && !b.all && !b.dryRun && b.selection == selection{filter: operators.Filter{Agent: b.filter.Agent}}
 			switch {
 			case b.decision.ResourceID != "" && r.action != task.Written:
 				return usageError("--id names what was written, so it goes only with --written.")

@@ -5,6 +5,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -22,7 +23,7 @@ func reviewCommand(g *globals) *cobra.Command {
 			Use:     "list",
 			Short:   "List the tasks that wait for a person, oldest first",
 			Example: "  worker review list --status needs_review --target blog",
-		}, service.Reviews, "No task waits for a person.", wire.AwaitingApproval, wire.NeedsReview),
+		}, operators.Reviews, "No task waits for a person.", wire.AwaitingApproval, wire.NeedsReview),
 		showCommand(g, &cobra.Command{
 			Use:     "show TASK",
 			Short:   "Show a task with its intent, its evidence, what differs, and what an approval would cover",

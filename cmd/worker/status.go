@@ -9,6 +9,7 @@ import (
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/api/report"
 	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -30,7 +31,7 @@ func showCommand(g *globals, cmd *cobra.Command, withIntent bool) *cobra.Command
 	keyFlag(cmd, &agent)
 	cmd.Args = needs(aTask)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return g.withService(cmd, func(svc *service.Service) error {
+		return g.withService(cmd, func(svc *operators.Service) error {
 			ref := refer(args[0], agent)
 			c, err := svc.Get(cmd.Context(), ref)
 			if err != nil {
@@ -59,7 +60,7 @@ func showCommand(g *globals, cmd *cobra.Command, withIntent bool) *cobra.Command
 
 // screenOf gets what a person must see to approve a task, and remembers it for "review approve".
 // The account is worth having without it, so a failure is only a warning.
-func screenOf(cmd *cobra.Command, svc *service.Service, item service.Item) *service.Screen {
+func screenOf(cmd *cobra.Command, svc *operators.Service, item service.Item) *operators.Screen {
 	const fallback = "An approval covers the request and the resource as they were when the task began to wait."
 	screen, screenErr := svc.Screen(cmd.Context(), item)
 	err := rememberShown(item, screen.Shown) // an empty text replaces what an earlier command has shown

@@ -8,7 +8,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/api/report"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 )
 
 func tasksCommand(g *globals) *cobra.Command {
@@ -22,8 +22,8 @@ func tasksCommand(g *globals) *cobra.Command {
   worker tasks --count`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return g.withService(cmd, func(svc *service.Service) error {
-				list := first(s.limit, svc.Verdicts(cmd.Context(), service.Tasks, s.filter))
+			return g.withService(cmd, func(svc *operators.Service) error {
+				list := first(s.limit, svc.Verdicts(cmd.Context(), operators.Tasks, s.filter))
 				if count {
 					return g.printCounts(cmd.OutOrStdout(), list)
 				}

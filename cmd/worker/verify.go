@@ -9,10 +9,10 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/api/report"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 )
 
-type verifications = iter.Seq2[service.Verification, error]
+type verifications = iter.Seq2[operators.Verification, error]
 
 func verifyCommand(g *globals) *cobra.Command {
 	var s selection
@@ -28,10 +28,10 @@ The exit code is 3 if any is changed or gone.`,
   worker verify --target blog --since 7d --json`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 1 && (args[0] == "" || s != selection{filter: service.Filter{Agent: s.filter.Agent}}) {
+			if len(args) == 1 && (args[0] == "" || s != selection{filter: operators.Filter{Agent: s.filter.Agent}}) {
 				return usageError("Give either TASK, which is %s, or filters.", aTask)
 			}
-			return g.withService(cmd, func(svc *service.Service) error {
+			return g.withService(cmd, func(svc *operators.Service) error {
 				if len(args) == 0 {
 					return g.verifyMatching(cmd, svc, s)
 				}
@@ -40,7 +40,7 @@ The exit code is 3 if any is changed or gone.`,
 				if err != nil {
 					return explainRef(ref, err)
 				}
-				return g.printVerifications(cmd.OutOrStdout(), service.Each([]service.Verification{found}), func() {})
+				return g.printVerifications(cmd.OutOrStdout(), operators.Each([]operators.Verification{found}), func() {})
 			})
 		},
 	}
@@ -50,10 +50,10 @@ The exit code is 3 if any is changed or gone.`,
 	return cmd
 }
 
-func (g *globals) verifyMatching(cmd *cobra.Command, svc *service.Service, s selection) error {
+func (g *globals) verifyMatching(cmd *cobra.Command, svc *operators.Service, s selection) error {
 	var ids []string
 	s.filter.Status = wire.Confirmed
-	for v, err := range first(s.limit, svc.Verdicts(cmd.Context(), service.Tasks, s.filter)) {
+	for v, err := range first(s.limit, svc.Verdicts(cmd.Context(), operators.Tasks, s.filter)) {
 		if err != nil {
 			return err
 		}
@@ -67,8 +67,8 @@ func (g *globals) verifyMatching(cmd *cobra.Command, svc *service.Service, s sel
 // printVerifications prints all of them as JSON. For people it lists only those that are not
 // unchanged, after calling done, and counts the rest.
 func (g *globals) printVerifications(w io.Writer, all verifications, done func()) (err error) {
-	counts, total := map[service.Outcome]int{}, 0
-	counted := func(yield func(service.Verification, error) bool) {
+	counts, total := map[operators.Outcome]int{}, 0
+	counted := func(yield func(operators.Verification, error) bool) {
 		for found, err := range all {
 			if err == nil {
 				counts[found.Outcome]++
@@ -85,17 +85,17 @@ func (g *globals) printVerifications(w io.Writer, all verifications, done func()
 		var t report.Table
 		t.Row("TASK", "OUTCOME", "KEY", "DETAIL")
 		for found, failure := range counted {
-			if err = failure; err == nil && found.Outcome != service.Unchanged {
+			if err = failure; err == nil && found.Outcome != operators.Unchanged {
 				t.Row(found.Task, string(found.Outcome), found.Key, found.Detail)
 			}
 		}
-		if done(); total > counts[service.Unchanged] {
+		if done(); total > counts[operators.Unchanged] {
 			fmt.Fprintln(w, t.String())
 		}
 		fmt.Fprintf(w, "%s checked: %d unchanged, %d changed, %d gone, %d unknown.\n", report.Count(total, "task"),
-			counts[service.Unchanged], counts[service.Changed], counts[service.Gone], counts[service.Unknown])
+			counts[operators.Unchanged], counts[operators.Changed], counts[operators.Gone], counts[operators.Unknown])
 	}
-	if err == nil && counts[service.Changed]+counts[service.Gone] > 0 {
+	if err == nil && counts[operators.Changed]+counts[operators.Gone] > 0 {
 		return &exitError{code: exitNotConfirmed}
 	}
 	return err

@@ -10,26 +10,11 @@ import (
 	"github.com/writeproof/writeproof/internal/kv"
 )
 
-// callTimeout bounds a call to another worker, and the work that it does for it.
-const callTimeout = 90 * time.Second
+// CallTimeout bounds a call to another worker, and the work that it does for it.
+const CallTimeout = 90 * time.Second
 
 // Handler answers a call.
 type Handler func(ctx context.Context, request []byte) (reply []byte, err error)
-
-// Calls returns the calls that this worker can answer under the configuration in force, by subject.
-// They let a command, or a worker without a target's profile, have the work done by one that has it.
-func (s *Service) Calls() map[string]Handler {
-	calls := map[string]Handler{s.store.CallSubject(cancelKeyCall): answer(s.cancelKey)}
-	for name, target := range s.worker.Config().Targets {
-		calls[s.store.CallSubject(verifyCall(name))] = answer(s.runVerify)
-		calls[s.store.CallSubject(screenCall(name))] = answer(s.makeScreen)
-		calls[s.store.CallSubject(laterCall(name))] = answer(s.findLaterWrites)
-		for query := range target.Queries {
-			calls[s.store.CallSubject(queryCall(name, query))] = answer(s.runQuery)
-		}
-	}
-	return calls
-}
 
 // callReply is the reply to a call.
 type callReply[T any] struct {
@@ -39,9 +24,10 @@ type callReply[T any] struct {
 	Problem *wire.Problem `json:"problem,omitempty"`
 }
 
-func answer[Request, Reply any](do func(context.Context, Request) (Reply, error)) Handler {
+// Answer makes a handler of a function.
+func Answer[Request, Reply any](do func(context.Context, Request) (Reply, error)) Handler {
 	return func(ctx context.Context, data []byte) ([]byte, error) {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 		defer cancel()
 		var request Request
 		var reply callReply[Reply]
@@ -56,8 +42,10 @@ func answer[Request, Reply any](do func(context.Context, Request) (Reply, error)
 	}
 }
 
-func call[Reply, Request any](ctx context.Context, store *kv.Store, name string, request Request) (Reply, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout+readTimeout)
+// Call has one of the workers that answer a name do the work. So a command, or a worker without a
+// target's profile, can use a worker that has it.
+func Call[Reply, Request any](ctx context.Context, store *kv.Store, name string, request Request) (Reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, CallTimeout+ReadTimeout)
 	defer cancel()
 	var reply callReply[Reply]
 	data, err := kv.Encode(request)

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/task"
 )
@@ -47,26 +45,12 @@ type Decision struct {
 	Shown task.Shown
 }
 
-// Decide stores a decision and waits, for as long as ctx lasts, until a worker has applied it.
-// It returns the task's verdict at that time.
-func (s *Service) Decide(ctx context.Context, ref Ref, request Decision) (wire.Verdict, error) {
-	item, err := s.Get(ctx, ref)
-	if err != nil {
-		return wire.Verdict{}, err
-	}
-	decision, err := s.storeDecision(ctx, item, request, uuid.NewString())
-	if err != nil || decision == nil {
-		return item.Verdict, err
-	}
-	return s.awaitDecision(ctx, item.Verdict, *decision)
-}
-
-// storeDecision stores a decision under an id. It returns nil if there is nothing to wait for.
-func (s *Service) storeDecision(ctx context.Context, item Item, request Decision, id string) (*task.Decision, error) {
+// StoreDecision stores a decision under an id. It returns nil if there is nothing to wait for.
+func (s *Tasks) StoreDecision(ctx context.Context, item Item, request Decision, id string) (*task.Decision, error) {
 	// The write is finished even if the caller leaves, so that we know whether the decision is stored.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), StoreTimeout)
 	defer cancel()
-	t := item.task
+	t := item.Record
 	if t == nil {
 		return nil, s.discardInvalid(ctx, item, request)
 	} else if t.Applied(id) {
@@ -90,7 +74,7 @@ func (s *Service) storeDecision(ctx context.Context, item Item, request Decision
 }
 
 // discardInvalid removes an invalid intent from the dead letters. It has no task, so no worker is needed.
-func (s *Service) discardInvalid(ctx context.Context, item Item, request Decision) error {
+func (s *Tasks) discardInvalid(ctx context.Context, item Item, request Decision) error {
 	switch v := item.Verdict; {
 	case request.Action != task.Discard || item.letter == nil:
 		return fmt.Errorf("%w: this intent was answered with %s and made no task; its agent must send a new one", ErrRefused, v.Reason)
@@ -100,29 +84,29 @@ func (s *Service) discardInvalid(ctx context.Context, item Item, request Decisio
 	return s.store.RemoveQueued(ctx, *item.letter)
 }
 
-// awaitDecision waits until the record shows what became of a decision. For task.Written it also
+// AwaitDecision waits until the record shows what became of a decision. For task.Written it also
 // waits for the read-back, which can still refuse it.
-func (s *Service) awaitDecision(ctx context.Context, v wire.Verdict, decision task.Decision) (wire.Verdict, error) {
+func (s *Tasks) AwaitDecision(ctx context.Context, v wire.Verdict, decision task.Decision) (wire.Verdict, error) {
 	recordKey, _ := task.RecordKeyOf(decision.Task)
 	outcome := ErrNotApplied
 	// Applying a decision need not publish a verdict, so the first polls are quick.
-	s.waitUntil(ctx, v.Agent, v.Key, time.Millisecond, func() bool {
-		item, err := s.load(ctx, recordKey)
+	s.WaitUntil(ctx, v.Agent, v.Key, time.Millisecond, func() bool {
+		item, err := s.Load(ctx, recordKey)
 		if errors.Is(err, task.ErrMissing) {
 			outcome = fmt.Errorf("%w: it was removed meanwhile", ErrNoTask)
 			return true
 		} else if err != nil {
 			return false
 		}
-		if v = item.Verdict; !item.task.Applied(decision.ID) {
-			refusal := item.task.Refuses(decision)
+		if v = item.Verdict; !item.Record.Applied(decision.ID) {
+			refusal := item.Record.Refuses(decision)
 			if refusal != nil {
 				outcome = fmt.Errorf("%w: %w", ErrRefused, refusal)
 			}
 			return refusal != nil
 		}
 		outcome = nil
-		if r := item.task.Refusal; r != nil && r.Decision == decision.ID {
+		if r := item.Record.Refusal; r != nil && r.Decision == decision.ID {
 			outcome = &RefusedError{Reason: r.Reason, Diff: r.Diff}
 		}
 		return decision.Action != task.Written || !v.Status.Active()

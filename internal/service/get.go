@@ -36,54 +36,8 @@ func RefOf(v wire.Verdict) Ref {
 	return Ref{Task: task.NewID(task.RecordKey(v.Agent, v.Key), v.IntentSeq), Fingerprint: v.Fingerprint}
 }
 
-// Item is a task, or an intent that was refused and made no task.
-type Item struct {
-	Verdict wire.Verdict
-	// Intent is the intent as it was submitted, with the values of its "from" once it has them.
-	// A finished task has its body only under keep_bodies.
-	Intent []byte
-
-	// task is nil if there is no record.
-	task *task.Task
-	// damage is set if the record cannot be read. Then task is rebuilt from a queue entry.
-	damage *task.DamagedError
-	// letter is an invalid intent's entry in the dead letters, until it is discarded.
-	letter *kv.Row
-}
-
-// SentAt is when the first send was claimed, or zero if there was none.
-func (i Item) SentAt() time.Time {
-	if i.task == nil {
-		return time.Time{}
-	}
-	return i.task.SentAt
-}
-
-// Candidates returns the ids of the resources that a review is about.
-func (i Item) Candidates() []string {
-	if i.task == nil {
-		return nil
-	}
-	return i.task.CandidateIDs
-}
-
-// IntentKept reports whether Intent is the whole intent, and not only what a finished task keeps of it.
-func (i Item) IntentKept() bool {
-	t := i.task
-	if t == nil || i.Damaged() {
-		return i.Intent != nil
-	}
-	return !t.Status.Final() || t.Intent.RawBody != nil || t.Intent.Fingerprint(t.Target) == t.Fingerprint
-}
-
-// Discardable reports whether the item is among the dead letters.
-func (i Item) Discardable() bool { return i.letter != nil || i.Verdict.Status == wire.DeadLetter }
-
-// Damaged reports whether the record cannot be read, so that the task can only be abandoned.
-func (i Item) Damaged() bool { return i.damage != nil }
-
 // Get returns a task as it is now.
-func (s *Service) Get(ctx context.Context, ref Ref) (Item, error) {
+func (s *Tasks) Get(ctx context.Context, ref Ref) (Item, error) {
 	id, key := strings.ToLower(strings.TrimSpace(ref.Task)), task.RecordKey(ref.Agent, ref.Key)
 	if ref.Task != "" {
 		var ok bool
@@ -93,10 +47,10 @@ func (s *Service) Get(ctx context.Context, ref Ref) (Item, error) {
 			return s.getByIntent(ctx, id, key, ref.Fingerprint)
 		}
 	}
-	item, err := s.load(ctx, key)
+	item, err := s.Load(ctx, key)
 	damage, damaged := errors.AsType[*task.DamagedError](err)
 	switch {
-	case err == nil && (id == "" || id == item.task.ID):
+	case err == nil && (id == "" || id == item.Record.ID):
 		return item, nil
 	case damaged:
 		return s.getDamaged(ctx, id, ref, damage)
@@ -105,33 +59,34 @@ func (s *Service) Get(ctx context.Context, ref Ref) (Item, error) {
 	case id == "":
 		return Item{}, fmt.Errorf("%w: agent %.80q has none with the key %.255q: %w", ErrNoTask, ref.Agent, ref.Key, err)
 	}
-	return s.getRefused(ctx, "", "", id)
+	return s.GetRefused(ctx, "", "", id)
 }
 
-// load reads a record. Every front end's view of a task comes from here.
-func (s *Service) load(ctx context.Context, recordKey string) (Item, error) {
+// Load reads a record. Every front end's view of a task comes from here.
+func (s *Tasks) Load(ctx context.Context, recordKey string) (Item, error) {
 	t, err := s.store.Load(ctx, recordKey)
 	if err != nil {
 		return Item{}, err
 	}
-	return s.itemOf(ctx, t), nil
+	return s.ItemOf(ctx, t), nil
 }
 
-func (s *Service) itemOf(ctx context.Context, t *task.Task) Item {
+// ItemOf returns the item of a record that has just been read.
+func (s *Tasks) ItemOf(ctx context.Context, t *task.Task) Item {
 	s.refreshWait(ctx, t)
-	return Item{Verdict: t.Verdict(), Intent: t.Intent.Effective(), task: t}
+	return Item{Verdict: t.Verdict(), Intent: t.Intent.Effective(), Record: t}
 }
 
 // getByIntent tells what became of the intent with this fingerprint, whose task would have this id.
-func (s *Service) getByIntent(ctx context.Context, id, recordKey, fingerprint string) (Item, error) {
+func (s *Tasks) getByIntent(ctx context.Context, id, recordKey, fingerprint string) (Item, error) {
 	seq, _ := strconv.ParseUint(strings.TrimPrefix(id, recordKey+"-"), 10, 64) // RecordKeyOf has checked it
 	// Read the queue first, because an intent leaves it only after its task is stored.
 	queued, err := s.store.IntentQueue().At(ctx, max(seq, 1))
 	if err != nil {
 		return Item{}, err
 	}
-	item, err := s.load(ctx, recordKey)
-	switch t := item.task; {
+	item, err := s.Load(ctx, recordKey)
+	switch t := item.Record; {
 	case err == nil && t.Fingerprint != fingerprint:
 		m := task.Message{Agent: t.Agent, Target: t.Target, Seq: seq, StoredAt: t.UpdatedAt, Intent: &intent.Intent{Key: t.Intent.Key}}
 		return Item{Verdict: m.KeyReused(fingerprint, t, time.Now().UTC())}, nil
@@ -142,14 +97,14 @@ func (s *Service) getByIntent(ctx context.Context, id, recordKey, fingerprint st
 			return Item{}, err
 		}
 		if in, err := intent.Parse(queued.Data); err == nil && task.RecordKey(queued.Agent, in.Key) == recordKey {
-			return Item{Verdict: queuedVerdict(task.Message{Agent: queued.Agent, Target: queued.Target, Seq: seq, Intent: in})}, nil
+			return Item{Verdict: QueuedVerdict(task.Message{Agent: queued.Agent, Target: queued.Target, Seq: seq, Intent: in})}, nil
 		}
 	}
 	return Item{}, ErrNoTask
 }
 
-// getRefused finds the verdict on an intent that made no task. Agent and target may be empty, which is slower.
-func (s *Service) getRefused(ctx context.Context, agent, target, id string) (item Item, err error) {
+// GetRefused finds the verdict on an intent that made no task. Agent and target may be empty, which is slower.
+func (s *Tasks) GetRefused(ctx context.Context, agent, target, id string) (item Item, err error) {
 	entry, err := s.store.FindQueued(ctx, agent, target, id)
 	if err != nil {
 		return Item{}, err
@@ -169,12 +124,12 @@ func (s *Service) getRefused(ctx context.Context, agent, target, id string) (ite
 }
 
 // getDamaged rebuilds a task whose record is damaged from the queue that it waits in.
-func (s *Service) getDamaged(ctx context.Context, id string, ref Ref, damage *task.DamagedError) (Item, error) {
+func (s *Tasks) getDamaged(ctx context.Context, id string, ref Ref, damage *task.DamagedError) (Item, error) {
 	if id != "" {
 		if entry, err := s.store.FindQueued(ctx, "", "", id); err != nil {
 			return Item{}, err
 		} else if entry != nil {
-			return damagedItem(*entry, damage), nil
+			return DamagedItem(*entry, damage), nil
 		}
 	} else {
 		for _, source := range []kv.Source{kv.FromReviews, kv.FromDeadLetters} {
@@ -182,7 +137,7 @@ func (s *Service) getDamaged(ctx context.Context, id string, ref Ref, damage *ta
 				if err != nil {
 					return Item{}, err
 				} else if entry.Verdict.Key == ref.Key && entry.Verdict.Reason != wire.InvalidIntent {
-					return damagedItem(entry, damage), nil
+					return DamagedItem(entry, damage), nil
 				}
 			}
 		}
@@ -190,17 +145,18 @@ func (s *Service) getDamaged(ctx context.Context, id string, ref Ref, damage *ta
 	return Item{}, fmt.Errorf("%w; publish its intent again to bring it up for review", damage)
 }
 
-func damagedItem(entry kv.Row, damage *task.DamagedError) Item {
+// DamagedItem rebuilds a task from its queue entry.
+func DamagedItem(entry kv.Row, damage *task.DamagedError) Item {
 	salvage := task.SalvageOf(entry.Verdict)
 	if entry.Intent != nil {
 		in, _ := intent.Parse(entry.Intent)
 		salvage.Fingerprint = in.Fingerprint(salvage.Target)
 	}
 	t := new(task.Recover(salvage.Remains(damage), entry.Verdict.At.In(time.UTC)))
-	return Item{Verdict: t.Verdict(), Intent: entry.Intent, task: t, damage: damage}
+	return Item{Verdict: t.Verdict(), Intent: entry.Intent, Record: t, damage: damage}
 }
 
-// affectsOneTask reports whether work on other tasks can go on after this result.
-func affectsOneTask(err error) bool {
+// AffectsOneTask reports whether work on other tasks can go on after this result.
+func AffectsOneTask(err error) bool {
 	return err == nil || errors.Is(err, ErrRefused) || errors.Is(err, ErrNoTask) || task.Unreadable(err)
 }

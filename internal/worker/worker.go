@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -25,6 +26,8 @@ import (
 	"github.com/writeproof/writeproof/internal/consumer/handler"
 	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/agents"
+	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/target"
 	"github.com/writeproof/writeproof/internal/target/mcptarget"
 	"github.com/writeproof/writeproof/internal/task/intent"
@@ -55,9 +58,11 @@ type Options struct {
 // Worker is one running worker.
 type Worker struct {
 	Options
-	Store   *kv.Store
-	Service *service.Service
-	Catalog *catalog.Catalog
+	Store *kv.Store
+	// Agents and Operators are what the front ends for each work through.
+	Agents    *agents.Service
+	Operators *operators.Service
+	Catalog   *catalog.Catalog
 
 	inForce atomic.Pointer[setup]
 	secrets secret.Pool
@@ -138,10 +143,13 @@ func (w *Worker) startWork(ctx context.Context) (err error) {
 	w.consumer = consumer.New(w.Store, &w.handler, w.Log)
 	verifications := telemetry.NewVerifications()
 	w.telemetry.Registry.MustRegister(verifications)
-	w.Service = service.New(w.Store, service.Worker{
-		Config: w.Config, Target: w.Target, Validate: w.validate, AcquireRead: w.consumer.AcquireRead,
-		RunQuery: w.consumer.RunQuery, HoldReads: w.consumer.HoldReads,
-		Verified: verifications.Count, QueryRefused: w.telemetry.QueryRefused,
+	w.Agents = agents.New(w.Store, agents.Worker{
+		Config: w.Config, Target: w.Target, Validate: w.validate,
+		RunQuery: w.consumer.RunQuery, HoldReads: w.consumer.HoldReads, QueryRefused: w.telemetry.QueryRefused,
+	})
+	w.Operators = operators.New(w.Store, operators.Worker{
+		Config: w.Config, Target: w.Target,
+		AcquireRead: w.consumer.AcquireRead, HoldReads: w.consumer.HoldReads, Verified: verifications.Count,
 	})
 	return w.apply(ctx, cfg)
 }
@@ -156,13 +164,20 @@ func (w *Worker) answerRequests(context.Context) error {
 	operations, operationsErr := w.Catalog.Serve(nc)
 	w.onStop(func() { _, _ = subscribers.Unsubscribe(), operations.Unsubscribe() }) // they may be nil, or the connection closed
 	var err error
-	if w.responder, err = natsapi.Start(nc, w.Service); err == nil {
+	if w.responder, err = natsapi.Start(nc, w.Agents, w.calls); err == nil {
 		w.onStop(w.responder.Stop)
 	}
 	// Until the server has the subscriptions, it tells a request that no worker runs. If the connection
 	// drops meanwhile, they are sent again when it is back.
 	_ = nc.Flush()
 	return errors.Join(subscribersErr, operationsErr, err)
+}
+
+// calls returns what this worker can do for commands and for other workers, by subject.
+func (w *Worker) calls() map[string]service.Handler {
+	calls := w.Operators.Calls()
+	maps.Copy(calls, w.Agents.Calls())
+	return calls
 }
 
 func (w *Worker) onStop(cleanup func()) { w.cleanup = append(w.cleanup, cleanup) }

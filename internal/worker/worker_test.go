@@ -56,7 +56,7 @@ func TestStoppedWorkerLeavesNoGoroutine(t *testing.T) {
 
 	// The streams and consumers that the worker has made live on in the server, each with goroutines there.
 	const server = "github.com/nats-io/nats-server/v2/server"
-	inServer := []goleak.Option{before, goleak.IgnoreAnyFunction(server+"/ats.Register.func1")}
+	inServer := []goleak.Option{before, goleak.IgnoreAnyFunction(server + "/ats.Register.func1")}
 	for _, function := range []string{
 		"(*Server).startGoRoutine.func1", "(*stream).signalConsumersLoop", "(*stream).internalLoop", "(*fileStore).flushStreamStateLoop", "(*consumerFileStore).flushLoop",
 		"(*consumer).loopAndGatherMsgs", "(*consumer).processInboundAcks", "(*consumer).processInboundNextMsgReqs",

@@ -17,13 +17,13 @@ import (
 	"github.com/writeproof/writeproof/internal/config"
 	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/kv"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 )
 
 // Options says what the console works on.
 type Options struct {
 	Store   *kv.Store
-	Service *service.Service
+	Service *operators.Service
 	// Config returns the configuration in force.
 	Config func() *config.Config
 	Log    zerolog.Logger
@@ -35,7 +35,7 @@ type Options struct {
 type Console struct {
 	Options
 	board     *flow.Board
-	decider   *service.Decider
+	decider   *operators.Decider
 	templates *template.Template
 	// ownerToken signs the owner's sessions, and is shown to nobody. It is made at each start, and is empty if there is no owner.
 	ownerToken string
@@ -47,7 +47,7 @@ type Console struct {
 
 // New returns a console. Its replays and discards need Run.
 func New(options Options) (c *Console, err error) {
-	c = &Console{Options: options, board: flow.NewBoard(options.Store), decider: service.NewDecider(options.Service), links: newLinks(), mux: http.NewServeMux()}
+	c = &Console{Options: options, board: flow.NewBoard(options.Store), decider: operators.NewDecider(options.Service), links: newLinks(), mux: http.NewServeMux()}
 	if c.templates, err = c.parseTemplates(); err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -87,7 +88,7 @@ func (c *Console) decide(v *visit) error {
 
 func refusalOf(page *taskPage, d service.Decision, err error) notice {
 	switch {
-	case errors.Is(err, service.ErrDecided):
+	case errors.Is(err, operators.ErrDecided):
 		return notice{"bad", "Your decision was not stored.", "Another decision on this task was stored first."}
 	case errors.Is(err, task.ErrTooLate):
 		return notice{"bad", "It is too late to cancel.", "The write may have been made, so the task goes on."}
@@ -114,7 +115,7 @@ var storedNotice = notice{"person", "Your decision is stored.", "No worker has a
 
 // outcomeOf says what has become of a person's decision. It goes by the store alone, so it is as true
 // after a reload as at first, and a link cannot make it claim a decision that was not made.
-func outcomeOf(item service.Standing, id, by string) notice {
+func outcomeOf(item operators.Standing, id, by string) notice {
 	action, rest, _ := strings.Cut(id, "-")
 	v, refusal := item.Verdict, item.Refusal()
 	did, known := findings["decision "+action]

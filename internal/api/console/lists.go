@@ -12,14 +12,15 @@ import (
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/config"
 	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
 // listPage is a page of tasks, with the filter that picked them.
 type listPage struct {
 	frame
-	service.Page
-	service.Filter
+	operators.Page
+	operators.Filter
 	// Exact holds the tasks whose key is the very text that was searched for.
 	Exact []wire.Verdict
 
@@ -27,7 +28,7 @@ type listPage struct {
 	Reasons  []wire.Reason
 	Targets  []string
 
-	From service.Position
+	From operators.Position
 	url  *url.URL
 }
 
@@ -49,13 +50,13 @@ func rowsOf(verdicts []wire.Verdict, list string) []row {
 func (p *listPage) Rows(verdicts []wire.Verdict) []row { return rowsOf(verdicts, p.url.RequestURI()) }
 
 // Filtered reports whether anything was left out on purpose.
-func (p *listPage) Filtered() bool { return p.Filter != service.Filter{} }
+func (p *listPage) Filtered() bool { return p.Filter != operators.Filter{} }
 
 // First is the address of the list's first page.
-func (p *listPage) First() string { return p.Starting(service.Position{}) }
+func (p *listPage) First() string { return p.Starting(operators.Position{}) }
 
 // Starting is the address of the same list from another position.
-func (p *listPage) Starting(from service.Position) string {
+func (p *listPage) Starting(from operators.Position) string {
 	query := p.url.Query()
 	if query.Del("from"); !from.IsZero() {
 		query.Set("from", from.String())
@@ -73,7 +74,7 @@ func (p *listPage) WithStatus(status string) string {
 	return withQuery(p.url.Path, query)
 }
 
-func (c *Console) listPage(v *visit, view service.View, f frame) (page *listPage, err error) {
+func (c *Console) listPage(v *visit, view operators.View, f frame) (page *listPage, err error) {
 	page = &listPage{frame: f, url: v.URL}
 	page.NextTask = place{List: v.URL.RequestURI()}.in("/next", nil)
 	if page.From, err = positionOf(v.URL.Query().Get("from")); err != nil {
@@ -86,9 +87,9 @@ func (c *Console) listPage(v *visit, view service.View, f frame) (page *listPage
 	return page, err
 }
 
-func filterOf(query url.Values) (f service.Filter, err error) {
+func filterOf(query url.Values) (f operators.Filter, err error) {
 	get := func(name string) string { return strings.TrimSpace(query.Get(name)) }
-	f = service.Filter{Status: wire.Status(get("status")), Reason: wire.Reason(get("reason")), Agent: get("agent"), Target: get("target")}
+	f = operators.Filter{Status: wire.Status(get("status")), Reason: wire.Reason(get("reason")), Agent: get("agent"), Target: get("target")}
 	if get("q") != "" {
 		f.Key = query.Get("q") // a key may begin or end with a space
 	}
@@ -124,7 +125,7 @@ func minute(at time.Time) string {
 }
 
 func (c *Console) inbox(v *visit) error {
-	page, err := c.listPage(v, service.Reviews, frame{Title: "Inbox", Section: "inbox", Refresh: 2})
+	page, err := c.listPage(v, operators.Reviews, frame{Title: "Inbox", Section: "inbox", Refresh: 2})
 	if err != nil {
 		return err
 	}
@@ -132,7 +133,7 @@ func (c *Console) inbox(v *visit) error {
 }
 
 func (c *Console) letters(v *visit) error {
-	page, err := c.listPage(v, service.DeadLetters, frame{Title: "Dead letters", Section: "dead-letters", Refresh: 5})
+	page, err := c.listPage(v, operators.DeadLetters, frame{Title: "Dead letters", Section: "dead-letters", Refresh: 5})
 	if err != nil {
 		return err
 	}
@@ -149,7 +150,7 @@ func (c *Console) search(v *visit) error {
 			return err
 		}
 	}
-	page, err := c.listPage(v, service.Search, frame{Title: "Tasks", Section: "tasks"})
+	page, err := c.listPage(v, operators.Search, frame{Title: "Tasks", Section: "tasks"})
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/writeproof/writeproof/internal/config/profile"
 	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/kv"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 )
 
 // periods are the times that the charts can cover.
@@ -59,7 +59,7 @@ func (c *Console) overview(v *visit) error { return c.showOverview(v, notice{}) 
 func (c *Console) showOverview(v *visit, refused notice) error {
 	page := &overviewPage{
 		frame:  frame{Title: "Overview", Section: "overview", Refresh: 5},
-		Period: cmp.Or(v.URL.Query().Get("period"), "24h"), Periods: periods, Most: service.MaxHistory,
+		Period: cmp.Or(v.URL.Query().Get("period"), "24h"), Periods: periods, Most: operators.MaxHistory,
 	}
 	span, err := duration.Parse(page.Period)
 	if err != nil || !slices.Contains(periods, page.Period) {
@@ -151,7 +151,7 @@ func (c *Console) findFailures(ctx context.Context, t *targetView) error {
 	}
 	failing, err := c.Service.Failing(ctx, t.Target)
 	if len(failing) > 0 {
-		latest, _ := service.LastFailure(failing[len(failing)-1])
+		latest, _ := operators.LastFailure(failing[len(failing)-1])
 		t.Failure = "The latest request failed for at least " + count(len(failing), "task") + ": " + cmp.Or(plainCause(latest.Detail), latest.Outcome) + "."
 	}
 	return err

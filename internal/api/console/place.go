@@ -7,6 +7,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 )
 
 // place is where a person is in a list. It travels in the addresses of task pages and their forms,
@@ -19,7 +20,7 @@ type place struct {
 }
 
 // queues are the lists that people work through, by path.
-var queues = map[string]service.View{"/": service.Reviews, "/dead-letters/list": service.DeadLetters}
+var queues = map[string]operators.View{"/": operators.Reviews, "/dead-letters/list": operators.DeadLetters}
 
 func placeOf(query url.Values) (p place) {
 	if p.After = query.Get("after"); query.Has("list") {
@@ -54,9 +55,9 @@ func (p place) ListName() string {
 // locate completes the place of a task that waits in a queue. One that was opened by a bare link gets its queue as its list.
 func (c *Console) locate(v *visit, item service.Item) (p place, err error) {
 	p, waiting := placeOf(v.URL.Query()), item.Verdict
-	view, list := service.Reviews, "/"
+	view, list := operators.Reviews, "/"
 	if item.Discardable() {
-		view, list = service.DeadLetters, withQuery("/dead-letters/list", url.Values{"target": {waiting.Target}, "reason": {string(waiting.Reason)}})
+		view, list = operators.DeadLetters, withQuery("/dead-letters/list", url.Values{"target": {waiting.Target}, "reason": {string(waiting.Reason)}})
 	} else if waiting.Status != wire.AwaitingApproval && waiting.Status != wire.NeedsReview {
 		return p, nil
 	}
@@ -99,8 +100,8 @@ func (c *Console) next(v *visit) error {
 	return v.redirect(place{List: withQuery(path, query)}.taskPath(page.Verdicts[0].Task, nil))
 }
 
-func positionOf(text string) (service.Position, error) {
-	position, err := service.ParsePosition(cmp.Or(text, "0"))
+func positionOf(text string) (operators.Position, error) {
+	position, err := operators.ParsePosition(cmp.Or(text, "0"))
 	if err != nil {
 		return position, badRequest("%.80q is no place in a list. Start again from its first page.", text)
 	}

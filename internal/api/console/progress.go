@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/writeproof/writeproof/internal/consumer/flow"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -14,7 +14,7 @@ func batchPath(id string) string { return "/dead-letters/jobs/" + url.PathEscape
 
 type progressPage struct {
 	frame
-	service.Progress
+	operators.Progress
 	// Instead is true if the person asked for a new batch, and is shown the one that runs on the group.
 	Instead bool
 	// Note is what they had typed for it.
@@ -23,29 +23,29 @@ type progressPage struct {
 	Lines []stateLine
 
 	// Rows is a page of the letters in the state Shown, and More is the address of the next page.
-	Shown service.LetterState
+	Shown operators.LetterState
 	Rows  []row
 	More  string
 }
 
 // stateLine is one line of a batch's tally.
 type stateLine struct {
-	State      service.LetterState
+	State      operators.LetterState
 	Says, Tone string
 	Count      int
 }
 
 var stateLines = []stateLine{
-	{State: service.LetterWritten, Says: "written", Tone: "good"},
-	{State: service.LetterDiscarded, Says: "discarded", Tone: "rejected"},
-	{State: service.LetterBack, Says: "back among the dead letters", Tone: "bad"},
-	{State: service.LetterNotWritten, Says: "ended without being confirmed", Tone: "bad"},
-	{State: service.LetterInInbox, Says: "waiting for a person", Tone: "unsure"},
-	{State: service.LetterUnderWay, Says: "under way", Tone: "person"},
-	{State: service.LetterQueued, Says: "queued for a worker", Tone: "person"},
-	{State: service.LetterSkipped, Says: "skipped: dealt with by someone else, or damaged", Tone: "rejected"},
-	{State: service.LetterForgotten, Says: "no longer on record", Tone: "rejected"},
-	{State: service.LetterUntouched, Says: "not started", Tone: "rejected"},
+	{State: operators.LetterWritten, Says: "written", Tone: "good"},
+	{State: operators.LetterDiscarded, Says: "discarded", Tone: "rejected"},
+	{State: operators.LetterBack, Says: "back among the dead letters", Tone: "bad"},
+	{State: operators.LetterNotWritten, Says: "ended without being confirmed", Tone: "bad"},
+	{State: operators.LetterInInbox, Says: "waiting for a person", Tone: "unsure"},
+	{State: operators.LetterUnderWay, Says: "under way", Tone: "person"},
+	{State: operators.LetterQueued, Says: "queued for a worker", Tone: "person"},
+	{State: operators.LetterSkipped, Says: "skipped: dealt with by someone else, or damaged", Tone: "rejected"},
+	{State: operators.LetterForgotten, Says: "no longer on record", Tone: "rejected"},
+	{State: operators.LetterUntouched, Says: "not started", Tone: "rejected"},
 }
 
 // Heading says how the batch stands. It is done only when every write has an outcome.
@@ -58,20 +58,20 @@ func (p *progressPage) Heading() string {
 	case !p.Settled():
 		return verbs[p.Action] + "ing…"
 	case p.Action == task.Replay && p.Complete():
-		return "Done: " + number(p.InState[service.LetterWritten]) + " of " + number(p.Total) + " written"
+		return "Done: " + number(p.InState[operators.LetterWritten]) + " of " + number(p.Total) + " written"
 	}
 	return "Done"
 }
 
 // Complete reports whether the store still tells what became of every letter. If not, no total is given.
-func (p *progressPage) Complete() bool { return p.InState[service.LetterForgotten] == 0 }
+func (p *progressPage) Complete() bool { return p.InState[operators.LetterForgotten] == 0 }
 
 // Queued counts the decisions that have yet to be applied, which stopping does not take back.
-func (p *progressPage) Queued() int { return p.InState[service.LetterQueued] }
+func (p *progressPage) Queued() int { return p.InState[operators.LetterQueued] }
 
 // Handled counts the letters that workers have nothing more to do for.
 func (p *progressPage) Handled() int {
-	return p.Claimed - p.Queued() - p.InState[service.LetterUnderWay]
+	return p.Claimed - p.Queued() - p.InState[operators.LetterUnderWay]
 }
 
 func (c *Console) progress(v *visit) error { return c.showProgress(v, v.PathValue("job"), false) }
@@ -100,7 +100,7 @@ func (c *Console) showProgress(v *visit, id string, instead bool) error {
 			page.Lines = append(page.Lines, line)
 		}
 	}
-	if page.Shown = service.LetterState(v.URL.Query().Get("show")); page.Shown != "" {
+	if page.Shown = operators.LetterState(v.URL.Query().Get("show")); page.Shown != "" {
 		from, _ := strconv.Atoi(v.URL.Query().Get("from"))
 		letters, next, err := c.decider.LettersIn(v.Context(), progress, page.Shown, from)
 		if err != nil {

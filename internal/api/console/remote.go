@@ -10,6 +10,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/canon"
 )
@@ -34,7 +35,7 @@ func (c *comparison) note(format string, args ...any) {
 }
 
 // change shows what an update or a delete would do to what the target holds now.
-func change(ctx context.Context, b *service.Preview) (*comparison, wire.Resource) {
+func change(ctx context.Context, b *operators.Preview) (*comparison, wire.Resource) {
 	shown := &comparison{Title: "What will change", Left: "At the target now", Right: "After this write"}
 	now, err := b.Read(ctx, "")
 	switch {
@@ -64,7 +65,7 @@ func change(ctx context.Context, b *service.Preview) (*comparison, wire.Resource
 
 // addUnchecked adds the members of the body that no compare field reads. The profile does not say where
 // the target keeps them, so each is put beside the resource's member of the same name.
-func (c *comparison) addUnchecked(b *service.Preview, now *service.Remote) {
+func (c *comparison) addUnchecked(b *operators.Preview, now *operators.Remote) {
 	body := b.Intent.Body
 	if request, err := b.Request(); err == nil {
 		if sent, err := canon.ParseLenient([]byte(request.Body), wire.MaxIntentDepth); err == nil {
@@ -110,7 +111,7 @@ func member(value any, path string) (found any, ok bool) {
 	return nil, false
 }
 
-func redacted(b *service.Preview, value any) json.RawMessage {
+func redacted(b *operators.Preview, value any) json.RawMessage {
 	return []byte(b.Secrets.Redact(string(canon.Append(nil, value))))
 }
 
@@ -130,12 +131,12 @@ func (c *comparison) addDiff(diff []wire.Difference) {
 
 // mismatch shows what was sent beside what was found. A record keeps only a part of a long value, so the
 // resource is read again, and shown whole if it is still as the worker saw it. The preview may be nil.
-func mismatch(ctx context.Context, k service.Item, b *service.Preview) *comparison {
+func mismatch(ctx context.Context, k service.Item, b *operators.Preview) *comparison {
 	v := k.Verdict
 	shown, diff := &comparison{Title: "What differs", Left: "Sent", Right: "Found"}, v.Diff
 	shown.nameSame(v.Compared, v.Diff)
 	if slices.ContainsFunc(diff, isCut) {
-		var now *service.Remote
+		var now *operators.Remote
 		if b != nil {
 			now, _ = b.Read(ctx, v.Resource.ID) // the record's diff stands in
 		}
@@ -155,7 +156,7 @@ func mismatch(ctx context.Context, k service.Item, b *service.Preview) *comparis
 func isCut(d wire.Difference) bool { return strings.Contains(string(d.Sent)+string(d.Found), "…") }
 
 // uncut gives a resource's differences with their whole values.
-func uncut(b *service.Preview, now *service.Remote) []wire.Difference {
+func uncut(b *operators.Preview, now *operators.Remote) []wire.Difference {
 	sent, diff := b.SentFields(), slices.Clone(now.Comparison.Diff)
 	for i, d := range diff {
 		if isCut(d) {

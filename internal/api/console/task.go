@@ -13,6 +13,7 @@ import (
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/target"
 	"github.com/writeproof/writeproof/internal/task"
@@ -48,16 +49,16 @@ type taskPage struct {
 	NoRequest, Intent string
 	Expires           time.Time
 	Comparisons       []*comparison
-	Check             *service.Verification
+	Check             *operators.Verification
 	// Shown says which request and which resource the page has, so that an approval covers those.
 	Shown string
 
-	Dependencies   []service.Dependency
+	Dependencies   []operators.Dependency
 	Behind         []row
 	BehindCutShort bool
 	Timeline       []event
 
-	item service.Standing
+	item operators.Standing
 }
 
 // Creates answers "was something created?".
@@ -178,7 +179,7 @@ func (c *Console) describe(v *visit, decided string) (*taskPage, error) {
 // zero plan if this worker cannot tell what the task sends.
 func (c *Console) addRequest(v *visit, page *taskPage) (plan strategies.Plan) {
 	item := page.item.Item
-	var preview *service.Preview
+	var preview *operators.Preview
 	var err error
 	switch {
 	case page.Final:
@@ -214,7 +215,7 @@ func (c *Console) addRequest(v *visit, page *taskPage) (plan strategies.Plan) {
 	return plan
 }
 
-func (c *Console) preview(item service.Item, page *taskPage) (*service.Preview, error) {
+func (c *Console) preview(item service.Item, page *taskPage) (*operators.Preview, error) {
 	preview, err := c.Service.Preview(item)
 	if err != nil {
 		return nil, err
@@ -233,7 +234,7 @@ func (c *Console) preview(item service.Item, page *taskPage) (*service.Preview, 
 // check reads a confirmed write again. It stores nothing, so a viewer may ask for it too.
 func (c *Console) check(v *visit) error {
 	found, err := c.Service.Verify(v.Context(), service.Ref{Task: v.PathValue("task")})
-	if errors.Is(err, service.ErrNotConfirmed) {
+	if errors.Is(err, operators.ErrNotConfirmed) {
 		return badRequest("Only a confirmed task can be checked.")
 	} else if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -124,7 +125,7 @@ func (c *Console) fail(v *visit, err error) {
 	case known:
 	case errors.Is(err, service.ErrNoTask):
 		r = refusal{http.StatusNotFound, "There is no task with this id. A finished task is removed after its retention."}
-	case errors.Is(err, service.ErrNoBatch):
+	case errors.Is(err, operators.ErrNoBatch):
 		r = refusal{http.StatusNotFound, "There is no such replay or discard. One is kept for seven days. The dead letters page shows what is left."}
 	default:
 		r = refusal{http.StatusServiceUnavailable, "The worker is shutting down."}

@@ -13,7 +13,7 @@ import (
 	"github.com/writeproof/writeproof/internal/api/catalog"
 	"github.com/writeproof/writeproof/internal/config"
 	"github.com/writeproof/writeproof/internal/limit"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/agents"
 )
 
 //go:embed openapi.json
@@ -21,7 +21,7 @@ var openAPI []byte
 
 // Options says what the API works with.
 type Options struct {
-	Service *service.Service
+	Service *agents.Service
 	// Config gives the configuration in force.
 	Config  func() *config.Config
 	Catalog *catalog.Catalog

@@ -12,6 +12,7 @@ import (
 	"github.com/writeproof/writeproof/client"
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/agents"
 	"github.com/writeproof/writeproof/internal/task/intent"
 )
 
@@ -38,7 +39,7 @@ func (a *API) submit(w http.ResponseWriter, c call) *problem {
 	wait := c.wait()
 	v, err := agent.Submit(client.WithTrace(c.Context(), c.Header.Get("Traceparent"), c.Header.Get("Tracestate")), target, raw, wait)
 	switch {
-	case errors.Is(err, service.ErrMaybeStored):
+	case errors.Is(err, agents.ErrMaybeStored):
 		return fail(unavailable, "%v", err)
 	case err != nil:
 		return fail(notStored, "%v. Send it again with the same key.", err)

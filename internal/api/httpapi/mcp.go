@@ -7,7 +7,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/api/mcptools"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/agents"
 )
 
 // mcpHandler serves MCP with no sessions: each request is judged by its own token, and any worker
@@ -32,7 +32,7 @@ func (a *API) mcpHandler() handler {
 	}
 }
 
-func (a *API) mcpServer(name string, agent *service.Agent) *mcptools.HTTPServer {
+func (a *API) mcpServer(name string, agent *agents.Agent) *mcptools.HTTPServer {
 	return mcptools.NewHTTP(name, a.Service, mcptools.Options{
 		Agent: agent, Wait: mcptools.DefaultWait, Version: a.Version, Log: a.Log,
 		ConsoleURL: func() string { return a.Config().PublicURL },

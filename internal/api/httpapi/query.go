@@ -5,22 +5,22 @@ import (
 	"net/http"
 
 	"github.com/writeproof/writeproof/client/wire"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/agents"
 )
 
 func (a *API) runQuery(w http.ResponseWriter, c call) *problem {
 	if _, p := c.query(); p != nil {
 		return p
 	}
-	reply, err := a.Service.Query(c.Context(), service.Query{
+	reply, err := a.Service.Query(c.Context(), agents.Query{
 		Agent: c.member.Name, Target: c.PathValue("target"), Name: c.PathValue("query"), Request: c.body,
 	})
 	switch {
-	case errors.Is(err, service.ErrBadQuery):
+	case errors.Is(err, agents.ErrBadQuery):
 		return fail(badRequest, "%v", err)
-	case errors.Is(err, service.ErrNotAllowed):
+	case errors.Is(err, agents.ErrNotAllowed):
 		return fail(forbidden, "%v", err)
-	case errors.Is(err, service.ErrNoQuery):
+	case errors.Is(err, agents.ErrNoQuery):
 		return fail(notFound, "%v", err)
 	case err != nil:
 		return fail(unavailable, "the query cannot be run now: %v", err)

@@ -47,7 +47,7 @@ func (a *API) writeTask(w http.ResponseWriter, c call, ref service.Ref) *problem
 	wait := c.wait()
 	ctx, cancel := context.WithTimeout(c.Context(), wait)
 	defer cancel()
-	item, err := a.Service.Wait(ctx, ref, c.sees)
+	v, err := a.Service.Wait(ctx, ref, c.sees)
 	switch {
 	case errors.Is(err, service.ErrNoTask):
 		return fail(notFound, "you have no such task: its intent may still be queued, or its retention has passed")
@@ -56,6 +56,6 @@ func (a *API) writeTask(w http.ResponseWriter, c call, ref service.Ref) *problem
 	case err != nil:
 		return fail(unavailable, "the task cannot be read now: %v", err)
 	}
-	writeVerdict(w, http.StatusOK, item.Verdict, wait)
+	writeVerdict(w, http.StatusOK, v, wait)
 	return nil
 }

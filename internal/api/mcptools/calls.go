@@ -12,7 +12,7 @@ import (
 
 	"github.com/writeproof/writeproof/client"
 	"github.com/writeproof/writeproof/client/wire"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/agents"
 	"github.com/writeproof/writeproof/internal/task/canon"
 	"github.com/writeproof/writeproof/internal/task/intent"
 )
@@ -26,7 +26,7 @@ func (s *Server) write(o wire.Operation, input *schema) mcp.ToolHandler {
 		in, _ := intent.Parse(arguments) // it lacks the operation, and Call names any other fault
 		if in.Operation != "" {
 			refusal := s.options.Agent.Invalid(o.Target, in, `unknown field "operation": the tool names the operation`)
-			return s.verdictResult(service.CallResult{Verdict: refusal}, false)
+			return s.verdictResult(agents.CallResult{Verdict: refusal}, false)
 		}
 		if stoppedByHost(ctx) {
 			return nil, ctx.Err()

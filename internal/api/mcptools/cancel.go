@@ -8,7 +8,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/writeproof/writeproof/client/wire"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/agents"
 )
 
 const cancelToolName = "write_cancel"
@@ -26,7 +26,7 @@ func cancelTool() *mcp.Tool {
 }
 
 func (s *Server) cancel(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	key, err := service.ParseCancel(request.Params.Arguments)
+	key, err := agents.ParseCancel(request.Params.Arguments)
 	if err != nil {
 		return failure("Nothing was cancelled: %v.", err), nil
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/agents"
 )
 
 const sessionHeader = "Mcp-Session-Id"
@@ -23,7 +23,7 @@ const sessionHeader = "Mcp-Session-Id"
 // back with every request, and which serves only to tell its calls from the other's.
 type HTTPServer struct {
 	agent   string
-	service *service.Service
+	service *agents.Service
 	sdk     http.Handler
 }
 
@@ -31,7 +31,7 @@ type HTTPServer struct {
 type callNameKey struct{}
 
 // NewHTTP returns the server of the agent with that name.
-func NewHTTP(agent string, workers *service.Service, options Options) *HTTPServer {
+func NewHTTP(agent string, workers *agents.Service, options Options) *HTTPServer {
 	options.Stateless = true
 	tools := New(options)
 	h := &HTTPServer{agent: agent, service: workers}

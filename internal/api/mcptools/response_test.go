@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/writeproof/writeproof/client/wire"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/agents"
 )
 
 func blocks(raw ...string) (r wire.Response) {
@@ -49,7 +49,7 @@ func TestResultIsAnErrorUntilTheWriteIsFound(t *testing.T) {
 		status              wire.Status
 		superseded, isError bool
 	}{{wire.Submitted, false, true}, {wire.NeedsReview, false, true}, {wire.Submitted, true, false}, {wire.Confirmed, false, false}} {
-		result, err := (&Server{}).verdictResult(service.CallResult{
+		result, err := (&Server{}).verdictResult(agents.CallResult{
 			Verdict:       wire.Verdict{Status: c.status, Final: c.status.Final(), Sends: 1, Result: []byte(`"no such project"`)},
 			ResponseReply: wire.ResponseReply{Response: &failed, Superseded: c.superseded},
 		}, false)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/agents"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 )
 
 // advice tells a model what to do. It holds none of the target's words, which could pose as ours.
-func advice(o service.CallResult) string {
+func advice(o agents.CallResult) string {
 	v := o.Verdict
 	switch {
 	case v.Status == wire.Confirmed:
@@ -113,7 +114,7 @@ type brief struct {
 }
 
 // briefOf leaves out a result that the target's own answer shows.
-func briefOf(o service.CallResult, a *answer) brief {
+func briefOf(o agents.CallResult, a *answer) brief {
 	v := o.Verdict
 	b := brief{
 		Key: v.Key, Status: v.Status, Created: v.Created, Content: v.Content, Resource: v.Resource, Result: v.Result,
@@ -135,7 +136,7 @@ func briefOf(o service.CallResult, a *answer) brief {
 }
 
 // aboutAnswer introduces the target's own answer, or says why there is none.
-func aboutAnswer(o service.CallResult, a *answer) string {
+func aboutAnswer(o agents.CallResult, a *answer) string {
 	v := o.Verdict
 	switch {
 	case o.ResponseErr != nil:
@@ -157,7 +158,7 @@ func aboutAnswer(o service.CallResult, a *answer) string {
 //
 // An error invites another try. So the result is one only if the write has ended unconfirmed, or if the
 // target has answered with an error and the write has not been found.
-func (s *Server) verdictResult(o service.CallResult, stored bool) (*mcp.CallToolResult, error) {
+func (s *Server) verdictResult(o agents.CallResult, stored bool) (*mcp.CallToolResult, error) {
 	v, a := o.Verdict, answerOf(o.Response)
 	text := string(v.Status)
 	if v.Reason != "" {

@@ -12,7 +12,7 @@ import (
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/api/catalog"
 	"github.com/writeproof/writeproof/internal/config"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/agents"
 	"github.com/writeproof/writeproof/profiles"
 )
 
@@ -174,7 +174,7 @@ func TestTextOfAVerdict(t *testing.T) {
 		{wire.Verdict{Status: wire.Submitted, Repeat: true}, "under way", "console"},
 	} {
 		c.verdict.At, c.verdict.Fingerprint = at, "sha256:abc"
-		result, err := s.verdictResult(service.CallResult{Verdict: c.verdict}, c.verdict.Repeat)
+		result, err := s.verdictResult(agents.CallResult{Verdict: c.verdict}, c.verdict.Repeat)
 		if err != nil {
 			t.Fatal(err)
 		}

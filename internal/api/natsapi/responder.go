@@ -15,6 +15,7 @@ import (
 	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/limit"
 	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/agents"
 )
 
 const (
@@ -30,7 +31,9 @@ const (
 // Responder answers requests, sharing them with the other workers.
 type Responder struct {
 	nc      *nats.Conn
-	service *service.Service
+	service *agents.Service
+	// calls returns, by subject, what this worker can do for commands and for other workers.
+	calls func() map[string]service.Handler
 	// ctx is the context of every request, and stop ends it.
 	ctx  context.Context
 	stop context.CancelFunc
@@ -59,8 +62,8 @@ type route struct {
 }
 
 // Start begins to answer requests.
-func Start(nc *nats.Conn, s *service.Service) (*Responder, error) {
-	r := &Responder{nc: nc, service: s, subscriptions: map[string]*nats.Subscription{}, memory: limit.NewMemory(memoryPatience)}
+func Start(nc *nats.Conn, s *agents.Service, calls func() map[string]service.Handler) (*Responder, error) {
+	r := &Responder{nc: nc, service: s, calls: calls, subscriptions: map[string]*nats.Subscription{}, memory: limit.NewMemory(memoryPatience)}
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	if err := r.Reload(); err != nil {
 		r.Stop()
@@ -77,7 +80,7 @@ func (r *Responder) Reload() error {
 		wire.CancelSubject("*"):     {fromAgent(r.cancel), agentOf, limit.NewPool(maxOpenOther, maxOpenPerAgent)},
 		wire.QuerySubject("*", "*"): {fromAgent(r.query), agentOf, limit.NewPool(maxOpenOther, maxOpenPerAgent)},
 	}
-	for subject, answer := range r.service.Calls() {
+	for subject, answer := range r.calls() {
 		// The worker that passes a request on has held its agent to a share.
 		routes[subject] = route{
 			handle: func(ctx context.Context, m *nats.Msg) ([]byte, error) { return answer(ctx, m.Data) },

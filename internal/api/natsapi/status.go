@@ -13,6 +13,7 @@ import (
 	"github.com/writeproof/writeproof/internal/config/duration"
 	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/agents"
 	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/intent"
 )
@@ -25,7 +26,7 @@ func (r *Responder) status(ctx context.Context, m request) ([]byte, error) {
 	if asked.Response {
 		return r.response(ctx, m.agent, asked)
 	}
-	query := service.StatusQuery{Agent: m.agent, Key: asked.Key}
+	query := agents.StatusQuery{Agent: m.agent, Key: asked.Key}
 	if asked.Key == "" {
 		in, err := intent.Parse(asked.Intent)
 		query.Key, query.Message = in.Key, &task.Message{Agent: m.agent, Target: asked.Target, StoredAt: time.Now().UTC(), Intent: in}

@@ -14,7 +14,7 @@ import (
 	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/config"
 	"github.com/writeproof/writeproof/internal/kv"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -46,7 +46,7 @@ type state struct {
 // Notifier posts notifications. Every worker runs one, and they take turns.
 type Notifier struct {
 	Store   *kv.Store
-	Service *service.Service
+	Service *operators.Service
 	// Config gives the configuration in force.
 	Config func() *config.Config
 	// Address is the console's, for links, where the configuration has no public_url.

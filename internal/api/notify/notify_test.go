@@ -19,6 +19,7 @@ import (
 	"github.com/writeproof/writeproof/internal/config"
 	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/tools/sandbox"
 	"github.com/writeproof/writeproof/internal/worker"
@@ -32,7 +33,7 @@ type scene struct {
 	hook    *httptest.Server
 	config  *config.Config
 	store   *kv.Store
-	service *service.Service
+	service *operators.Service
 	log     bytes.Buffer
 
 	mu      sync.Mutex
@@ -55,7 +56,7 @@ func newScene(t *testing.T, settings string) *scene {
 	must(t, err)
 	t.Cleanup(w.Stop)
 	s.store, err = kv.Open(t.Context(), s.Conn)
-	s.service = service.New(s.store, service.Worker{})
+	s.service = operators.New(s.store, operators.Worker{})
 	must(t, err)
 	return s
 }

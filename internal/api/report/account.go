@@ -12,7 +12,7 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/writeproof/writeproof/client/wire"
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 )
 
 // Detail is a verdict with what else is known of its task.
@@ -22,7 +22,7 @@ type Detail struct {
 	Intent     json.RawMessage `json:"intent,omitempty"`
 	IntentText string          `json:"intent_text,omitempty"`
 	// Screen is what would be sent, and to what, for a task that awaits approval.
-	Screen *service.Screen `json:"to_approve,omitempty"`
+	Screen *operators.Screen `json:"to_approve,omitempty"`
 	// Waiters are the tasks that wait for this one. MoreWaiters is true if there are too many to list.
 	Waiters     []Waiter `json:"waiters,omitempty"`
 	MoreWaiters bool     `json:"more_waiters,omitempty"`

@@ -4,10 +4,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/operators"
 )
 
-func request(s *service.Screen) string {
+func request(s *operators.Screen) string {
 	text := Line(s.Method + " " + s.URL)
 	for _, name := range slices.Sorted(maps.Keys(s.Header)) {
 		text += "\n" + Line(name+": "+s.Header[name])
@@ -18,7 +18,7 @@ func request(s *service.Screen) string {
 	return text
 }
 
-func resourceNow(s *service.Screen) string {
+func resourceNow(s *operators.Screen) string {
 	if s.NoResource != "" {
 		return "Not shown: " + Line(s.NoResource) + "."
 	}

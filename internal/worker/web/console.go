@@ -16,7 +16,7 @@ import (
 
 // mountConsole serves every path that nothing else does, and notifies people with links to it.
 func (s *Server) mountConsole(context.Context) error {
-	c, err := console.New(console.Options{Store: s.Worker.Store, Service: s.Worker.Service, Config: s.Worker.Config, Log: s.Log, Owner: s.owner()})
+	c, err := console.New(console.Options{Store: s.Worker.Store, Service: s.Worker.Operators, Config: s.Worker.Config, Log: s.Log, Owner: s.owner()})
 	if err != nil {
 		return err
 	}
@@ -29,7 +29,7 @@ func (s *Server) mountConsole(context.Context) error {
 		s.showLink(link.URL)
 	}
 
-	notifier := &notify.Notifier{Store: s.Worker.Store, Service: s.Worker.Service, Config: s.Worker.Config, Address: s.URL(), Log: s.Log}
+	notifier := &notify.Notifier{Store: s.Worker.Store, Service: s.Worker.Operators, Config: s.Worker.Config, Address: s.URL(), Log: s.Log}
 	running, stop := context.WithCancel(context.Background())
 	var stopped sync.WaitGroup
 	stopped.Go(func() { notifier.Run(running) })

@@ -1,4 +1,4 @@
-package service
+package operators
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -100,22 +101,22 @@ func (d *Decider) stateOf(ctx context.Context, b kv.Batch, index int, l kv.Lette
 	item, err := d.getLetter(ctx, b, l)
 	status := item.Verdict.Status
 	switch {
-	case !affectsOneTask(err):
+	case !service.AffectsOneTask(err):
 		return "", err
 	case b.Reason == wire.InvalidIntent && !item.Discardable():
 		return LetterDiscarded, nil
-	case errors.Is(err, ErrNoTask):
+	case errors.Is(err, service.ErrNoTask):
 		return LetterForgotten, nil
 	case task.Unreadable(err) || item.Damaged():
 		return LetterSkipped, nil
-	case item.stillIs(l) && index >= b.Stored:
+	case stillIs(item, l) && index >= b.Stored:
 		return LetterQueued, nil
-	case item.stillIs(l):
+	case stillIs(item, l):
 		// Its decision is stored, or else a worker has refused it, or has applied it this very moment.
 		s, err := d.Standing(ctx, l.Task)
 		if len(s.Stored) > 0 || s.Applied(batchDecisionID(b, l)) {
 			return LetterQueued, nil
-		} else if !affectsOneTask(err) {
+		} else if !service.AffectsOneTask(err) {
 			return "", err
 		}
 		return LetterSkipped, nil
@@ -149,8 +150,8 @@ func (d *Decider) LettersIn(ctx context.Context, p Progress, state LetterState, 
 			picked = append(picked, p.letters[i])
 		}
 	}
-	for item, err := range prefetch(Each(picked), func(l kv.Letter) (Item, error) { return d.getLetter(ctx, p.Batch, l) }) {
-		if !affectsOneTask(err) {
+	for item, err := range prefetch(Each(picked), func(l kv.Letter) (service.Item, error) { return d.getLetter(ctx, p.Batch, l) }) {
+		if !service.AffectsOneTask(err) {
 			return nil, 0, err
 		} else if err == nil {
 			page = append(page, item.Verdict)

@@ -1,4 +1,4 @@
-package service
+package operators
 
 import (
 	"cmp"
@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/writeproof/writeproof/internal/config/secret"
+	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/target"
 	"github.com/writeproof/writeproof/internal/task"
@@ -31,9 +34,9 @@ type Preview struct {
 	// Secrets must be used to redact whatever is shown of SentFields or of a Remote.
 	Secrets *secret.Set
 
-	service *Service
-	write   *target.Write
-	sentAt  time.Time
+	reads  *semaphore.Weighted
+	write  *target.Write
+	sentAt time.Time
 	// shown is what Request and Read have given so far.
 	shown task.Shown
 }
@@ -45,7 +48,7 @@ type Remote struct {
 }
 
 // Preview binds a task's intent to its operation.
-func (s *Service) Preview(item Item) (*Preview, error) {
+func (s *Service) Preview(item service.Item) (*Preview, error) {
 	v := item.Verdict
 	client, profile := s.worker.Target(v.Target), s.worker.Config().Targets[v.Target]
 	if client == nil || profile == nil {
@@ -59,7 +62,7 @@ func (s *Service) Preview(item Item) (*Preview, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Preview{Intent: in, Plan: write.Plan(), Secrets: profile.Secrets, service: s, write: write, sentAt: item.SentAt()}, nil
+	return &Preview{Intent: in, Plan: write.Plan(), Secrets: profile.Secrets, reads: s.reads, write: write, sentAt: item.SentAt()}, nil
 }
 
 // Request returns what would be sent, with secrets masked.
@@ -82,10 +85,10 @@ func (p *Preview) SentFields() map[string]any { return p.write.SentFields() }
 func (p *Preview) Read(ctx context.Context, id string) (*Remote, error) {
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
-	if p.service.reads.Acquire(ctx, 1) != nil {
+	if p.reads.Acquire(ctx, 1) != nil {
 		return nil, errors.New("too many reads are under way")
 	}
-	defer p.service.reads.Release(1)
+	defer p.reads.Release(1)
 	switch seen, remote := p.write.Inspect(ctx, strategies.Known{ID: id, SentAt: p.sentAt}); {
 	case seen.Failure != nil && ctx.Err() != nil:
 		return nil, fmt.Errorf("no answer within %s", inspectTimeout)

@@ -1,4 +1,4 @@
-package service
+package operators
 
 import (
 	"context"
@@ -12,11 +12,12 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
 // ErrDecided means that someone else's decision is stored already, and would be applied first.
-var ErrDecided = fmt.Errorf("%w: another decision is stored already", ErrRefused)
+var ErrDecided = fmt.Errorf("%w: another decision is stored already", service.ErrRefused)
 
 // Decider makes decisions for people who work from pages. They click twice, come back later and act at
 // the same time. So it recognizes a repeated decision, and knows of those that no worker has applied yet.
@@ -37,7 +38,7 @@ func NewDecider(s *Service) *Decider {
 
 // Standing is a task together with the decisions about it that are stored and can still be applied.
 type Standing struct {
-	Item
+	service.Item
 	Stored []task.Decision
 	// after is the task as it will be once they are applied. It is nil if there is no task.
 	after *task.Task
@@ -45,15 +46,15 @@ type Standing struct {
 
 // Decided reports whether the stored decisions leave nothing more to decide.
 func (s Standing) Decided() bool {
-	return len(s.Stored) > 0 && (s.after.Status != s.task.Status || s.after.Wakes != s.task.Wakes)
+	return len(s.Stored) > 0 && (s.after.Status != s.Record.Status || s.after.Wakes != s.Record.Wakes)
 }
 
 // Allows reports whether a person could take an action now.
 func (s Standing) Allows(action task.Action, by string) bool {
-	if s.task == nil {
+	if s.Record == nil {
 		return action == task.Discard && s.Discardable()
 	}
-	d := task.Decision{Task: s.task.ID, Revision: s.task.Revision, Action: action, By: by}
+	d := task.Decision{Task: s.Record.ID, Revision: s.Record.Revision, Action: action, By: by}
 	return !s.Decided() && s.after.Refuses(d) == nil && (action == task.Abandon || !s.Damaged())
 }
 
@@ -64,13 +65,13 @@ func (d *Decider) Standing(ctx context.Context, id string) (s Standing, err erro
 	if err != nil {
 		return s, err
 	}
-	if s.Item, err = d.Get(ctx, Ref{Task: id}); err != nil || s.task == nil {
+	if s.Item, err = d.Get(ctx, service.Ref{Task: id}); err != nil || s.Record == nil {
 		return s, err
 	}
-	s.after = new(*s.task)
+	s.after = new(*s.Record)
 	for _, decision := range stored {
 		repeated := slices.ContainsFunc(s.Stored, func(earlier task.Decision) bool { return earlier.ID == decision.ID })
-		if repeated || s.task.Applied(decision.ID) || s.task.Refuses(decision) != nil {
+		if repeated || s.Record.Applied(decision.ID) || s.Record.Refuses(decision) != nil {
 			continue
 		}
 		if s.Stored = append(s.Stored, decision); s.after.Refuses(decision) == nil {
@@ -82,8 +83,8 @@ func (d *Decider) Standing(ctx context.Context, id string) (s Standing, err erro
 
 // DecideOnce is Decide under an id that the caller derives from the request, so that a repeated request
 // gets the outcome of the first. Only the wait for a worker ends with ctx.
-func (d *Decider) DecideOnce(ctx context.Context, taskID, id string, request Decision) (wire.Verdict, error) {
-	reading, cancel := context.WithTimeout(context.WithoutCancel(ctx), readTimeout)
+func (d *Decider) DecideOnce(ctx context.Context, taskID, id string, request service.Decision) (wire.Verdict, error) {
+	reading, cancel := context.WithTimeout(context.WithoutCancel(ctx), service.ReadTimeout)
 	defer cancel()
 	s, err := d.Standing(reading, taskID)
 	if err != nil {
@@ -94,17 +95,17 @@ func (d *Decider) DecideOnce(ctx context.Context, taskID, id string, request Dec
 	}
 	switch i := slices.IndexFunc(s.Stored, func(stored task.Decision) bool { return stored.ID == id }); {
 	case i >= 0:
-		return d.awaitDecision(ctx, s.Verdict, s.Stored[i])
+		return d.tasks.AwaitDecision(ctx, s.Verdict, s.Stored[i])
 	case s.Applied(id):
-		return d.awaitDecision(ctx, s.Verdict, task.Decision{ID: id, Task: s.task.ID, Action: request.Action})
+		return d.tasks.AwaitDecision(ctx, s.Verdict, task.Decision{ID: id, Task: s.Record.ID, Action: request.Action})
 	case len(s.Stored) > 0 && !s.Allows(request.Action, request.By):
 		return s.Verdict, ErrDecided
 	}
-	decision, err := d.storeDecision(ctx, s.Item, request, id)
+	decision, err := d.tasks.StoreDecision(ctx, s.Item, request, id)
 	if err != nil || decision == nil {
 		return s.Verdict, err
 	}
-	return d.awaitDecision(ctx, s.Verdict, *decision)
+	return d.tasks.AwaitDecision(ctx, s.Verdict, *decision)
 }
 
 // decisionIndex finds the stored decisions of a task. Their stream can be read only one message at a
@@ -160,41 +161,4 @@ func (d *Decider) storedDecisions(ctx context.Context, taskID string) (decisions
 		}
 	}
 	return decisions, err
-}
-
-// Applied reports whether the task has lately dealt with the decision that has this id.
-func (i Item) Applied(decisionID string) bool { return i.task != nil && i.task.Applied(decisionID) }
-
-// MayHaveForgotten reports whether Applied can be false for a decision that was applied long ago.
-func (i Item) MayHaveForgotten() bool { return i.task != nil && i.task.MayHaveForgotten() }
-
-// DecidedAfter reports whether a person made another decision after the one that has this id.
-func (i Item) DecidedAfter(decisionID string) bool {
-	return i.task != nil && i.task.DecidedAfter(decisionID)
-}
-
-// WaitID names the task's present wait for a person. It stays the same while approvals are added, and
-// differs between two stores that have a task with this id.
-func (i Item) WaitID() string {
-	if i.task == nil {
-		return i.Verdict.Task
-	}
-	return fmt.Sprint(i.task.ID, "-", i.task.QueueRevision(), "-", i.task.ParkedAt.UnixNano())
-}
-
-// Refusal returns why a worker turned down the latest decision after reading the target, or nil.
-func (i Item) Refusal() *task.Refusal {
-	if i.task == nil {
-		return nil
-	}
-	return i.task.Refusal
-}
-
-// Outdates reports whether the task has changed for a person who saw it at a revision. Another
-// person's approval does not count, while more are needed.
-func (i Item) Outdates(revision int) bool {
-	if i.task == nil {
-		return revision != i.Verdict.Revision || !i.Discardable()
-	}
-	return i.task.Refuses(task.Decision{Task: i.task.ID, Revision: revision, Action: task.Wake}) != nil
 }

@@ -1,4 +1,4 @@
-package service
+package operators
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -28,8 +29,8 @@ const (
 )
 
 // List yields the items of a view that match a filter, the one that changed longest ago first.
-func (s *Service) List(ctx context.Context, view View, f Filter) iter.Seq2[Item, error] {
-	return func(yield func(Item, error) bool) {
+func (s *Service) List(ctx context.Context, view View, f Filter) iter.Seq2[service.Item, error] {
+	return func(yield func(service.Item, error) bool) {
 		for r, err := range s.scan(ctx, plan(view, f), f) {
 			if (err != nil || !r.Skipped) && !yield(r.item, err) || err != nil {
 				return
@@ -71,7 +72,7 @@ func plan(view View, f Filter) []kv.Listing {
 		listings[0] = from(kv.FromVerdicts, f.matches, string(f.Status))
 	}
 	// A refusal has no record, only a verdict: rejected for invalid_intent, and a repeat for key_reused.
-	refusals := func(v wire.Verdict) bool { return IsRefusal(v) && f.matches(v) }
+	refusals := func(v wire.Verdict) bool { return service.IsRefusal(v) && f.matches(v) }
 	if f.Status == "" && cmp.Or(f.Reason, wire.InvalidIntent) == wire.InvalidIntent {
 		listings = append(listings, from(kv.FromVerdicts, refusals, string(wire.Rejected)))
 	}
@@ -84,7 +85,7 @@ func plan(view View, f Filter) []kv.Listing {
 // row is one step of a scan. Unless it is skipped, it has an item.
 type row struct {
 	kv.Row
-	item Item
+	item service.Item
 	// listing is the index of the listing that it came from.
 	listing int
 }
@@ -106,7 +107,7 @@ func (s *Service) scan(ctx context.Context, listings []kv.Listing, f Filter) ite
 		for r, err := range rows {
 			if id := maphash.String(seed, r.item.Verdict.Task); listed[id] {
 				r.Skipped = true
-			} else if !r.Skipped && r.item.mayChange() {
+			} else if !r.Skipped && mayChange(r.item) {
 				listed[id] = true
 			}
 			if !yield(r, err) {
@@ -117,8 +118,8 @@ func (s *Service) scan(ctx context.Context, listings []kv.Listing, f Filter) ite
 }
 
 // mayChange reports whether the record can still be rewritten. A finished task's can, by a late response.
-func (i Item) mayChange() bool {
-	return !i.Verdict.Final || i.task != nil && slices.ContainsFunc(i.task.Sends, func(s task.Send) bool { return s.Response.Class == "" })
+func mayChange(i service.Item) bool {
+	return !i.Verdict.Final || i.Record != nil && slices.ContainsFunc(i.Record.Sends, func(s task.Send) bool { return s.Response.Class == "" })
 }
 
 func (s *Service) rows(ctx context.Context, l kv.Listing, index int, f Filter) iter.Seq2[row, error] {
@@ -135,9 +136,9 @@ func (s *Service) rows(ctx context.Context, l kv.Listing, index int, f Filter) i
 	}
 	return func(yield func(row, error) bool) {
 		for r, err := range stored {
-			item := Item{Verdict: r.Verdict}
+			item := service.Item{Verdict: r.Verdict}
 			if r.Task != nil && !r.Skipped {
-				item = s.itemOf(ctx, r.Task)
+				item = s.tasks.ItemOf(ctx, r.Task)
 			}
 			if !yield(row{r, item, index}, err) {
 				return
@@ -148,23 +149,23 @@ func (s *Service) rows(ctx context.Context, l kv.Listing, index int, f Filter) i
 
 // checkEntry reads the task of a queue entry, and reports whether it still belongs in that queue.
 // The queue is only an index, and a crash can leave it out of date.
-func (s *Service) checkEntry(ctx context.Context, entry kv.Row) (item Item, queued bool, err error) {
+func (s *Service) checkEntry(ctx context.Context, entry kv.Row) (item service.Item, queued bool, err error) {
 	recordKey, ok := task.RecordKeyOf(entry.Verdict.Task)
 	if !ok || entry.Verdict.Reason == wire.InvalidIntent {
-		return Item{Verdict: entry.Verdict, Intent: entry.Intent}, true, nil
+		return service.Item{Verdict: entry.Verdict, Intent: entry.Intent}, true, nil
 	}
-	item, err = s.load(ctx, recordKey)
+	item, err = s.tasks.Load(ctx, recordKey)
 	damage, damaged := errors.AsType[*task.DamagedError](err)
 	switch {
 	case damaged:
-		return damagedItem(entry, damage), true, nil
+		return service.DamagedItem(entry, damage), true, nil
 	case errors.Is(err, task.ErrNewerFormat):
-		return Item{Verdict: entry.Verdict}, true, nil
+		return service.Item{Verdict: entry.Verdict}, true, nil
 	case err != nil && !errors.Is(err, task.ErrMissing):
-		return Item{}, false, err
+		return service.Item{}, false, err
 	case item.Verdict.Task != entry.Verdict.Task || item.Verdict.Final:
 		_ = s.store.RemoveQueued(ctx, entry) // only tidying up, which a viewer may not be allowed to do
-		return Item{}, false, nil
+		return service.Item{}, false, nil
 	}
 	status := item.Verdict.Status
 	return item, !status.Active() && (status == wire.DeadLetter) == (entry.Source == kv.FromDeadLetters), nil

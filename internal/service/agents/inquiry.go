@@ -1,4 +1,4 @@
-package service
+package agents
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/writeproof/writeproof/client"
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -46,8 +47,8 @@ type localInquiry struct {
 }
 
 func (s *Service) inquire(m task.Message) inquiry {
-	q := localInquiry{read: s.statusReader(StatusQuery{Agent: m.Agent, Key: m.Intent.Key, Message: &m}), verdicts: make(chan []byte, 1)}
-	q.stopWatch = s.watcher.watch(m.Agent, task.RecordKey(m.Agent, m.Intent.Key), q.verdicts)
+	q := localInquiry{read: s.statusReader(StatusQuery{Agent: m.Agent, Key: m.Intent.Key, Message: &m})}
+	q.verdicts, q.stopWatch = s.tasks.Watch(m.Agent, m.Intent.Key)
 	return q
 }
 
@@ -76,10 +77,10 @@ func (q localInquiry) wait(ctx context.Context, seq uint64) (latest wire.Verdict
 		if json.Unmarshal(published, &v) == nil && v.Final && !v.Repeat && v.IntentSeq == seq {
 			return v
 		}
-	case <-time.After(pollInterval):
+	case <-time.After(service.PollInterval):
 	case <-ctx.Done():
 	}
-	poll(ctx, q.verdicts, pollInterval, func() bool {
+	service.Poll(ctx, q.verdicts, service.PollInterval, func() bool {
 		v, err := q.status(ctx)
 		if err == nil {
 			latest = v

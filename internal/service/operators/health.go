@@ -1,4 +1,4 @@
-package service
+package operators
 
 import (
 	"context"
@@ -40,7 +40,7 @@ func (s *Service) Failing(ctx context.Context, target string) (failing []wire.Ve
 				break
 			}
 			from = m.Seq + 1
-			item, err := s.load(ctx, recordKeyOf(m))
+			item, err := s.tasks.Load(ctx, recordKeyOf(m))
 			v := item.Verdict
 			if _, failed := LastFailure(v); err == nil && failed && !slices.ContainsFunc(failing, func(f wire.Verdict) bool { return f.Task == v.Task }) {
 				failing = append(failing, v)

@@ -1,4 +1,4 @@
-package service
+package operators
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/intent"
 	"github.com/writeproof/writeproof/test/rig"
@@ -273,7 +274,7 @@ func TestBulkStoresInOrderAndASecondRunAddsNothing(t *testing.T) {
 	for i := range 100 {
 		tasks = append(tasks, f.add("writer", "blog", fmt.Sprint("k", i), wire.DeadLetter, wire.Unauthorized))
 	}
-	letters, replay := f.all(f.Verdicts(t.Context(), DeadLetters, Filter{})), Decision{Action: task.Replay, By: "ann"}
+	letters, replay := f.all(f.Verdicts(t.Context(), DeadLetters, Filter{})), service.Decision{Action: task.Replay, By: "ann"}
 	letters[40].Revision++ // as if it had moved on
 
 	killed, kill := context.WithCancel(t.Context())
@@ -281,7 +282,7 @@ func TestBulkStoresInOrderAndASecondRunAddsNothing(t *testing.T) {
 	go func() { ended <- f.DecideAll(killed, letters, replay, time.Hour, func(wire.Verdict, error) {}) }()
 	f.Until("the decisions", func() bool { return len(f.Stored(kv.DecisionStream, ">")) == 99 })
 	kill()
-	if stopped, _ := errors.AsType[*StoppedError](<-ended); stopped == nil || !errors.Is(stopped, ErrNotApplied) || stopped.Unreported != 99 {
+	if stopped, _ := errors.AsType[*StoppedError](<-ended); stopped == nil || !errors.Is(stopped, service.ErrNotApplied) || stopped.Unreported != 99 {
 		t.Errorf("a run that no worker answered ended with %v, want 99 decisions that are stored and not applied", stopped)
 	}
 	for i, m := range f.Stored(kv.DecisionStream, ">") {
@@ -314,8 +315,8 @@ func TestInvalidIntentIsDiscardedOnlyAtItsRevision(t *testing.T) {
 	v := f.addInvalid()
 	f.addInvalid()
 	f.add("writer", "shop", "k", wire.DeadLetter, wire.Unauthorized)
-	for _, refused := range []Decision{{Action: task.Discard, Revision: 7}, {Action: task.Replay}} {
-		if _, err := f.Decide(t.Context(), Ref{Task: v.Task}, refused); !errors.Is(err, ErrRefused) {
+	for _, refused := range []service.Decision{{Action: task.Discard, Revision: 7}, {Action: task.Replay}} {
+		if _, err := f.Decide(t.Context(), service.Ref{Task: v.Task}, refused); !errors.Is(err, service.ErrRefused) {
 			t.Errorf("%+v: %v, want a refusal", refused, err)
 		}
 	}
@@ -332,7 +333,7 @@ func TestInvalidIntentIsDiscardedOnlyAtItsRevision(t *testing.T) {
 		}
 	}
 	wantGroups("blog invalid_intent 2; shop unauthorized 1; ")
-	_, err := f.Decide(t.Context(), Ref{Task: v.Task}, Decision{Action: task.Discard, Revision: v.Revision})
+	_, err := f.Decide(t.Context(), service.Ref{Task: v.Task}, service.Decision{Action: task.Discard, Revision: v.Revision})
 	must(t, err)
 	wantGroups("blog invalid_intent 1; shop unauthorized 1; ")
 }

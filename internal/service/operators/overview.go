@@ -1,4 +1,4 @@
-package service
+package operators
 
 import (
 	"context"
@@ -31,22 +31,4 @@ func (s *Service) History(ctx context.Context, since time.Time, count func(targe
 // If there are too many to count, it takes the oldest and reports that it was cut short.
 func (s *Service) Groups(ctx context.Context) (groups []kv.DeadLetterGroup, cutShort bool, err error) {
 	return s.store.DeadLetterGroups(ctx, maxGrouped)
-}
-
-// NextWaiting returns the first task after a sequence of the review queue that still waits, and
-// its own sequence. If there is none, it returns nil and the sequence up to which it has looked.
-func (s *Service) NextWaiting(ctx context.Context, after uint64) (*wire.Verdict, uint64, error) {
-	for {
-		entry, seq, err := s.store.NextQueued(ctx, kv.FromReviews, after)
-		if err != nil || entry == nil {
-			return nil, seq, err
-		}
-		item, waits, err := s.checkEntry(ctx, *entry)
-		if err != nil {
-			return nil, after, err
-		}
-		if after = seq; waits {
-			return &item.Verdict, after, nil
-		}
-	}
 }

@@ -1,4 +1,4 @@
-package service
+package operators
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -44,7 +45,7 @@ func (e *StoppedError) Unwrap() error { return e.Cause }
 //
 // A decision's id is derived from its task and revision. So if a run is killed and started again,
 // the second run waits for the decisions that the first one stored, and makes none twice.
-func (s *Service) DecideAll(ctx context.Context, tasks []wire.Verdict, request Decision, timeout time.Duration, report func(v wire.Verdict, refusal error)) error {
+func (s *Service) DecideAll(ctx context.Context, tasks []wire.Verdict, request service.Decision, timeout time.Duration, report func(v wire.Verdict, refusal error)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	stored := make(chan storedDecision, maxUnapplied)
 	go func() {
@@ -57,10 +58,10 @@ func (s *Service) DecideAll(ctx context.Context, tasks []wire.Verdict, request D
 		isStored := d.err == nil
 		if isStored && d.decision != nil {
 			waiting, stop := context.WithTimeout(ctx, timeout)
-			d.verdict, d.err = s.awaitDecision(waiting, d.verdict, *d.decision)
+			d.verdict, d.err = s.tasks.AwaitDecision(waiting, d.verdict, *d.decision)
 			stop()
 		}
-		if !affectsOneTask(d.err) {
+		if !service.AffectsOneTask(d.err) {
 			cancel()
 			stopped := &StoppedError{Cause: d.err}
 			if isStored {
@@ -79,21 +80,21 @@ func (s *Service) DecideAll(ctx context.Context, tasks []wire.Verdict, request D
 }
 
 // storeAll stores the decisions one after the other, until one cannot be stored.
-func (s *Service) storeAll(ctx context.Context, tasks []wire.Verdict, request Decision, stored chan<- storedDecision) {
-	get := func(v wire.Verdict) (Item, error) {
-		if IsRefusal(v) {
-			return s.getRefused(ctx, v.Agent, v.Target, v.Task)
+func (s *Service) storeAll(ctx context.Context, tasks []wire.Verdict, request service.Decision, stored chan<- storedDecision) {
+	get := func(v wire.Verdict) (service.Item, error) {
+		if service.IsRefusal(v) {
+			return s.tasks.GetRefused(ctx, v.Agent, v.Target, v.Task)
 		}
-		return s.Get(ctx, Ref{Task: v.Task})
+		return s.Get(ctx, service.Ref{Task: v.Task})
 	}
 	i := 0
 	for item, err := range prefetch(Each(tasks), get) {
 		d := storedDecision{verdict: tasks[i], err: cmp.Or(ctx.Err(), err)}
 		if i++; d.err == nil {
 			request.Revision, d.verdict = d.verdict.Revision, item.Verdict
-			d.decision, d.err = s.storeDecision(ctx, item, request, fmt.Sprint(request.Action, "-", d.verdict.Task, "-", request.Revision))
+			d.decision, d.err = s.tasks.StoreDecision(ctx, item, request, fmt.Sprint(request.Action, "-", d.verdict.Task, "-", request.Revision))
 		}
-		if stored <- d; !affectsOneTask(d.err) {
+		if stored <- d; !service.AffectsOneTask(d.err) {
 			return
 		}
 	}

@@ -1,4 +1,4 @@
-package service
+package agents
 
 import (
 	"bytes"
@@ -15,6 +15,7 @@ import (
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/task/canon"
 )
 
@@ -50,11 +51,11 @@ func (s *Service) Query(ctx context.Context, q Query) (wire.QueryReply, error) {
 		return wire.QueryReply{}, fmt.Errorf("%w: agent %s may not use %.80s.%.80s, so do not try again", ErrNotAllowed, q.Agent, q.Target, q.Name)
 	}
 	if target := cfg.Targets[q.Target]; target != nil && target.Queries[q.Name] != nil {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		ctx, cancel := context.WithTimeout(ctx, service.CallTimeout)
 		defer cancel()
 		return s.runQuery(ctx, q)
 	}
-	reply, err := call[wire.QueryReply](ctx, s.store, queryCall(q.Target, q.Name), q)
+	reply, err := service.Call[wire.QueryReply](ctx, s.store, queryCall(q.Target, q.Name), q)
 	if errors.Is(err, kv.ErrNoAnswerer) {
 		err = fmt.Errorf("%w: %.80q of the target %.80q", ErrNoQuery, q.Name, q.Target)
 	}

@@ -1,4 +1,4 @@
-package service
+package agents
 
 import (
 	"github.com/nats-io/nats.go"

@@ -1,4 +1,4 @@
-package service
+package operators
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -51,7 +52,7 @@ func (s *Service) RunningBatches(ctx context.Context) ([]kv.Batch, error) {
 // until. If a batch with its id exists, or another is running on its group, it returns that one's id.
 func (d *Decider) StartBatch(ctx context.Context, b kv.Batch, count int, until time.Time) (id string, err error) {
 	if len(b.Note) > task.MaxNoteBytes {
-		return "", fmt.Errorf("%w: the note has %d bytes, and the limit is %d", ErrRefused, len(b.Note), task.MaxNoteBytes)
+		return "", fmt.Errorf("%w: the note has %d bytes, and the limit is %d", service.ErrRefused, len(b.Note), task.MaxNoteBytes)
 	}
 	letters, _, err := d.Letters(ctx, b.Target, b.Reason)
 	if err != nil {
@@ -178,12 +179,12 @@ func (d *Decider) storeClaimed(ctx context.Context, b kv.Batch) error {
 		return err
 	}
 	i := 0
-	for item, err := range prefetch(Each(letters), func(l kv.Letter) (Item, error) { return d.getLetter(ctx, b, l) }) {
+	for item, err := range prefetch(Each(letters), func(l kv.Letter) (service.Item, error) { return d.getLetter(ctx, b, l) }) {
 		letter := letters[i]
-		if i++; err == nil && item.stillIs(letter) {
-			_, err = d.storeDecision(ctx, item, Decision{Action: b.Action, By: b.By, Note: b.Note}, batchDecisionID(b, letter))
+		if i++; err == nil && stillIs(item, letter) {
+			_, err = d.tasks.StoreDecision(ctx, item, service.Decision{Action: b.Action, By: b.By, Note: b.Note}, batchDecisionID(b, letter))
 		}
-		if !affectsOneTask(err) {
+		if !service.AffectsOneTask(err) {
 			return err
 		}
 	}
@@ -205,9 +206,9 @@ func (d *Decider) caughtUp(ctx context.Context, b kv.Batch) (bool, error) {
 	underWay := 0
 	for _, letter := range slices.Backward(letters) {
 		s, err := d.Standing(ctx, letter.Task)
-		if !affectsOneTask(err) {
+		if !service.AffectsOneTask(err) {
 			return false, err
-		} else if s.Verdict.Status.Active() && !s.task.Suspended() {
+		} else if s.Verdict.Status.Active() && !s.Record.Suspended() {
 			underWay++
 		}
 		if len(s.Stored) > 0 || underWay > len(letters)/2 {
@@ -222,14 +223,14 @@ func batchDecisionID(b kv.Batch, l kv.Letter) string {
 	return fmt.Sprint(b.Action, "-", l.Task, "-", l.Revision)
 }
 
-func (s *Service) getLetter(ctx context.Context, b kv.Batch, l kv.Letter) (Item, error) {
+func (s *Service) getLetter(ctx context.Context, b kv.Batch, l kv.Letter) (service.Item, error) {
 	if b.Reason == wire.InvalidIntent {
-		return s.getRefused(ctx, l.Agent, b.Target, l.Task)
+		return s.tasks.GetRefused(ctx, l.Agent, b.Target, l.Task)
 	}
-	return s.Get(ctx, Ref{Task: l.Task})
+	return s.Get(ctx, service.Ref{Task: l.Task})
 }
 
 // stillIs reports whether the item is the dead letter that was listed, and has not been tried again since.
-func (i Item) stillIs(l kv.Letter) bool {
-	return i.Discardable() && (i.task == nil || i.task.QueueRevision() == l.Revision)
+func stillIs(i service.Item, l kv.Letter) bool {
+	return i.Discardable() && (i.Record == nil || i.Record.QueueRevision() == l.Revision)
 }

@@ -1,10 +1,11 @@
-package service
+package operators
 
 import (
 	"context"
 	"errors"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -18,8 +19,8 @@ type Dependency struct {
 }
 
 // Dependencies returns the tasks that one depends on, as they are now.
-func (s *Service) Dependencies(ctx context.Context, item Item) (all []Dependency, err error) {
-	t := item.task
+func (s *Service) Dependencies(ctx context.Context, item service.Item) (all []Dependency, err error) {
+	t := item.Record
 	if t == nil {
 		return nil, nil
 	}
@@ -27,9 +28,9 @@ func (s *Service) Dependencies(ctx context.Context, item Item) (all []Dependency
 		known := t.Dependencies[key]
 		d := Dependency{Key: key, Confirmed: known.Confirmed}
 		// A task that was admitted later under the key is not the one that is meant.
-		if other, err := s.load(ctx, task.RecordKey(t.Agent, key)); err == nil && (other.task.ID == known.Task || other.task.IntentSeq < t.IntentSeq) {
+		if other, err := s.tasks.Load(ctx, task.RecordKey(t.Agent, key)); err == nil && (other.Record.ID == known.Task || other.Record.IntentSeq < t.IntentSeq) {
 			d.Verdict = &other.Verdict
-		} else if !affectsOneTask(err) && !errors.Is(err, task.ErrMissing) {
+		} else if !service.AffectsOneTask(err) && !errors.Is(err, task.ErrMissing) {
 			return d, err
 		}
 		return d, nil
@@ -40,18 +41,4 @@ func (s *Service) Dependencies(ctx context.Context, item Item) (all []Dependency
 		all = append(all, d)
 	}
 	return all, nil
-}
-
-// LacksValues reports whether the intent still waits for the values of its "from".
-func (i Item) LacksValues() bool { return i.task != nil && i.task.Intent.Unfilled() }
-
-// BodyLost reports whether the task was rebuilt by a repair, and its intent has not been sent again since.
-func (i Item) BodyLost() bool { return i.task != nil && i.task.BodyLost }
-
-// Kind is the kind of the task's operation as of its latest send. It is empty before the first.
-func (i Item) Kind() task.Kind {
-	if i.task == nil {
-		return ""
-	}
-	return i.task.Kind
 }

@@ -1,4 +1,4 @@
-package service
+package operators
 
 import (
 	"iter"

@@ -1,4 +1,4 @@
-package service
+package operators
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/canon"
 )
@@ -32,10 +33,10 @@ var ErrNoScreen = errors.New("no running worker has the target's profile")
 func screenCall(target string) string { return "screen." + target }
 
 // Screen has a worker make the request of a task that awaits approval, and read its resource.
-func (s *Service) Screen(ctx context.Context, item Item) (Screen, error) {
-	ctx, cancel := context.WithTimeout(ctx, inspectTimeout+readTimeout)
+func (s *Service) Screen(ctx context.Context, item service.Item) (Screen, error) {
+	ctx, cancel := context.WithTimeout(ctx, inspectTimeout+service.ReadTimeout)
 	defer cancel()
-	screen, err := call[Screen](ctx, s.store, screenCall(item.Verdict.Target), item.Verdict.Task)
+	screen, err := service.Call[Screen](ctx, s.store, screenCall(item.Verdict.Target), item.Verdict.Task)
 	if errors.Is(err, kv.ErrNoAnswerer) {
 		err = ErrNoScreen
 	}
@@ -43,7 +44,7 @@ func (s *Service) Screen(ctx context.Context, item Item) (Screen, error) {
 }
 
 func (s *Service) makeScreen(ctx context.Context, taskID string) (Screen, error) {
-	item, err := s.Get(ctx, Ref{Task: taskID})
+	item, err := s.Get(ctx, service.Ref{Task: taskID})
 	if err != nil {
 		return Screen{}, err
 	}

@@ -1,4 +1,4 @@
-package service
+package operators
 
 import (
 	"cmp"
@@ -12,6 +12,7 @@ import (
 	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/target"
 	"github.com/writeproof/writeproof/internal/task"
@@ -60,7 +61,7 @@ func verifyCall(target string) string { return "verify." + target }
 
 // Verify has a worker read a confirmed task's resource again. It never writes to the target, and
 // changes no verdict. A read that fails gives the outcome Unknown, and is not an error.
-func (s *Service) Verify(ctx context.Context, ref Ref) (Verification, error) {
+func (s *Service) Verify(ctx context.Context, ref service.Ref) (Verification, error) {
 	found, err := s.verifyOne(ctx, ref)
 	if err != nil || !found.Outcome.Lost() {
 		return found, err
@@ -71,14 +72,14 @@ func (s *Service) Verify(ctx context.Context, ref Ref) (Verification, error) {
 }
 
 // verifyOne is Verify without the search for later writes.
-func (s *Service) verifyOne(ctx context.Context, ref Ref) (Verification, error) {
+func (s *Service) verifyOne(ctx context.Context, ref service.Ref) (Verification, error) {
 	item, err := s.Get(ctx, ref)
 	if v := item.Verdict; err != nil {
 		return Verification{}, err
 	} else if v.Status != wire.Confirmed {
 		return Verification{}, fmt.Errorf("%w, and task %s is %s", ErrNotConfirmed, v.Task, v.Status)
 	}
-	found, err := call[Verification](ctx, s.store, verifyCall(item.Verdict.Target), item.Verdict.Task)
+	found, err := service.Call[Verification](ctx, s.store, verifyCall(item.Verdict.Target), item.Verdict.Task)
 	if errors.Is(err, kv.ErrNoAnswerer) {
 		return verification(item.Verdict, Unknown, "No running worker can read this target: none has its profile, or none is new enough."), nil
 	} else if err != nil && ctx.Err() == nil {
@@ -97,7 +98,7 @@ func verification(v wire.Verdict, outcome Outcome, format string, args ...any) V
 // runVerify verifies a task with this worker's own profile.
 func (s *Service) runVerify(ctx context.Context, id string) (Verification, error) {
 	item, reread, err := s.prepareReread(ctx, id)
-	if item.task == nil {
+	if item.Record == nil {
 		return Verification{}, err
 	}
 	var found Verification
@@ -108,7 +109,7 @@ func (s *Service) runVerify(ctx context.Context, id string) (Verification, error
 	} else if seen, err := s.readAgain(ctx, v.Target, reread); err != nil {
 		found = verification(v, Unknown, "It was not read: %v.", err)
 	} else {
-		found = judge(item.task, reread, seen)
+		found = judge(item.Record, reread, seen)
 		found.CheckedAt = found.CheckedAt.Add(-seen.Age) // a cached response is about the time when it was made
 	}
 	s.worker.Verified(found.Target, string(found.Outcome))
@@ -116,21 +117,21 @@ func (s *Service) runVerify(ctx context.Context, id string) (Verification, error
 }
 
 // prepareReread returns an item with no task if there is no confirmed task with that id.
-func (s *Service) prepareReread(ctx context.Context, id string) (Item, *target.Reread, error) {
-	item, err := s.Get(ctx, Ref{Task: id})
+func (s *Service) prepareReread(ctx context.Context, id string) (service.Item, *target.Reread, error) {
+	item, err := s.Get(ctx, service.Ref{Task: id})
 	if err != nil || item.Verdict.Status != wire.Confirmed {
-		return Item{}, nil, cmp.Or(err, ErrNotConfirmed)
+		return service.Item{}, nil, cmp.Or(err, ErrNotConfirmed)
 	}
 	reread, err := s.rereadOf(item)
 	return item, reread, err
 }
 
-func (s *Service) rereadOf(item Item) (*target.Reread, error) {
+func (s *Service) rereadOf(item service.Item) (*target.Reread, error) {
 	client := s.worker.Target(item.Verdict.Target)
 	if client == nil {
 		return nil, ErrNoProfile
 	}
-	return client.Reread(item.task, item.IntentKept())
+	return client.Reread(item.Record, item.IntentKept())
 }
 
 // readAgain reads under the target's flow control. It waits for the rate, and for a wait that the

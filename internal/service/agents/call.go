@@ -1,37 +1,18 @@
-package service
+package agents
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/clock"
-	"github.com/writeproof/writeproof/internal/task"
+	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/task/intent"
 )
 
 // errorPoll is how often a waiting call looks for an error that the target has answered with. It then
 // waits as long again, since a write that is found in spite of its error is better told as confirmed.
 const errorPoll = 400 * time.Millisecond
-
-// Response returns what the target answered to the task with an agent's key, if that is kept.
-func (s *Service) Response(ctx context.Context, agent, key string) (wire.ResponseReply, error) {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	kept, err := s.store.LoadResponse(ctx, agent, key)
-	if kept == nil {
-		return wire.ResponseReply{}, err
-	}
-	t, err := s.store.Load(ctx, task.RecordKey(agent, key))
-	if errors.Is(err, task.ErrMissing) || err == nil && t.Fingerprint != kept.Fingerprint {
-		return wire.ResponseReply{}, nil
-	}
-	if err != nil {
-		return wire.ResponseReply{}, err
-	}
-	return wire.ResponseReply{Response: &kept.Response, Fingerprint: kept.Fingerprint, Superseded: t.LastSend().Deadline.After(kept.Deadline)}, nil
-}
 
 // CallResult is a verdict, with what the target itself answered.
 type CallResult struct {
@@ -68,7 +49,7 @@ func (a *Agent) Call(ctx context.Context, target string, raw []byte, wait time.D
 		// A wait that is cut short knows the task only as it was a while ago.
 		latest, err := a.client.StatusRaw(ctx, target, raw)
 		if err == nil {
-			latest.Repeat, latest.IntentSeq = IsRepeat(latest, v.IntentSeq) || v.Repeat, v.IntentSeq
+			latest.Repeat, latest.IntentSeq = service.IsRepeat(latest, v.IntentSeq) || v.Repeat, v.IntentSeq
 			v = latest
 		}
 	}
@@ -95,7 +76,7 @@ func (a *Agent) awaitError(ctx context.Context, key, fingerprint string) bool {
 // WithResponse adds the target's response to a verdict on one of the agent's own keys.
 func (a *Agent) WithResponse(ctx context.Context, v wire.Verdict) CallResult {
 	o := CallResult{Verdict: v}
-	if v.Sends == 0 || IsRefusal(v) {
+	if v.Sends == 0 || service.IsRefusal(v) {
 		return o
 	}
 	o.ResponseReply, o.ResponseErr = a.client.Response(ctx, v.Key)

@@ -1,4 +1,4 @@
-package service
+package operators
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/service"
 )
 
 const (
@@ -127,10 +128,10 @@ func (s *Service) ByKey(ctx context.Context, f Filter, agents []string) (found [
 		}
 		agents = slices.Compact(slices.Sorted(slices.Values(append(recent, agents...))))
 	}
-	for item, err := range prefetch(Each(agents), func(agent string) (Item, error) { return s.Get(ctx, Ref{Agent: agent, Key: f.Key}) }) {
+	for item, err := range prefetch(Each(agents), func(agent string) (service.Item, error) { return s.Get(ctx, service.Ref{Agent: agent, Key: f.Key}) }) {
 		if err == nil && f.matches(item.Verdict) {
 			found = append(found, item.Verdict)
-		} else if !affectsOneTask(err) {
+		} else if !service.AffectsOneTask(err) {
 			return nil, err
 		}
 	}

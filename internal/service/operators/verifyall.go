@@ -1,4 +1,4 @@
-package service
+package operators
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/service"
 )
 
 const (
@@ -33,9 +34,9 @@ type LaterWrite struct {
 func (s *Service) VerifyAll(ctx context.Context, ids []string, progress func()) iter.Seq2[Verification, error] {
 	return func(yield func(Verification, error) bool) {
 		lost := map[string][]Verification{}
-		for found, err := range prefetchN(verifyAtOnce, Each(ids), func(id string) (Verification, error) { return s.verifyOne(ctx, Ref{Task: id}) }) {
+		for found, err := range prefetchN(verifyAtOnce, Each(ids), func(id string) (Verification, error) { return s.verifyOne(ctx, service.Ref{Task: id}) }) {
 			switch progress(); {
-			case errors.Is(err, ErrNoTask):
+			case errors.Is(err, service.ErrNoTask):
 			case err == nil && found.Outcome.Lost():
 				lost[found.Target] = append(lost[found.Target], found)
 			case !yield(found, err) || err != nil:
@@ -69,7 +70,7 @@ func (s *Service) explain(ctx context.Context, lost []Verification) {
 	for _, found := range lost {
 		ids = append(ids, found.Task)
 	}
-	reply, err := call[laterReply](ctx, s.store, laterCall(lost[0].Target), ids)
+	reply, err := service.Call[laterReply](ctx, s.store, laterCall(lost[0].Target), ids)
 	for i := range lost {
 		found := &lost[i]
 		if found.Later = reply.Writes[found.Task]; found.Later != nil {
