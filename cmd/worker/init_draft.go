@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -128,6 +129,8 @@ func (f *draftFlags) draft(cmd *cobra.Command, file string) (d *draft.Draft, cre
 	return d, credentials, err
 }
 
+const draftMemoryLimit = 380 << 20
+
 func (f *draftFlags) fromOpenAPI(document io.Reader, headers []draft.Variable) (*draft.Draft, error) {
 	if strings.HasPrefix(f.openAPI, "http://") || strings.HasPrefix(f.openAPI, "https://") {
 		return nil, usageError("--openapi takes a file, and loads nothing from the network. Download the document first.")
@@ -140,6 +143,9 @@ func (f *draftFlags) fromOpenAPI(document io.Reader, headers []draft.Variable) (
 		defer file.Close()
 		document = file
 	}
+	// The parser makes much garbage, which would otherwise double the memory that a large document takes.
+	before := debug.SetMemoryLimit(draftMemoryLimit)
+	defer debug.SetMemoryLimit(before)
 	d, err := draft.FromOpenAPI(document, draft.OpenAPIOptions{Target: f.name, BaseURL: f.baseURL, Headers: headers, Only: f.only})
 	if err != nil {
 		return nil, fmt.Errorf("cannot draft from %s: %w", f.openAPI, err)
@@ -160,6 +166,9 @@ func draftSummary(d *draft.Draft, credentials []string) string {
 	}
 	for _, s := range d.Skipped {
 		out.WriteString("  " + report.Line(s.Name+": "+s.Reason) + "\n")
+	}
+	if len(d.Variables) > 0 {
+		fmt.Fprintf(&out, "The API requires headers. Before a worker starts, set %s.\n", strings.Join(d.Variables, ", "))
 	}
 	for _, name := range credentials {
 		fmt.Fprintf(&out, "The draft holds the value of %s. To keep a credential out of the file, replace it there with ${NAME} or ${file:PATH}.\n", report.Line(name))

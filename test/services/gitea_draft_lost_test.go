@@ -3,6 +3,7 @@
 package services
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -110,6 +111,15 @@ func expectMatch(t *testing.T, v wire.Verdict, reason wire.Reason) {
 	}
 }
 
+// healthy marks a write that is not lost.
+const healthy = "healthy"
+
+// keepBreakerClosed makes a write that succeeds and stores nothing. A target that loses every one would be taken to be down.
+func keepBreakerClosed(agent *rig.Agent, after string) {
+	text := healthy + " after " + after
+	agent.ExpectSubmit(rig.JSON(object{"key": text, "operation": "renderMarkdown", "body": object{"Text": text}}), "confirmed/written")
+}
+
 // Each draft is as "init" wrote it, so a lost request waits out the default timeout. All of them do so together.
 func TestGiteaDraftFindsLostWritesAndNoOthers(t *testing.T) {
 	t.Parallel()
@@ -118,7 +128,12 @@ func TestGiteaDraftFindsLostWritesAndNoOthers(t *testing.T) {
 	document := r.WriteFile("swagger.json", r.Get(g.url+"/swagger.v1.json"))
 	var setup rig.Setup
 	agentThrough := func(target string, hit fault) (*rig.Agent, *lossyProxy) {
-		proxy := startProxy(t, g.url, once(hit))
+		proxy := startProxy(t, g.url, func(body []byte, nth int) fault {
+			if bytes.Contains(body, []byte(healthy)) {
+				return noFault
+			}
+			return once(hit)(body, nth)
+		})
 		proxy.spareReads()
 		setup.Config = append(setup.Config, r.MustRun("init", "-", "--name", target, "--openapi", document,
 			"--base-url", proxy.url+"/api/v1", "--header", "Authorization: token ${GITEA_TOKEN}"))
@@ -134,14 +149,16 @@ func TestGiteaDraftFindsLostWritesAndNoOthers(t *testing.T) {
 	for _, c := range twins {
 		expectMatch(t, plain.Submit(c.intent()), wire.Written)
 		lost = append(lost, losesRequests.Publish(c.intent()))
+		keepBreakerClosed(losesRequests, c.operation)
 	}
 
 	creates := g.draftedCreates(t, "lost")
 	for _, c := range creates {
 		expectMatch(t, losesResponses.Submit(c.intent()), wire.Recovered)
 		c.expectOne(t, g)
+		keepBreakerClosed(losesResponses, c.operation)
 	}
-	rig.Equal(t, "the responses that were lost", responses.total(), len(creates))
+	rig.Equal(t, "the responses that were lost", responses.writes()[lostAnswer], len(creates))
 
 	for i, c := range twins {
 		if v := losesRequests.VerdictOn(lost[i]); v.Status != wire.NeedsReview {
@@ -149,6 +166,6 @@ func TestGiteaDraftFindsLostWritesAndNoOthers(t *testing.T) {
 		}
 		c.expectOne(t, g)
 	}
-	rig.Equal(t, "the requests that were lost", requests.total(), len(twins))
+	rig.Equal(t, "the requests that were lost", requests.writes()[lostRequest], len(twins))
 	t.Logf("%d kinds of create", len(creates))
 }

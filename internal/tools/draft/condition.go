@@ -93,7 +93,13 @@ func holds(w *endpoint, name, condition string) []comparison {
 	return []comparison{{name: name, sent: sent, remote: condition}}
 }
 
-func exists(w *endpoint) []comparison { return holds(w, "exists", "$status < 300") }
+// exists is the comparison that the GET finds something. A page about maintenance is not something.
+func exists(w, get *endpoint) []comparison {
+	if get.responseFor("204") != nil {
+		return holds(w, "exists", `$status == 204 or type == "object"`)
+	}
+	return holds(w, "exists", `type == "object"`)
+}
 
 var (
 	joinVerbs = []string{"add", "adds", "assign", "attach", "link", "grant", "follow", "star", "watch", "subscribe", "block", "enable"}
@@ -107,7 +113,7 @@ func (a *api) readExistence(o *operation, w *endpoint) bool {
 		return false
 	}
 	mediaType, _ := w.requestBody()
-	c := condition{get: get, why: "says whether this is so.", compare: exists(w)}
+	c := condition{get: get, why: "says whether this is so.", compare: exists(w, get)}
 	flag := get.response.first(onFlags, func(s shape) bool { return s.is("boolean") })
 	isCheck := !get.hasContent && get.responseFor("204") != nil
 	isSwitch := w.item.Put != nil && w.item.Delete != nil && w.item.Put.RequestBody == nil

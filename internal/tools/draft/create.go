@@ -10,8 +10,8 @@ import (
 // addCreate drafts how a create is read back, and how it is found if its response is lost.
 func (a *api) addCreate(o *operation, w *endpoint) {
 	o.unverified = "no GET was found for what this makes."
-	if id := unwrap(w.response, w.noun()); id.find(idNames...) != "" && id.list == "" {
-		o.id = guess{id.member(id.find(idNames...)).path, "the response names what was made."}
+	if id := unwrap(w.response, w.noun()); id.idField(w.noun()) != "" && id.list == "" {
+		o.id = guess{id.member(id.idField(w.noun())).path, "the response names what was made."}
 	}
 	rules := []func(*operation, *endpoint) bool{a.readRename, a.readExistence, a.readState, a.readCreatedAtPath, a.readCreated, a.readMembership}
 	for _, rule := range rules {
@@ -88,8 +88,8 @@ func (a *api) readCreated(o *operation, w *endpoint) bool {
 			continue
 		}
 		compare := compareWithRead(w, get)
-		if mediaType, _ := w.requestBody(); len(compare) == 0 && mediaType == "" && get.noun() == w.noun() {
-			compare = exists(w) // nothing else was asked for
+		if mediaType, _ := w.requestBody(); len(compare) == 0 && mediaType == "" && get.noun() == w.noun() && get.response.is("object") {
+			compare = exists(w, get) // nothing else was asked for
 		} else if len(compare) == 0 {
 			compare = compareAssigned(w, get)
 		}
@@ -204,6 +204,8 @@ func createdID(w, get *endpoint, name place, named bool) guess {
 		return guess{lastOfHeader("Location"), "the end of the Location header is the id."}
 	case named && w.body().requiresAll(name.members):
 		return guess{name.in("$body"), why}
+	case w.response.is("integer") || w.response.is("string") && w.responseFor("201") != nil:
+		return guess{".", "the response is the id."}
 	case len(w.response.fields) > 0 || w.responseFor("202") != nil:
 		if named {
 			return guess{name.in("$body"), why}

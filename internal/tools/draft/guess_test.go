@@ -145,7 +145,7 @@ func TestReadsWhatAnActionBringsAbout(t *testing.T) {
 		"cancel.lookup.matches": `'{status: (.status == "cancelled")}'`,
 		"lock.compare":          `{is_locked: {sent: "true", remote: .is_locked == true}}`,
 		"unlock.read.absent":    `$status == 404 or (.is_locked != true)`,
-		"star.compare":          `{exists: {sent: "true", remote: $status < 300}}`,
+		"star.compare":          `{exists: {sent: "true", remote: '$status == 204 or type == "object"'}}`,
 		"rename.lookup.path":    `/servers/{body.new_name}`,
 		// A refund may be of a part, and the server is there whether or not it has rebooted.
 		"refund.lookup": "null", "reboot.read": "null",
@@ -207,4 +207,15 @@ func TestFieldsOfSchemasThatReferToEachOtherAreBounded(t *testing.T) {
 func TestResourceThatIsNotDescribedIsComparedWhereItShowsAField(t *testing.T) {
 	d := draftOfPaths(t, `/notes: {post: {operationId: add, requestBody: <`+object("text: TEXT, blocks: "+array("{}"))+`>}}, "/notes/{id}": {get: {responses: {200: {}}}}`)
 	expect(t, d, "operations.add.", map[string]string{"compare": "{text: {remote: try .text | values, normalize: tidy, optional: true}}", "risk": "low"})
+}
+
+func TestFindsAnIDUnderAnotherName(t *testing.T) {
+	for _, c := range []struct{ parameter, field string }{
+		{"id", "noteId"}, {"id", "_id"}, {"id", "code"}, {"noteIdOrKey", "id"}, {"Sid", "sid"}, {"note_identifier", "uuid"}, {"note-name", "name"},
+	} {
+		note := object("text: TEXT, author_id: TEXT, " + c.field + ": TEXT")
+		d := draftOfPaths(t, fmt.Sprintf(`/notes: {post: {operationId: add, requestBody: <%s>, responses: {201: <%s>}}}, "/notes/{%s}": {get: {responses: {200: <%[2]s>}}}`,
+			object("text: TEXT"), note, c.parameter))
+		expect(t, d, "operations.add.", map[string]string{"write.id": "." + c.field, "read.path": `"/notes/{id}"`})
+	}
 }

@@ -46,7 +46,7 @@ func (k pathKey) in(value shape) (place, bool) {
 }
 
 func (k pathKey) field(resource shape) string {
-	last, id := lastWord(k.name), resource.find(idNames...)
+	last, id := lastWord(k.name), resource.idField(k.noun)
 	byName := strings.HasSuffix(last, "name") || last == "slug" || !hasWord(k.description, "id") && hasWord(k.description, "name", "username")
 	switch exact := resource.find(snake(k.name)); {
 	case exact != "":
@@ -54,7 +54,7 @@ func (k pathKey) field(resource shape) string {
 	case last == "index" || last == "number" || last == "iid":
 		return resource.find(last, "number", "iid")
 	case slices.Contains(idNames, last) || last == "key" || last == "identifier" || hasWord(k.name, "id"):
-		return cmp.Or(resource.find(last), id, resource.find(singular(k.noun)+"_id"))
+		return cmp.Or(resource.find(last), id)
 	case byName || k.kind.is("string") && resource.field("id").is("integer"):
 		return cmp.Or(resource.find(last, "slug", "name", "login", "username"), nameField(resource), resource.find("title"))
 	case k.kind.is("string"):
@@ -69,10 +69,28 @@ func (k pathKey) ownID(value shape) (place, bool) {
 		return found, true
 	}
 	resource := unwrap(value, k.noun)
-	if name := resource.find("key", "slug", "name", "label"); name != "" && !k.kind.is("integer") && resource.find(idNames...) == "" {
+	names := []string{"identifier", "key", "code", "number", "reference", "slug", "name", "label"}
+	if k.kind.is("integer") {
+		names = []string{"number"}
+	}
+	if name := resource.find(names...); name != "" && resource.idField(k.noun) == "" {
 		return resource.member(name), true
 	}
 	return place{}, false
+}
+
+// idField names a resource's id: a field such as id or uuid, or else one such as note_id, where the noun is "notes".
+func (s shape) idField(noun string) string {
+	if id := s.find(idNames...); id != "" {
+		return id
+	}
+	for i, name := range s.sorted {
+		owner, last, _ := strings.Cut(s.snakes[i], "_")
+		if slices.Contains(idNames, last) && sameNoun(owner, noun) && s.field(name).isScalar() {
+			return name
+		}
+	}
+	return ""
 }
 
 // nameField gives the one field such as rule_name that is not deprecated.

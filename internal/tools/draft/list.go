@@ -18,15 +18,17 @@ func listOf(get *endpoint) place {
 	return list
 }
 
-// eachItem gives the items of a list, and fails if the list is missing.
-func (p place) eachItem() string { return p.path + "[]" }
+// everyItem gives the items of a list. Many servers write an empty one as null, or leave it out.
+func (p place) everyItem() string { return p.path + " // [] | .[]" }
 
-// everyItem is eachItem for an API that may leave an empty list out.
-func (p place) everyItem() string {
-	if p.path == "." {
-		return ".[]"
+// eachItem is everyItem where finding nothing has consequences. It fails for a response that lacks the list.
+func (p place) eachItem() string {
+	if len(p.members) == 0 {
+		return p.everyItem()
 	}
-	return p.path + " // [] | .[]"
+	holder := jqPath(".", p.members[:len(p.members)-1]...)
+	has := strings.TrimPrefix(holder+" | has("+jqString(p.name())+")", ". | ")
+	return "if " + has + " then " + p.path + ` // [] else error("the list is missing") end | .[]`
 }
 
 // listFor gives the GET that lists what a create makes, or nil.

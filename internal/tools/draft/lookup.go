@@ -67,7 +67,7 @@ func (a *api) lookUpInList(o *operation, w, get, read *endpoint) {
 	}
 	inList := compareContent(w, shapeOf(list.items), get.noun())
 	// From here on, an item is as "compare" reads it: as the read shows it or, without one, as the list does.
-	found, reshape, id := item, "", item.find(idNames...)
+	found, reshape, id := item, "", item.idField(get.noun())
 	if id != "" {
 		id = item.member(id).path
 	}
@@ -148,7 +148,7 @@ const anySpelling = "tostring | tidy | ascii_downcase"
 func (r *request) filterBy(w, list *endpoint, compare []comparison) (name *comparison) {
 	for _, c := range compare {
 		field := c.from.name()
-		p := list.queryParameter(snake(field))
+		p := list.queryParameter(snake(field), "filter_"+snake(field))
 		if field == "" || p == nil || !c.from.isScalar() || !c.tellsApart() || !isName(field) || c.from.list != "" || !w.body().requiresAll(c.from.members) {
 			continue
 		}

@@ -35,16 +35,12 @@ func (a *api) readMembersInParent(o *operation, w *endpoint) bool {
 	resource, name := unwrap(get.response, get.noun()), snake(w.lastSegment())
 	field := resource.first([]string{name, strings.TrimSuffix(name, "s") + "_ids"}, func(s shape) bool { return s.is("array") })
 	c := condition{get: get, why: "lists the members in " + field + "."}
-	return field != "" && c.ofMembersInBody(o, w, resource.member(field)) && a.settleBy(o, w, c)
+	return field != "" && resource.list == "" && c.ofMembersInBody(o, w, resource.member(field)) && a.settleBy(o, w, c)
 }
 
-// itemsOf gives the items of a list that are not deleted. Go's servers write an empty list as null.
+// itemsOf gives the items of a list that are not deleted.
 func itemsOf(w *endpoint, list place) string {
-	items := list.eachItem()
-	if list.path != "." {
-		items = list.path + " // [] | .[]"
-	}
-	return withoutDeleted(items, softDeleted(w, whole(shapeOf(list.items))))
+	return withoutDeleted(list.eachItem(), softDeleted(w, whole(shapeOf(list.items))))
 }
 
 // ofMemberInPath is for a write such as PUT /teams/{id}/members/{user}.

@@ -142,7 +142,11 @@ func (a *api) setRead(o *operation, w, get *endpoint, variables []string, compar
 	if url := resource.find("html_url", "web_url", "permalink", "permalink_url"); url != "" {
 		read.more = append(read.more, pair("url", scalar(resource.member(url).path)))
 	}
-	read.more = append(read.more, absence(softDeleted(w, resource)))
+	deleted := softDeleted(w, resource)
+	if resource.list != "" { // an envelope for a list of one may come empty
+		deleted = strings.TrimSuffix(resource.list+" == [] or "+deleted, " or ")
+	}
+	read.more = append(read.more, absence(deleted))
 	o.read, o.compare = read, compare
 	if o.kind == task.Delete {
 		o.doubtRead()
