@@ -8,6 +8,7 @@ import (
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/consumer/handler"
+	"github.com/writeproof/writeproof/internal/fleet"
 	"github.com/writeproof/writeproof/internal/kv"
 )
 
@@ -79,7 +80,7 @@ func (s *orphanScanner) orphaned(ctx context.Context, target string, unservedSin
 	}
 	ask, cancel := context.WithTimeout(ctx, servedTimeout)
 	defer cancel()
-	if s.store.Served(ask, target) {
+	if fleet.Served(ask, s.store, target) {
 		return false
 	}
 	since, known := s.unservedSince[target]

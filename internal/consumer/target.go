@@ -11,6 +11,7 @@ import (
 	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/consumer/handler"
+	"github.com/writeproof/writeproof/internal/fleet"
 	"github.com/writeproof/writeproof/internal/limit"
 )
 
@@ -53,7 +54,7 @@ func (c *Consumer) Target(ctx context.Context, name string, concurrency int, gat
 	t.decisions = newPuller(t, decisions, 2*concurrency+spareDecisions)
 	t.backlog = newBacklogScanner(t, h)
 
-	stop, err := c.store.Serve(name)
+	stop, err := fleet.Serve(c.store, name)
 	if err != nil {
 		return nil, err
 	}

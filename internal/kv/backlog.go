@@ -63,7 +63,8 @@ func (s *Store) RepeatedBefore(ctx context.Context, t *task.Task, seq uint64) (b
 			return false, s.Verdicts.failed("read", err)
 		}
 		var v wire.Verdict
-		if json.Unmarshal(m.Data, &v) == nil && v.IntentSeq < seq {
+		decodeErr := json.Unmarshal(m.Data, &v)
+		if decodeErr == nil && v.IntentSeq < seq {
 			return true, nil
 		}
 		from = m.Sequence + 1

@@ -59,10 +59,12 @@ func (s *Store) batchOf(m *Message) (Batch, error) {
 	if err != nil || b.Format < 1 {
 		b = Batch{ID: "damaged-" + strconv.FormatUint(m.Sequence, 10), StoppedBy: "writeproof", Note: "the batch's record is damaged", Ended: true}
 		if key := strings.Split(s.batches.key(m.Subject), "."); len(key) == 3 {
-			b.Target, b.Reason = key[1], wire.Reason(key[2])
+			b.Target = key[1]
+			b.Reason = wire.Reason(key[2])
 		}
 	}
-	b.KVRevision, b.SavedAt = m.Sequence, m.Time
+	b.KVRevision = m.Sequence
+	b.SavedAt = m.Time
 	return b, nil
 }
 
@@ -116,7 +118,8 @@ func (s *Store) LoadBatch(ctx context.Context, id string) (*Batch, error) {
 	running, err := s.RunningBatches(ctx)
 	if err != nil {
 		return nil, err
-	} else if i := slices.IndexFunc(running, func(b Batch) bool { return b.ID == id }); i >= 0 {
+	}
+	if i := slices.IndexFunc(running, func(b Batch) bool { return b.ID == id }); i >= 0 {
 		return &running[i], nil
 	}
 	m, err := s.batches.lastChecked(ctx, joinKey("ended", id))
@@ -152,11 +155,15 @@ func (s *Store) LoadLetters(ctx context.Context, list string, from, to int) (let
 		}
 		var part []Letter
 		start := from % lettersPerPart
-		if m == nil || json.Unmarshal(m.Data, &part) != nil || start >= len(part) {
+		if m == nil {
+			return nil, task.ErrMissing
+		}
+		if err := json.Unmarshal(m.Data, &part); err != nil || start >= len(part) {
 			return nil, task.ErrMissing
 		}
 		part = part[start:min(len(part), start+to-from)]
-		letters, from = append(letters, part...), from+len(part)
+		letters = append(letters, part...)
+		from += len(part)
 	}
 	return letters, nil
 }

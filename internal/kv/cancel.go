@@ -11,8 +11,9 @@ import (
 )
 
 var (
-	errStoreFull        = errors.New("the store is full, so a key that has no task cannot be cancelled now")
-	errTooManyCancelled = errors.New("you have cancelled too many keys that had no task: no more can be until the retention has removed some")
+	errStoreFull = errors.New("the store is full, so a key that has no task cannot be cancelled now")
+	// ErrTooManyCancelled is for the agents that were given to RefuseCancelling.
+	ErrTooManyCancelled = errors.New("you have cancelled too many keys that had no task: no more can be until the retention has removed some")
 )
 
 // CancelKey stores the cancellation of a key that has no task. It fails with task.ErrConflict if the
@@ -26,13 +27,15 @@ func (s *Store) CancelKey(ctx context.Context, recordKey string, c task.Cancelle
 	intents, err := s.Intents.fresh(ctx)
 	if err != nil {
 		return err
-	} else if intents.CachedInfo().Config.Metadata[roomKey] == "0" {
+	}
+	if intents.CachedInfo().Config.Metadata[roomKey] == "0" {
 		return errStoreFull
 	}
-	header, by := nats.Header{cancelledHeader: {"true"}}, url.QueryEscape(c.By)
+	header := nats.Header{cancelledHeader: {"true"}}
+	by := url.QueryEscape(c.By)
 	s.uncharged.mark(header, by, data) // a refusal counts too, so that the store is weighed again in time
 	if !s.uncharged.mayCancel(by) {
-		return errTooManyCancelled
+		return ErrTooManyCancelled
 	}
 	_, err = s.Tasks.compareAndSet(ctx, taskPrefix+recordKey, header, data, 0)
 	return err

@@ -47,7 +47,9 @@ func isTombstone(m *Message) bool { return m.Header.Get(tombstoneHeader) != "" }
 // A write whose response is lost has nearly always been applied. So it is sent again until the server
 // responds or the context ends, and a conflict counts as success if the stored value has this write's id.
 func (st *Stream) compareAndSet(ctx context.Context, key string, header nats.Header, data []byte, expect uint64) (uint64, error) {
-	id, creating, mayBeStored := uuid.NewString(), expect == 0, false
+	id := uuid.NewString()
+	creating := expect == 0
+	mayBeStored := false
 	batchFailed := false
 	for {
 		m := &nats.Msg{Subject: st.subject(key), Data: data, Header: nats.Header{
@@ -71,8 +73,11 @@ func (st *Stream) compareAndSet(ctx context.Context, key string, header nats.Hea
 			case last != nil && last.Header.Get(writeIDHeader) == id && batchFailed && st.isTaskBucket():
 				// A batch that fails halfway leaves its first messages readable, and not synced. A claim that a
 				// power cut could still undo must permit no send, so it is stored again as a write of its own.
-				id, expect = uuid.NewString(), last.Sequence
-				creating, mayBeStored, batchFailed = false, false, false
+				id = uuid.NewString()
+				expect = last.Sequence
+				creating = false
+				mayBeStored = false
+				batchFailed = false
 				continue
 			case last != nil && last.Header.Get(writeIDHeader) == id:
 				return last.Sequence, nil
@@ -92,7 +97,7 @@ func (st *Stream) compareAndSet(ctx context.Context, key string, header nats.Hea
 		default:
 			mayBeStored = true
 		}
-		if clock.Sleep(ctx, retryPause) != nil {
+		if ended := clock.Sleep(ctx, retryPause); ended != nil {
 			return 0, st.writeFailed(err)
 		}
 	}

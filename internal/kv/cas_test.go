@@ -20,10 +20,11 @@ func TestClaimThatAFailedBatchLeftCountsOnlyOnceItIsStoredAgain(t *testing.T) {
 			writes++
 			if writes == 1 { // the batch keeps the message, which then conflicts with itself
 				_, err := f.Tasks.publish(ctx, m)
-				f.must(err)
+				f.Must(err)
 				_, err = f.Tasks.publish(ctx, m)
 				return 0, errors.Join(groupcommit.ErrBatchFailed, err)
-			} else if refusal != nil {
+			}
+			if refusal != nil {
 				return 0, refusal
 			}
 			return f.Tasks.publish(ctx, m)

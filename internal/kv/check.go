@@ -2,13 +2,9 @@ package kv
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/clock"
 )
 
@@ -23,25 +19,17 @@ type check struct {
 	lost error
 }
 
-// CheckRecords fails with ErrLost if any verdict has lost its record.
-func (s *Store) CheckRecords(ctx context.Context) error {
-	server := s.Conn.ConnectedServerId()
-	err := s.LostRecords(ctx, func(v wire.Verdict) error {
-		return fmt.Errorf("task %s has a verdict at revision %d, and its record is missing or older. %w", v.Task, v.Revision, ErrLost)
-	})
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		err = errors.Join(s.SetUpAgain(ctx), err) // that fails with ErrLost if it is the task bucket
-	}
-	if err == nil || errors.Is(err, ErrLost) {
-		s.lastCheck.Store(&check{server: server, lost: err})
-	}
-	return err
+// NoteCheck takes the outcome of a search for lost records, which is nil or an ErrLost, and the id of the server
+// that was connected when it began. From the first on, no task is made while NeedsCheck is true, nor after a loss.
+func (s *Store) NoteCheck(server string, lost error) {
+	s.lastCheck.Store(&check{server: server, lost: lost})
 }
 
-// NeedsCheck reports whether the server that holds the only copy of the store has restarted since CheckRecords.
+// NeedsCheck reports whether the server that holds the only copy of the store has restarted since the last check.
 // With replicas, a server that restarts gets what it lacks from the others.
 func (s *Store) NeedsCheck() bool {
-	last, server := s.lastCheck.Load(), s.Conn.ConnectedServerId()
+	last := s.lastCheck.Load()
+	server := s.Conn.ConnectedServerId()
 	return last != nil && s.settings.Replicas == 1 && server != "" && server != last.server
 }
 

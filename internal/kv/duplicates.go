@@ -22,7 +22,8 @@ func (s *Store) LoadDuplicates(ctx context.Context, name string) (task.Duplicate
 	if err != nil {
 		list = task.DuplicateList{}
 	}
-	list.KVRevision, list.SavedAt = m.Sequence, m.Time
+	list.KVRevision = m.Sequence
+	list.SavedAt = m.Time
 	return list, err
 }
 

@@ -98,14 +98,16 @@ func (st exportedStream) export(ctx context.Context, take func(*Message) error) 
 	if err != nil {
 		return 0, err
 	}
-	lastSeq, unseen := info.State.LastSeq, info.State.Subjects
+	lastSeq = info.State.LastSeq
+	unseen := info.State.Subjects
 	if info.Config.Retention == jetstream.WorkQueuePolicy {
 		return lastSeq, st.eachStored(ctx, take)
 	}
 	for m, err := range st.read(ctx, "", Range{}) {
 		if err != nil {
 			return 0, err
-		} else if m.Sequence > lastSeq {
+		}
+		if m.Sequence > lastSeq {
 			break
 		}
 		delete(unseen, m.Subject)

@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/writeproof/writeproof/internal/clock"
+	"github.com/writeproof/writeproof/internal/loop"
 )
 
 // FlowKind is one of the two values that flow control keeps for a target, under the key <kind>.<target>.
@@ -65,27 +65,33 @@ func (s *Store) SaveFlow(ctx context.Context, kind FlowKind, target string, data
 func (s *Store) FollowFlow(ctx context.Context, changed func(target string, v FlowValue), reload func() error) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
-	watching.Go(func() {
-		for ; ctx.Err() == nil; _ = clock.Sleep(ctx, flowPollEvery) {
-			s.watchFlow(ctx, changed)
-		}
-	})
+	watch := func(ctx context.Context) error {
+		s.watchFlow(ctx, changed)
+		return nil // the poll reports what is wrong
+	}
+	watching.Go(func() { loop.Loop{Pass: watch, Pause: loop.Every(flowPollEvery)}.Run(ctx, s.log) })
 	var seen uint64
-	s.repeat(ctx, flowPollEvery, "cannot read the targets' pauses and breakers", func() error {
-		ask, cancel := context.WithTimeout(ctx, 2*flowPollEvery)
-		defer cancel()
-		last, err := s.Flow.last(ask, joinKey(string(FlowState), "*"))
-		latest := cmp.Or(last, &Message{}).Sequence
-		switch {
-		case errors.Is(err, jetstream.ErrStreamNotFound):
-			return s.SetUpAgain(ctx)
-		case err == nil && latest != seen:
-			if err = reload(); err == nil {
-				seen = latest
-			}
-		}
+	poll := func(ctx context.Context) error { return s.pollFlow(ctx, &seen, reload) }
+	loop.Loop{Pass: poll, Pause: loop.Every(flowPollEvery), Failure: "cannot read the targets' pauses and breakers"}.Run(ctx, s.log)
+}
+
+// pollFlow calls reload if the latest state is not the one that has been seen, and then notes it as seen.
+func (s *Store) pollFlow(ctx context.Context, seen *uint64, reload func() error) error {
+	ask, cancel := context.WithTimeout(ctx, 2*flowPollEvery)
+	defer cancel()
+	last, err := s.Flow.last(ask, joinKey(string(FlowState), "*"))
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return s.SetUpAgain(ctx)
+	}
+	latest := cmp.Or(last, &Message{}).Sequence
+	if err != nil || latest == *seen {
 		return s.Flow.failed("read", err)
-	})
+	}
+	if err := reload(); err != nil {
+		return s.Flow.failed("read", err)
+	}
+	*seen = latest
+	return nil
 }
 
 func (s *Store) watchFlow(ctx context.Context, changed func(target string, v FlowValue)) {

@@ -36,7 +36,8 @@ func (s *Store) Letters(ctx context.Context, target string, reason wire.Reason) 
 // CountReviews counts the review queue by target and status. It reads the oldest entries, up to limit,
 // and reports whether there are more.
 func (s *Store) CountReviews(ctx context.Context, limit int) (counts map[string]map[wire.Status]int, cutShort bool, err error) {
-	counts, read := map[string]map[wire.Status]int{}, 0
+	counts = map[string]map[wire.Status]int{}
+	read := 0
 	for m, err := range s.Reviews.read(ctx, "", Range{HeadersOnly: true}) {
 		if err != nil || read == limit {
 			return counts, read == limit, err
@@ -47,7 +48,8 @@ func (s *Store) CountReviews(ctx context.Context, limit int) (counts map[string]
 			whole, err := s.Reviews.at(ctx, m.Sequence)
 			if err != nil {
 				return nil, false, s.Reviews.failed("read", err)
-			} else if whole == nil {
+			}
+			if whole == nil {
 				continue
 			}
 			status = queueEntryOf(Reviews, whole).Verdict.Status

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/task"
 )
 
 // An invalid intent is kept with the dead letters, for a person to read. No policy or quota stands in its
@@ -39,7 +40,7 @@ func (l *invalidLetters) add(m *Message) {
 		return
 	}
 	agent, id := address(m.Subject) // the last token of a letter's subject is its id
-	letter := invalidLetter{seq: m.Sequence, intentSeq: intentSeqOf(id), storedAt: m.Time}
+	letter := invalidLetter{seq: m.Sequence, intentSeq: task.IntentSeqOf(id), storedAt: m.Time}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.byAgent == nil {
@@ -90,14 +91,15 @@ func (s *Store) removeExcessInvalid(ctx context.Context, agent string, before ti
 	return s.DeadLetters.failed("remove from", err)
 }
 
-// trimInvalid applies the limits to the invalid intents that any worker has stored. It reads the dead letters
+// TrimInvalid applies the limits to the invalid intents that any worker has stored. It reads the dead letters
 // from a sequence on, and advances that. A worker applies the limit in number to its own at once.
-func (s *Store) trimInvalid(ctx context.Context, from *uint64) error {
+func (s *Store) TrimInvalid(ctx context.Context, from *uint64) error {
 	state, err := s.DeadLetters.State(ctx)
 	if err != nil {
 		return err
 	}
-	if s.invalid.stale.Swap(false) || state.LastSeq+1 < *from {
+	stale := s.invalid.stale.Swap(false)
+	if stale || state.LastSeq+1 < *from {
 		*from = 0
 	}
 	if state.Msgs > 0 && state.LastSeq >= *from {

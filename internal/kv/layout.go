@@ -2,6 +2,7 @@ package kv
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -26,15 +27,14 @@ func KeySubject(key string) string { return "$KV." + TaskBucket + "." + key }
 // DecisionSubject is where decisions on a target's tasks are stored.
 func DecisionSubject(target string) string { return "writeproof.decisions." + target }
 
-// servesSubject is answered by every running worker that has a profile for the target.
-func servesSubject(target string) string { return "writeproof.workers.serves." + target }
-
 // Settings is what the configuration says about storage.
 type Settings struct {
 	Replicas  int
 	Retention time.Duration
 	Storage   config.Storage
 	Namespace Namespace
+	// MayChange, unless it is nil, is asked before a set-up changes anything. The store has no streams yet.
+	MayChange func(context.Context, *Store) error
 	// Log is told of failures in background work.
 	Log zerolog.Logger
 }
@@ -122,13 +122,16 @@ func (s *Store) definitions() []definition {
 	}
 	for i := range all {
 		d := &all[i]
-		d.config.Name, d.prefix = s.ns.Name(d.config.Name), s.ns.Name(d.prefix)
+		d.config.Name = s.ns.Name(d.config.Name)
+		d.prefix = s.ns.Name(d.prefix)
 		d.config.Subjects = []string{d.prefix + d.keys}
-		d.config.Replicas, d.config.Storage = settings.Replicas, jetstream.FileStorage
+		d.config.Replicas = settings.Replicas
+		d.config.Storage = jetstream.FileStorage
 		d.config.Duplicates = cmp.Or(d.config.Duplicates, shortestWindow)
 		d.config.Discard = jetstream.DiscardNew // a full stream refuses, and never drops what it has acknowledged
 		if d.rollsUp {
-			d.config.MaxMsgsPerSubject, d.config.AllowRollup = rollUpLimit, true
+			d.config.MaxMsgsPerSubject = rollUpLimit
+			d.config.AllowRollup = true
 		}
 	}
 	return all

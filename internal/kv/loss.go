@@ -8,25 +8,18 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
-// NATS can drop a damaged block of messages at its start without saying so. A task's record is stored
-// before its verdict and removed after it, so a verdict without such a record shows the loss.
-
 // ErrLost means that the store has lost records that it had acknowledged.
-var ErrLost error = refusal("The store has lost what it acknowledged, so a worker could write twice.\n" +
+var ErrLost error = Refusal("The store has lost what it acknowledged, so a worker could write twice.\n" +
 	`Stop every worker, and run "worker repair" with the same --config and --data or --nats`)
 
 // checkBucket fails with ErrLost if the task bucket is missing from a store that has been set up.
@@ -35,7 +28,8 @@ func (s *Store) checkBucket(ctx context.Context) error {
 	_, err := s.JS.Stream(ctx, s.ns.Name(wire.VerdictStream))
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil
-	} else if err == nil {
+	}
+	if err == nil {
 		_, err = s.JS.Stream(ctx, s.ns.Name(TaskStream))
 	}
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -44,63 +38,45 @@ func (s *Store) checkBucket(ctx context.Context) error {
 	return err
 }
 
-// LostRecords calls found with the latest verdict of each task within the retention whose record is
-// missing or has a lower revision, oldest first. Workers may be running meanwhile.
-func (s *Store) LostRecords(ctx context.Context, found func(wire.Verdict) error) error {
-	retention, err := s.Retention(ctx)
-	if err != nil {
-		return err
-	}
-	pairs := pairing{open: map[[16]byte]pair{}}
-	group, scanning := errgroup.WithContext(ctx)
-	group.Go(func() error { return s.Verdicts.revisions(scanning, verdictRevision, pairs.addVerdict) })
-	group.Go(func() error { return s.Tasks.revisions(scanning, storedRevision, pairs.addRecord) })
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	for _, seq := range pairs.unmatched() {
-		v, err := s.lostVerdict(ctx, seq, retention)
-		if v != nil {
-			err = found(*v)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// lostVerdict looks again at a verdict for which the scan saw no record, and returns it if there is none.
-func (s *Store) lostVerdict(ctx context.Context, seq uint64, retention time.Duration) (*wire.Verdict, error) {
-	var v wire.Verdict
+// VerdictAt returns the verdict with a sequence, or nil if it is gone.
+func (s *Store) VerdictAt(ctx context.Context, seq uint64) (*StoredVerdict, error) {
 	m, err := s.Verdicts.at(ctx, seq)
-	switch {
-	case m == nil:
-		return nil, s.Verdicts.failed("read", err)
-	case json.Unmarshal(m.Data, &v) != nil:
-		key, _ := recordKeyIn(s.Verdicts.key(m.Subject)) // the scan has found it there
-		return nil, s.markLost(ctx, hex.EncodeToString(key[:]))
-	case time.Since(v.At) > retention:
-		return nil, nil
-	}
-	t, err := s.LoadChecked(ctx, task.RecordKey(v.Agent, v.Key))
-	switch {
-	case task.Unreadable(err): // it is there, and nobody takes it for missing
-		return nil, nil
-	case err == nil && (t.ID == v.Task && t.Revision >= v.Revision || t.IntentSeq > v.IntentSeq):
-		return nil, nil
-	case err != nil && !errors.Is(err, task.ErrMissing):
-		return nil, err
-	}
-	if m, err = s.Verdicts.at(ctx, seq); m == nil { // both have expired meanwhile
+	if m == nil {
 		return nil, s.Verdicts.failed("read", err)
 	}
+	v, _ := s.storedVerdictOf(m) // the stream takes no other subject
 	return &v, nil
 }
 
-// markLost is for a task of which too little is left to rebuild it. If its key has no record, it gets one that
+// Revision is what the headers of a record or a verdict say about its task.
+type Revision struct {
+	RecordKey [16]byte
+	// Number is zero for the answer to an intent that made no task.
+	Number int
+	// Seq and Final are those of a verdict.
+	Seq   uint64
+	Final bool
+}
+
+// EachRecordRevision calls take for each task's record that is stored now.
+func (s *Store) EachRecordRevision(ctx context.Context, take func(Revision)) error {
+	return s.Tasks.revisions(ctx, storedRevision, func(key [16]byte, revision int, _ *Message) {
+		take(Revision{RecordKey: key, Number: revision})
+	})
+}
+
+// EachVerdictRevision calls take for each verdict that is stored now, except repeats.
+func (s *Store) EachVerdictRevision(ctx context.Context, take func(Revision)) error {
+	return s.Verdicts.revisions(ctx, verdictRevision, func(key [16]byte, revision int, m *Message) {
+		subject := m.Subject[:strings.LastIndexByte(m.Subject, '.')]
+		status := wire.Status(subject[strings.LastIndexByte(subject, '.')+1:])
+		take(Revision{RecordKey: key, Number: revision, Seq: m.Sequence, Final: status.Final()})
+	})
+}
+
+// MarkLost is for a task of which too little is left to rebuild it. If its key has no record, it gets one that
 // cannot be read, so that a repeat of its intent goes to a person.
-func (s *Store) markLost(ctx context.Context, recordKey string) error {
+func (s *Store) MarkLost(ctx context.Context, recordKey string) error {
 	_, err := s.Tasks.compareAndSet(ctx, taskPrefix+recordKey, nil, []byte("lost"), 0)
 	if errors.Is(err, task.ErrConflict) {
 		return nil
@@ -125,10 +101,12 @@ func (st *Stream) revisions(ctx context.Context, parse func(body []byte) int, ta
 				return firstBare, lastBare, err
 			}
 			key, isTask := recordKeyIn(st.key(m.Subject))
-			switch bare := m.Header.Get(revisionHeader) == ""; {
+			bare := m.Header.Get(revisionHeader) == ""
+			switch {
 			case !isTask:
 			case bare && r.HeadersOnly:
-				firstBare, lastBare = cmp.Or(firstBare, m.Sequence), m.Sequence
+				firstBare = cmp.Or(firstBare, m.Sequence)
+				lastBare = m.Sequence
 			case bare:
 				take(key, parse(m.Data), m)
 			case r.HeadersOnly:
@@ -169,56 +147,4 @@ func storedRevision(body []byte) int {
 	head, _, _ := bytes.Cut(body, []byte("\n"))
 	_ = json.Unmarshal(head, &record) // an unreadable record is looked at again
 	return record.Revision
-}
-
-// pairing matches verdicts with records as two scans deliver them. Both streams are in about the same
-// order and a finished task's pair is dropped at once, so it stays small.
-type pairing struct {
-	mu   sync.Mutex
-	open map[[16]byte]pair
-}
-
-type pair struct {
-	// record and verdict are revisions, and verdictSeq is the sequence of the latest verdict.
-	record, verdict int
-	verdictSeq      uint64
-	final           bool
-}
-
-func (p *pairing) addRecord(key [16]byte, revision int, _ *Message) {
-	p.change(key, func(both *pair) { both.record = revision })
-}
-
-func (p *pairing) addVerdict(key [16]byte, revision int, m *Message) {
-	subject := m.Subject[:strings.LastIndexByte(m.Subject, '.')]
-	final := wire.Status(subject[strings.LastIndexByte(subject, '.')+1:]).Final()
-	if revision > 0 {
-		p.change(key, func(both *pair) {
-			if revision > both.verdict {
-				both.verdict, both.verdictSeq, both.final = revision, m.Sequence, final
-			}
-		})
-	}
-}
-
-func (p *pairing) change(key [16]byte, change func(*pair)) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	both := p.open[key]
-	if change(&both); both.final && both.record >= both.verdict {
-		delete(p.open, key)
-	} else {
-		p.open[key] = both
-	}
-}
-
-// unmatched returns the sequences of the verdicts whose record was missing or older, in order.
-func (p *pairing) unmatched() (seqs []uint64) {
-	for _, both := range p.open {
-		if both.record < both.verdict {
-			seqs = append(seqs, both.verdictSeq)
-		}
-	}
-	slices.Sort(seqs)
-	return seqs
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -29,14 +28,9 @@ func (n Namespace) Name(name string) string {
 	return name[:end] + string(n) + name[end:]
 }
 
-// Remove deletes the namespace's streams. It refuses while a worker there has the target's profile.
-func (n Namespace) Remove(ctx context.Context, nc *nats.Conn, target string) error {
+// Remove deletes the namespace's streams. No worker may be running there.
+func (n Namespace) Remove(ctx context.Context, nc *nats.Conn) error {
 	s := newStore(nc, Settings{Namespace: n})
-	asking, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	if s.Served(asking, target) {
-		return ErrInUse
-	}
 	for _, d := range slices.Backward(s.definitions()) { // the task bucket last, or its lack would be taken for a loss
 		if err := s.JS.DeleteStream(ctx, d.config.Name); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 			return err
@@ -44,6 +38,3 @@ func (n Namespace) Remove(ctx context.Context, nc *nats.Conn, target string) err
 	}
 	return nil
 }
-
-// ErrInUse means that a worker runs in a namespace.
-var ErrInUse = errors.New("a worker is running there")

@@ -30,7 +30,7 @@ func (s *Store) EachNotice(ctx context.Context, list string, since time.Time, vi
 			return err
 		}
 		var n task.Notice
-		if json.Unmarshal([]byte(m.Header.Get(noticeHeader)), &n) != nil {
+		if err := json.Unmarshal([]byte(m.Header.Get(noticeHeader)), &n); err != nil {
 			n = task.Notice{}
 		}
 		if !visit(n) {

@@ -19,6 +19,8 @@ const (
 	spareKeys = 4096
 )
 
+var keySeed = maphash.MakeSeed()
+
 // keyIndexes finds stored intents by their key, which is not part of their subject. An index covers one
 // agent's intents for one target or for all. It is built only when it is asked, and reads each message once.
 type keyIndexes struct {
@@ -65,19 +67,23 @@ func (x *keyIndex) find(ctx context.Context, s *Store, filter, key string, befor
 	reconnects := s.Conn.Stats().Reconnects
 	afresh := x.seqs == nil || len(x.seqs) > x.limit || x.reconnects != reconnects
 	if afresh {
-		x.seqs, x.next, x.reconnects = map[uint64][]uint64{}, 0, reconnects
+		x.seqs = map[uint64][]uint64{}
+		x.next = 0
+		x.reconnects = reconnects
 	}
 	for x.next < before {
 		m, err := s.Intents.next(ctx, filter, x.next)
 		if err != nil {
 			return nil, s.Intents.failed("read", err)
-		} else if m == nil {
+		}
+		if m == nil {
 			x.next = before
 			break
 		}
 		in, _ := intent.Parse(m.Data)
 		hash := maphash.String(keySeed, in.Key)
-		x.seqs[hash], x.next = append(x.seqs[hash], m.Sequence), m.Sequence+1
+		x.seqs[hash] = append(x.seqs[hash], m.Sequence)
+		x.next = m.Sequence + 1
 	}
 	if afresh {
 		x.limit = 2*len(x.seqs) + spareKeys
@@ -97,7 +103,8 @@ func (s *Store) QueuedBefore(ctx context.Context, agent, target, key string, bef
 		w, err := s.IntentQueue().At(ctx, seq)
 		if err != nil {
 			return false, err
-		} else if w == nil || !wire.ValidName(w.Target) {
+		}
+		if w == nil || !wire.ValidName(w.Target) {
 			continue
 		}
 		if in, err := intent.Parse(w.Data); err != nil || in.Key != key {

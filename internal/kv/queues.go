@@ -48,15 +48,18 @@ const (
 
 // Enqueue puts a task, or an invalid intent, in the queue that its verdict calls for.
 func (s *Store) Enqueue(ctx context.Context, v wire.Verdict, rawIntent []byte) (err error) {
-	stream, key := s.Reviews, joinKey(v.Agent, v.Target, v.Task)
+	stream := s.Reviews
+	key := joinKey(v.Agent, v.Target, v.Task)
 	m := &nats.Msg{Header: withRevision(v.Revision)}
 	if v.Status == wire.DeadLetter || v.Reason == wire.InvalidIntent {
-		stream, m.Subject = s.DeadLetters, s.DeadLetters.subject(key)
+		stream = s.DeadLetters
+		m.Subject = s.DeadLetters.subject(key)
 		s.fillDeadLetter(m, v, rawIntent)
 	} else {
 		m.Header.Set(timerHeader, "true")
 		m.Header.Set(statusHeader, string(v.Status))
-		if m.Data, err = Encode(v); err != nil {
+		m.Data, err = Encode(v)
+		if err != nil {
 			return err
 		}
 	}
@@ -65,14 +68,16 @@ func (s *Store) Enqueue(ctx context.Context, v wire.Verdict, rawIntent []byte) (
 		if err == nil && v.Reason == wire.InvalidIntent {
 			s.invalid.add(&Message{Subject: m.Subject, Header: m.Header, Sequence: seq, Time: time.Now()})
 			return s.removeExcessInvalid(ctx, v.Agent, time.Time{})
-		} else if !errors.Is(err, task.ErrConflict) {
+		}
+		if !errors.Is(err, task.ErrConflict) {
 			return err
 		}
 		last, err := stream.last(ctx, key)
 		if err != nil || last != nil && revisionOf(last) >= v.Revision {
 			return err
 		}
-		if expect = 0; last != nil {
+		expect = 0
+		if last != nil {
 			expect = last.Sequence
 		}
 	}
@@ -140,28 +145,35 @@ func queueEntryOf(q Queue, m *Message) (e QueueEntry) {
 	if q == Reviews {
 		_ = json.Unmarshal(m.Data, &e.Verdict) // the subject is enough to find the record
 	} else {
-		e.Intent, e.Verdict = m.Data, letterVerdict(m)
+		e.Intent = m.Data
+		e.Verdict = letterVerdict(m)
 	}
 	if names := strings.Split(m.Subject, "."); len(names) == 5 {
-		e.Verdict.Agent, e.Verdict.Target, e.Verdict.Task = names[2], names[3], names[4]
+		e.Verdict.Agent = names[2]
+		e.Verdict.Target = names[3]
+		e.Verdict.Task = names[4]
 	}
 	if q == DeadLetters {
-		e.Verdict.IntentSeq = intentSeqOf(e.Verdict.Task)
+		e.Verdict.IntentSeq = task.IntentSeqOf(e.Verdict.Task)
 	}
 	return e
 }
 
-// intentSeqOf returns the sequence in a task's id, or 0.
-func intentSeqOf(id string) uint64 {
-	_, digits, _ := strings.Cut(id, "-")
-	seq, _ := strconv.ParseUint(digits, 10, 64)
-	return seq
+// QueuedForPerson reports whether a task has the entry in a queue for people that its present wait calls for.
+func (s *Store) QueuedForPerson(ctx context.Context, t *task.Task) (bool, error) {
+	queue := s.Reviews
+	if t.Status == wire.DeadLetter {
+		queue = s.DeadLetters
+	}
+	m, err := queue.last(ctx, joinKey(t.Agent, t.Target, t.ID))
+	return m != nil && t.Parked() && revisionOf(m) >= t.QueueRevision(), queue.failed("read", err)
 }
 
 func letterVerdict(m *Message) wire.Verdict {
 	in, _ := intent.Parse(m.Data)
 	cut, _ := url.ParseQuery(m.Header.Get(cutFieldsHeader))
-	status, reason := wire.DeadLetter, wire.Reason(m.Header.Get(wire.ReasonHeader))
+	status := wire.DeadLetter
+	reason := wire.Reason(m.Header.Get(wire.ReasonHeader))
 	if reason == wire.InvalidIntent {
 		status = wire.Rejected
 	}

@@ -48,9 +48,11 @@ func (st *Stream) newReader(ctx context.Context, key string, r Range, idle time.
 		config.FilterSubject = st.subject(key)
 	}
 	if r.From > 0 {
-		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, r.From
+		config.DeliverPolicy = jetstream.DeliverByStartSequencePolicy
+		config.OptStartSeq = r.From
 	} else if !r.Since.IsZero() {
-		config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartTimePolicy, &r.Since
+		config.DeliverPolicy = jetstream.DeliverByStartTimePolicy
+		config.OptStartTime = &r.Since
 	}
 	consumer, err := st.CreateConsumer(ctx, config)
 	if err != nil {
@@ -65,10 +67,13 @@ func (r *reader) drain(batch jetstream.MessageBatch, take func(*Message) bool) (
 		stored, meta, err := delivered(m)
 		if err != nil {
 			return false, err
-		} else if r.seen++; meta.Sequence.Consumer != r.seen {
+		}
+		r.seen++
+		if meta.Sequence.Consumer != r.seen {
 			return false, errDropped
 		}
-		if r.pending = meta.NumPending; !take(stored) {
+		r.pending = meta.NumPending
+		if !take(stored) {
 			return false, nil
 		}
 	}
@@ -81,7 +86,8 @@ func (r *reader) checkEmpty(ctx context.Context) error {
 	info, err := r.Info(ctx)
 	if err != nil {
 		return err
-	} else if info.Delivered.Consumer != r.seen {
+	}
+	if info.Delivered.Consumer != r.seen {
 		return errDropped
 	}
 	r.pending = info.NumPending
@@ -120,7 +126,8 @@ func (st *Stream) read(ctx context.Context, key string, r Range) iter.Seq2[*Mess
 }
 
 func (r *reader) catchUp(ctx context.Context, selected Range, take func(*Message) bool) error {
-	size, reachableBy := bodiesPerFetch, time.Now().Add(writeTimeout)
+	size := bodiesPerFetch
+	reachableBy := time.Now().Add(writeTimeout)
 	if selected.HeadersOnly {
 		size = headersPerFetch
 	}
@@ -134,10 +141,14 @@ func (r *reader) catchUp(ctx context.Context, selected Range, take func(*Message
 			return err
 		}
 		// In a cluster, our server can learn of the consumer a moment after it was created.
-		if errors.Is(batch.Error(), nats.ErrNoResponders) && time.Now().Before(reachableBy) && clock.Sleep(ctx, 20*time.Millisecond) == nil {
+		if errors.Is(batch.Error(), nats.ErrNoResponders) && time.Now().Before(reachableBy) {
+			if err := clock.Sleep(ctx, 20*time.Millisecond); err != nil {
+				return err
+			}
 			continue
 		}
-		if err = errors.Join(batch.Error(), ctx.Err()); err == nil && r.seen == before {
+		err = errors.Join(batch.Error(), ctx.Err())
+		if err == nil && r.seen == before {
 			err = r.checkEmpty(ctx)
 		}
 		if err != nil {
@@ -173,7 +184,10 @@ func (r *reader) await(ctx context.Context, take func(*Message)) error {
 	before := r.seen
 	batch, err := r.Fetch(headersPerFetch, jetstream.FetchContext(wait))
 	if err == nil {
-		_, err = r.drain(batch, func(m *Message) bool { take(m); return true })
+		_, err = r.drain(batch, func(m *Message) bool {
+			take(m)
+			return true
+		})
 	}
 	if err != nil || r.seen != before {
 		return err

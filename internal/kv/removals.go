@@ -88,7 +88,8 @@ func (p removalPart) encode() ([]byte, error) {
 func decodeRemovalPart(m *Message) removalPart {
 	var stored storedRemovalPart
 	size := binary.Size(keyHash(0))
-	if json.Unmarshal(m.Data, &stored) != nil || stored.Format != task.Format || len(stored.Kept)%size != 0 {
+	decodeErr := json.Unmarshal(m.Data, &stored)
+	if decodeErr != nil || stored.Format != task.Format || len(stored.Kept)%size != 0 {
 		return removalPart{revision: m.Sequence}
 	}
 	part := removalPart{Through: stored.Through, At: stored.At, Kept: make([]keyHash, len(stored.Kept)/size), revision: m.Sequence}
@@ -137,7 +138,8 @@ func (l *removalLog) load(ctx context.Context) (*removals, error) {
 		m, err := l.stream.last(ctx, strconv.Itoa(i))
 		if err != nil {
 			return nil, l.stream.failed("read", err)
-		} else if m != nil {
+		}
+		if m != nil {
 			loaded.removals[i] = decodeRemovalPart(m)
 		}
 	}

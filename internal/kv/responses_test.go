@@ -11,11 +11,11 @@ import (
 func TestResponsesNeverTakeMoreThanTheirShare(t *testing.T) {
 	s := newTestStore(t)
 	s.settings.Storage.MaxSize = 4 * config.MinStorage
-	s.must(s.limit(t.Context()))
-	s.must(s.SetUpResponses(t.Context()))
+	s.Must(s.limit(t.Context()))
+	s.Must(s.SetUpResponses(t.Context()))
 	const count = 10
 	for i := range count {
-		s.must(s.KeepResponse(t.Context(), "writer", fmt.Sprint(i), KeptResponse{Response: wire.Response{Status: i, Body: make([]byte, 100<<10)}}))
+		s.Must(s.KeepResponse(t.Context(), "writer", fmt.Sprint(i), KeptResponse{Response: wire.Response{Status: i, Body: make([]byte, 100<<10)}}))
 	}
 	for _, c := range []struct {
 		agent string

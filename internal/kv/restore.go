@@ -21,8 +21,8 @@ const (
 )
 
 const (
-	errRestoring = refusal(`a restore into it has begun and not ended: wait for it, or run "worker restore" again`)
-	errRepairing = refusal(`a repair of it has begun and not ended: wait for it, or run "worker repair" again`)
+	errRestoring = Refusal(`a restore into it has begun and not ended: wait for it, or run "worker restore" again`)
+	errRepairing = Refusal(`a repair of it has begun and not ended: wait for it, or run "worker repair" again`)
 )
 
 // unfinished returns errRestoring, errRepairing or nil.
@@ -97,7 +97,8 @@ func BeginRepair(ctx context.Context, nc *nats.Conn, settings Settings) (*Restor
 		}
 		if err := r.create(ctx, d); err != nil {
 			return nil, err
-		} else if err := unfinished(*d.field); errors.Is(err, errRestoring) {
+		}
+		if err := unfinished(*d.field); errors.Is(err, errRestoring) {
 			return nil, fmt.Errorf("stream %s: %w", d.config.Name, err)
 		}
 	}
@@ -150,7 +151,8 @@ func (r *Restoration) OpenIntents(ctx context.Context) error {
 func (r *Restoration) Finish(ctx context.Context) error {
 	if err := r.Flush(ctx); err != nil {
 		return err
-	} else if err := r.limit(ctx); err != nil {
+	}
+	if err := r.limit(ctx); err != nil {
 		return err
 	}
 	return r.mark(ctx, "")
@@ -158,7 +160,8 @@ func (r *Restoration) Finish(ctx context.Context) error {
 
 func (r *Restoration) mark(ctx context.Context, value string) error {
 	config := r.Tasks.CachedInfo().Config
-	if setMetadata(&config, map[string]string{restoringKey: value}); value == "" {
+	setMetadata(&config, map[string]string{restoringKey: value})
+	if value == "" {
 		delete(config.Metadata, restoringKey)
 	}
 	_, err := r.JS.UpdateStream(ctx, config)

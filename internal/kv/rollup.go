@@ -21,8 +21,8 @@ func (st *Stream) rollUp(m *nats.Msg) {
 	}
 }
 
-// purgeReplaced removes the values that a crash has left beside the ones that replaced them.
-func (s *Store) purgeReplaced(ctx context.Context) error {
+// PurgeReplaced removes the values that a crash has left beside the ones that replaced them.
+func (s *Store) PurgeReplaced(ctx context.Context) error {
 	for _, stream := range s.Streams() {
 		if !stream.rollsUp {
 			continue

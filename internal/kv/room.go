@@ -31,7 +31,8 @@ func (r *valueRoom) refill(space Space) {
 
 // ReserveRoom asks for room for values of that size.
 func (s *Store) ReserveRoom(bytes int) strategies.Room {
-	r, need := &s.valueRoom, int64(bytes)*copiesOfValue
+	r := &s.valueRoom
+	need := int64(bytes) * copiesOfValue
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {

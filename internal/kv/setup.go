@@ -15,10 +15,10 @@ import (
 	"github.com/writeproof/writeproof/internal/clock"
 )
 
-// refusal is an error that trying again will not fix.
-type refusal string
+// Refusal is an error that trying again will not fix.
+type Refusal string
 
-func (r refusal) Error() string { return string(r) }
+func (r Refusal) Error() string { return string(r) }
 
 const (
 	codeNoPeers      jetstream.ErrorCode = 10005
@@ -27,11 +27,13 @@ const (
 
 // SetUp creates the streams or brings them in line with the settings. Any number of workers may call
 // it at once. It waits for a cluster that has no leader. Before it changes anything, it fails with
-// ErrEarlierRelease beside a worker of an earlier release, and with ErrLost if the task bucket is gone.
+// the error of the settings' MayChange, and with ErrLost if the task bucket is gone.
 func SetUp(ctx context.Context, nc *nats.Conn, settings Settings) (*Store, error) {
 	s := newStore(nc, settings)
-	if err := s.retry(ctx, func() error { return s.CheckRelease(ctx) }); err != nil {
-		return nil, err
+	if settings.MayChange != nil {
+		if err := s.retry(ctx, func() error { return settings.MayChange(ctx, s) }); err != nil {
+			return nil, err
+		}
 	}
 	if err := s.retry(ctx, func() error { return s.checkBucket(ctx) }); err != nil {
 		return nil, err
@@ -39,11 +41,12 @@ func SetUp(ctx context.Context, nc *nats.Conn, settings Settings) (*Store, error
 	for _, d := range s.definitions() {
 		if err := s.setUpStream(ctx, d); err != nil {
 			return nil, err
-		} else if err := unfinished(*d.field); err != nil {
+		}
+		if err := unfinished(*d.field); err != nil {
 			return nil, fmt.Errorf("stream %s: %w", d.config.Name, err)
 		}
 	}
-	if err := s.retry(ctx, func() error { return s.purgeReplaced(ctx) }); err != nil {
+	if err := s.retry(ctx, func() error { return s.PurgeReplaced(ctx) }); err != nil {
 		return nil, err
 	}
 	return s, s.limit(ctx)
@@ -85,10 +88,11 @@ const setUpTime = 10 * time.Second
 // again for setUpTime, and a missing leader for as long as the context lasts.
 func (s *Store) retry(ctx context.Context, step func() error) error {
 	pauses := backoff.NewExponentialBackOff()
-	pauses.InitialInterval, pauses.MaxInterval = 25*time.Millisecond, time.Second
+	pauses.InitialInterval = 25 * time.Millisecond
+	pauses.MaxInterval = time.Second
 	for giveUpAt := time.Now().Add(setUpTime); ; {
 		err := step()
-		_, refused := errors.AsType[refusal](err)
+		_, refused := errors.AsType[Refusal](err)
 		switch {
 		case err == nil || refused:
 			return err
@@ -97,7 +101,7 @@ func (s *Store) retry(ctx context.Context, step func() error) error {
 		case time.Now().After(giveUpAt) || broker.Denied(s.Conn):
 			return errors.Join(err, s.Conn.LastError())
 		}
-		if clock.Sleep(ctx, pauses.NextBackOff()) != nil {
+		if ended := clock.Sleep(ctx, pauses.NextBackOff()); ended != nil {
 			return err
 		}
 	}
@@ -108,26 +112,32 @@ func setUp(ctx context.Context, js jetstream.JetStream, want jetstream.StreamCon
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		stream, err = js.CreateStream(ctx, want)
 		return stream, explainReplicas(err, want.Replicas)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	have := stream.CachedInfo().Config
 	switch {
 	case have.Storage != want.Storage || have.Retention != want.Retention:
-		return nil, refusal(fmt.Sprintf("it exists with %s storage and %s retention, and must have %s and %s: remove it, or use another account",
+		return nil, Refusal(fmt.Sprintf("it exists with %s storage and %s retention, and must have %s and %s: remove it, or use another account",
 			have.Storage, have.Retention, want.Storage, want.Retention))
 	case have.Replicas > want.Replicas:
-		return nil, refusal(fmt.Sprintf("it has %d replicas and the configuration asks for %d. A worker never lowers them, since one forgotten line "+
+		return nil, Refusal(fmt.Sprintf("it has %d replicas and the configuration asks for %d. A worker never lowers them, since one forgotten line "+
 			`would leave a single copy. Set "replicas: %[1]d", or move to fewer with "worker backup" and "worker restore"`, have.Replicas, want.Replicas))
 	case have.Replicas < want.Replicas && js.Conn().ConnectedClusterName() == "":
 		return nil, notClustered(want.Replicas)
 	}
 	next := have
-	next.Subjects, next.Replicas = want.Subjects, want.Replicas
-	if want.MaxAge == 0 || have.MaxAge == 0 { // AgreeOnRetention changes the verdicts' age
-		next.MaxAge, next.Duplicates = want.MaxAge, want.Duplicates
+	next.Subjects = want.Subjects
+	next.Replicas = want.Replicas
+	if want.MaxAge == 0 || have.MaxAge == 0 { // SetRetention changes the verdicts' age
+		next.MaxAge = want.MaxAge
+		next.Duplicates = want.Duplicates
 	}
-	next.Discard, next.AllowDirect, next.AllowRollup, next.AllowAtomicPublish = want.Discard, false, want.AllowRollup, want.AllowAtomicPublish
+	next.Discard = want.Discard
+	next.AllowDirect = false
+	next.AllowRollup = want.AllowRollup
+	next.AllowAtomicPublish = want.AllowAtomicPublish
 	if want.MaxMsgsPerSubject > 0 {
 		next.MaxMsgsPerSubject = want.MaxMsgsPerSubject
 	}
@@ -139,7 +149,7 @@ func setUp(ctx context.Context, js jetstream.JetStream, want jetstream.StreamCon
 }
 
 func notClustered(replicas int) error {
-	return refusal(fmt.Sprintf(`"replicas: %d" needs a cluster of as many NATS servers, and this one stands alone. Set "replicas: 1", or see deploy/cluster.conf`, replicas))
+	return Refusal(fmt.Sprintf(`"replicas: %d" needs a cluster of as many NATS servers, and this one stands alone. Set "replicas: 1", or see deploy/cluster.conf`, replicas))
 }
 
 func explainReplicas(err error, replicas int) error {

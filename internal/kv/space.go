@@ -7,13 +7,11 @@ import (
 	"fmt"
 	"maps"
 	"strconv"
-	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/broker"
-	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/config"
 )
 
@@ -28,7 +26,8 @@ const (
 	taskCost = 4 << 10
 	// Room is counted in steps of the size, so that the limits seldom change. The reserve is for
 	// tasks in flight, for people's decisions, and for what arrives between two measurements.
-	steps, reserveSteps = 32, 4
+	steps        = 32
+	reserveSteps = 4
 )
 
 // The intent stream's metadata, which gives all workers the same figures.
@@ -56,14 +55,17 @@ type Space struct {
 	Room int64
 }
 
-// sizeStore records the size that the settings ask for. A client is not told how large the server's
-// store is, so it finds out by having the intent stream reserve that much.
+// sizeStore records the size that the settings ask for, and has the intent stream reserve it to see that it fits.
+//
+// The default is halved until it does, because there is nothing to ask. NATS tells a client only its account's
+// limit, and an account without one is told "unlimited" however small the server's disk or max_file_store is.
 func (s *Store) sizeStore(ctx context.Context, storage config.Storage) error {
 	stream, err := s.JS.Stream(ctx, s.ns.Name(wire.IntentStream))
 	if err != nil {
 		return err
 	}
-	cfg, asked := stream.CachedInfo().Config, fmt.Sprint(storage.MaxSize, "/", storage.MaxBacklog)
+	cfg := stream.CachedInfo().Config
+	asked := fmt.Sprint(storage.MaxSize, "/", storage.MaxBacklog)
 	if cfg.Metadata[askedKey] == asked {
 		return nil
 	}
@@ -75,7 +77,7 @@ func (s *Store) sizeStore(ctx context.Context, storage config.Storage) error {
 		case !broker.HasCode(err, codeNoStorage) && !broker.HasCode(err, codeAccountFull) && !broker.HasCode(err, codeNoResources) && !broker.HasCode(err, codeStreamTooLarge):
 			return err
 		case storage.MaxSize > 0 || size <= config.MinStorage:
-			return refusal(fmt.Sprintf("the NATS server has no room for a store of %d MiB (%v): lower storage.max_size, "+
+			return Refusal(fmt.Sprintf("the NATS server has no room for a store of %d MiB (%v): lower storage.max_size, "+
 				"or give the server more disk, a higher max_file_store or a higher limit for this account", size>>20, err))
 		}
 	}
@@ -90,10 +92,12 @@ func (s *Store) Regulate(ctx context.Context) (Space, error) {
 		stream, err := s.JS.Stream(ctx, d.config.Name)
 		if d.auxiliary && errors.Is(err, jetstream.ErrStreamNotFound) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return space, err
 		}
-		if cfg = stream.CachedInfo().Config; d.field != &s.Intents {
+		cfg = stream.CachedInfo().Config
+		if d.field != &s.Intents {
 			space.Used += int64(stream.CachedInfo().State.Bytes)
 		}
 	}
@@ -110,7 +114,8 @@ func (s *Store) Regulate(ctx context.Context) (Space, error) {
 	}
 	// Half of the room is for the intents' bytes, which are stored twice, and half for records and verdicts.
 	// A limit of zero would mean no limit.
-	cfg.MaxBytes, cfg.MaxMsgs = max(1, space.Room/4), max(1, space.Room/2/taskCost)
+	cfg.MaxBytes = max(1, space.Room/4)
+	cfg.MaxMsgs = max(1, space.Room/2/taskCost)
 	if backlog, _ := strconv.ParseInt(cfg.Metadata[backlogKey], 10, 64); backlog > 0 {
 		cfg.MaxMsgs = min(cfg.MaxMsgs, backlog)
 	}
@@ -127,44 +132,4 @@ func setMetadata(cfg *jetstream.StreamConfig, values map[string]string) {
 		cfg.Metadata = map[string]string{}
 	}
 	maps.Copy(cfg.Metadata, values)
-}
-
-// fastestGrowth is more bytes a second than a store takes in. The less room there is, the more often it is measured.
-const fastestGrowth = 256 << 20
-
-// WatchSpace keeps the intent stream's limits in step with the room in the store, and logs when that
-// runs out, until the context ends.
-func (s *Store) WatchSpace(ctx context.Context) {
-	for last := (Space{Room: -1}); ; {
-		space, err := s.Regulate(ctx)
-		pause := min(max(time.Duration(space.Room/fastestGrowth)*time.Second, 200*time.Millisecond), 10*time.Second)
-		switch {
-		case ctx.Err() != nil:
-			return
-		case err != nil:
-			s.log.Warn().Err(err).Msg("cannot measure the store; trying again")
-			pause = 5 * time.Second
-		case space.Room != last.Room || space.Size != last.Size:
-			s.logSpace(last, space)
-			last = space
-		}
-		if clock.Sleep(ctx, pause) != nil {
-			return
-		}
-	}
-}
-
-func (s *Store) logSpace(last, now Space) {
-	const advice = "raise storage.max_size, shorten retention, or settle the tasks that wait for people"
-	log := s.log.With().Int64("used_bytes", now.Used).Int64("max_size", now.Size).Logger()
-	switch {
-	case now.Room == 0:
-		log.Error().Msg("the store is full, so new intents are refused while stored ones are finished: " + advice)
-	case last.Room == 0:
-		log.Info().Msg("the store has room again, and takes intents")
-	case now.Room <= now.Size/8:
-		log.Warn().Msg("the store is running out of room: " + advice)
-	case now.Size != last.Size:
-		log.Info().Msg("measured the store")
-	}
 }

@@ -33,7 +33,8 @@ func (s *Store) latestVerdicts(ctx context.Context, first, limit uint64, take fu
 	for v, err := range s.StoredVerdicts(ctx, "*", "*", "*", Range{From: from, HeadersOnly: true}) {
 		if err != nil {
 			return false, err
-		} else if v.Seq >= end {
+		}
+		if v.Seq >= end {
 			break
 		}
 		take(v)
@@ -85,7 +86,8 @@ type DeadLetterGroup struct {
 
 // DeadLetterGroups counts the oldest dead letters, up to limit, and reports whether there are more.
 func (s *Store) DeadLetterGroups(ctx context.Context, limit int) (groups []DeadLetterGroup, cutShort bool, err error) {
-	indexes, read := map[[2]string]int{}, 0
+	indexes := map[[2]string]int{}
+	read := 0
 	for m, err := range s.DeadLetters.read(ctx, "", Range{HeadersOnly: true}) {
 		if err != nil || read == limit {
 			return groups, read == limit, err
@@ -96,11 +98,14 @@ func (s *Store) DeadLetterGroups(ctx context.Context, limit int) (groups []DeadL
 		name := [2]string{target, m.Header.Get(wire.ReasonHeader)}
 		i, ok := indexes[name]
 		if !ok {
-			i, indexes[name] = len(groups), len(groups)
+			i = len(groups)
+			indexes[name] = len(groups)
 			groups = append(groups, DeadLetterGroup{Target: target, Reason: wire.Reason(name[1]), Oldest: m.Time})
 		}
 		g := &groups[i]
-		g.Count, g.Newest, g.Detail = g.Count+1, m.Time, m.Header.Get(wire.DetailHeader)
+		g.Count++
+		g.Newest = m.Time
+		g.Detail = m.Header.Get(wire.DetailHeader)
 	}
 	return groups, false, nil
 }

@@ -1,5 +1,6 @@
 // Package kv is the store. It keeps tasks, locks, verdicts, queues, decisions and timers in NATS
 // JetStream, and is the only package that knows a bucket, a stream, a subject or a key.
+// What is done with them is decided above it: in consumer, maintenance, fleet and quota.
 package kv
 
 import (
@@ -14,7 +15,6 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/writeproof/writeproof/client/groupcommit"
-	"github.com/writeproof/writeproof/internal/clock"
 )
 
 // writeTimeout is how long the server has to answer a write. After it the write may be stored or not.
@@ -37,9 +37,7 @@ type Store struct {
 	removalLog removalLog
 	// lastCheck is nil until the store has been checked for lost records.
 	lastCheck  atomic.Pointer[check]
-	registry   registry
-	ledgers    ledgerQueues
-	reused     reusedKeys
+	reused     *reusedKeys
 	valueRoom  valueRoom
 	keyIndexes keyIndexes
 
@@ -53,7 +51,8 @@ func Open(ctx context.Context, nc *nats.Conn) (*Store, error) {
 	s := newStore(nc, Settings{Log: zerolog.Nop()})
 	for _, d := range s.definitions() {
 		handle, err := s.JS.Stream(ctx, d.config.Name)
-		switch missing := errors.Is(err, jetstream.ErrStreamNotFound); {
+		missing := errors.Is(err, jetstream.ErrStreamNotFound)
+		switch {
 		case missing && d.auxiliary: // the store was set up by an older worker
 		case missing:
 			return nil, ErrNotSetUp
@@ -69,7 +68,7 @@ func Open(ctx context.Context, nc *nats.Conn) (*Store, error) {
 
 func newStore(nc *nats.Conn, settings Settings) *Store {
 	js, _ := jetstream.New(nc, jetstream.WithDefaultTimeout(writeTimeout)) // this option cannot fail
-	return &Store{Conn: nc, JS: js, ns: settings.Namespace, settings: settings, log: settings.Log, ledgers: ledgerQueues{byKey: map[string]*ledgerQueue{}}}
+	return &Store{Conn: nc, JS: js, ns: settings.Namespace, settings: settings, log: settings.Log, reused: newReusedKeys()}
 }
 
 // Streams lists the store's streams, those behind buckets included.
@@ -98,14 +97,10 @@ func (s *Store) attach(d definition, handle jetstream.Stream) {
 	*d.field = st
 }
 
-// repeat calls pass until the context ends, with a pause after each call. It logs failures, at most
-// one in ten seconds.
-func (s *Store) repeat(ctx context.Context, pause time.Duration, failure string, pass func() error) {
-	log := s.log.Sample(&zerolog.BurstSampler{Burst: 1, Period: 10 * time.Second})
-	for ctx.Err() == nil {
-		if err := pass(); err != nil && ctx.Err() == nil {
-			log.Warn().Err(err).Msg(failure + "; trying again")
-		}
-		_ = clock.Sleep(ctx, pause)
-	}
+// Namespace is the one that the store is in.
+func (s *Store) Namespace() Namespace { return s.ns }
+
+// LacksStream reports whether an error comes from a stream that has been deleted, which SetUpAgain mends.
+func LacksStream(err error) bool {
+	return errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrNoStreamResponse)
 }

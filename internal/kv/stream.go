@@ -169,7 +169,8 @@ func (st *Stream) State(ctx context.Context) (jetstream.StreamState, error) {
 func (st *Stream) failed(verb string, err error) error {
 	if err == nil {
 		return nil
-	} else if bucket, ok := strings.CutPrefix(st.name, "KV_"); ok {
+	}
+	if bucket, ok := strings.CutPrefix(st.name, "KV_"); ok {
 		return fmt.Errorf("%s bucket %s: %w", verb, bucket, err)
 	}
 	return fmt.Errorf("%s stream %s: %w", verb, st.name, err)

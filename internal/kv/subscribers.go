@@ -32,7 +32,10 @@ func (s *Store) ServeSubscribers() (*nats.Subscription, error) {
 				Description: "this account may only have a pull consumer with the durable name " + name,
 			}})
 			_ = m.Respond(refused)
-		} else if reply, err := s.Conn.Request("$JS.API.CONSUMER.CREATE."+wire.VerdictStream+"."+name, request, 5*time.Second); err == nil {
+			return
+		}
+		reply, err := s.Conn.Request("$JS.API.CONSUMER.CREATE."+wire.VerdictStream+"."+name, request, 5*time.Second)
+		if err == nil {
 			_ = m.Respond(reply.Data)
 		}
 	})
@@ -45,7 +48,8 @@ func pullConsumerRequest(name string, data []byte) (_ []byte, ok bool) {
 		Config jetstream.ConsumerConfig `json:"config"`
 		Action string                   `json:"action,omitempty"`
 	}
-	if json.Unmarshal(data, &request) != nil || !wire.ValidName(name) || request.Config.Durable != name || request.Config.DeliverSubject != "" {
+	decodeErr := json.Unmarshal(data, &request)
+	if decodeErr != nil || !wire.ValidName(name) || request.Config.Durable != name || request.Config.DeliverSubject != "" {
 		return nil, false
 	}
 	request.Stream = wire.VerdictStream

@@ -18,6 +18,8 @@ import (
 const (
 	taskPrefix = "t."
 	lockPrefix = "l."
+	// targetHeader names the target of a lock that has outlived its task.
+	targetHeader = "Writeproof-Target"
 )
 
 // Load reads the task under a record key. It fails with task.ErrMissing only if there certainly is none.
@@ -77,12 +79,21 @@ func lockOf(m *Message) (lock task.Lock, err error) {
 
 // SaveLock stores a lock if it is still the one that was loaded.
 func (s *Store) SaveLock(ctx context.Context, name string, lock *task.Lock) error {
+	return s.saveLock(ctx, name, nil, lock)
+}
+
+// SaveFreeLock is SaveLock for a lock that has outlived its task, and so has no record to name its target.
+func (s *Store) SaveFreeLock(ctx context.Context, name, target string, lock task.Lock) error {
+	return s.saveLock(ctx, name, nats.Header{targetHeader: {target}}, &lock)
+}
+
+func (s *Store) saveLock(ctx context.Context, name string, header nats.Header, lock *task.Lock) error {
 	lock.Format = task.Format
 	data, err := json.Marshal(lock)
 	if err != nil {
 		return err
 	}
-	return s.saveValue(ctx, lockPrefix+name, nil, data, &lock.KVRevision)
+	return s.saveValue(ctx, lockPrefix+name, header, data, &lock.KVRevision)
 }
 
 // saveValue replaces the value whose sequence is in revision, and puts the new sequence there.
@@ -108,7 +119,8 @@ type Entry struct {
 func (s *Store) entryOf(m *Message) (Entry, bool) {
 	e := Entry{Stored: m.Sequence, StoredAt: m.Time}
 	var isTask bool
-	if e.Slot, isTask = strings.CutPrefix(s.Tasks.key(m.Subject), taskPrefix); !isTask || isTombstone(m) {
+	e.Slot, isTask = strings.CutPrefix(s.Tasks.key(m.Subject), taskPrefix)
+	if !isTask || isTombstone(m) {
 		return e, false
 	}
 	e.Task, e.Err = task.Decode(e.Slot, m.Sequence, m.Data)

@@ -32,10 +32,12 @@ func (r *Restoration) Vanished(ctx context.Context) (ids []string, err error) {
 			} else if !errors.Is(err, task.ErrMissing) {
 				return err
 			}
-			if ids, seen[key] = append(ids, named.Task), true; stream != r.Decisions {
+			ids = append(ids, named.Task)
+			seen[key] = true
+			if stream != r.Decisions {
 				return nil
 			}
-			if err := r.markLost(ctx, key); err != nil {
+			if err := r.MarkLost(ctx, key); err != nil {
 				return err
 			}
 			return stream.remove(ctx, m.Sequence)

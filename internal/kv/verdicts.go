@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"go.opentelemetry.io/otel/propagation"
@@ -36,7 +37,8 @@ func (s *Store) Publish(ctx context.Context, v wire.Verdict) error {
 	if err != nil {
 		return err
 	}
-	key, header := verdictKey(v), withRevision(recordRevision(v))
+	key := verdictKey(v)
+	header := withRevision(recordRevision(v))
 	if madeNoTask {
 		s.uncharged.mark(header, v.Agent, data)
 	}
@@ -48,7 +50,8 @@ func (s *Store) Publish(ctx context.Context, v wire.Verdict) error {
 	seq, err := s.Verdicts.compareAndSet(ctx, key, header, data, 0)
 	if errors.Is(err, task.ErrConflict) {
 		return nil
-	} else if err == nil && v.Reason == wire.KeyReused {
+	}
+	if err == nil && v.Reason == wire.KeyReused {
 		if oldest := s.reused.add(task.RecordKey(v.Agent, v.Key), seq); oldest != 0 {
 			_ = s.Verdicts.remove(ctx, oldest) // or else it goes with the retention
 		}
@@ -69,23 +72,28 @@ func recordRevision(v wire.Verdict) int {
 // own, so the stream's limit for one subject does not bound them.
 type reusedKeys struct {
 	mu   sync.Mutex
-	seqs map[string][]uint64
+	seqs *lru.Cache[string, []uint64]
 }
 
-// maxReusedKeys is the number of keys at which reusedKeys starts afresh.
+// maxReusedKeys is how many keys reusedKeys remembers.
 const maxReusedKeys = 4096
+
+func newReusedKeys() *reusedKeys {
+	seqs, _ := lru.New[string, []uint64](maxReusedKeys) // it fails only for a size below one
+	return &reusedKeys{seqs: seqs}
+}
 
 // add returns the sequence of a verdict to remove, or 0.
 func (r *reusedKeys) add(key string, seq uint64) (oldest uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.seqs == nil || len(r.seqs) == maxReusedKeys {
-		r.seqs = map[string][]uint64{}
+	seqs, _ := r.seqs.Get(key)
+	seqs = append(seqs, seq)
+	if len(seqs) > maxAnswers {
+		oldest = seqs[0]
+		seqs = seqs[1:]
 	}
-	r.seqs[key] = append(r.seqs[key], seq)
-	if seqs := r.seqs[key]; len(seqs) > maxAnswers {
-		oldest, r.seqs[key] = seqs[0], seqs[1:]
-	}
+	r.seqs.Add(key, seqs)
 	return oldest
 }
 

@@ -7,11 +7,9 @@ import (
 	"iter"
 	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -39,7 +37,7 @@ func (s *Store) waiterOf(m *Message) task.Waiter {
 		entry.Round, _ = strconv.Atoi(rest[i+1:])
 	}
 	var value waiterValue
-	if json.Unmarshal(m.Data, &value) == nil {
+	if err := json.Unmarshal(m.Data, &value); err == nil {
 		entry.Target = value.Target
 	}
 	return entry
@@ -144,32 +142,4 @@ func (s *Store) Lists(ctx context.Context) (lists []task.List, entries int, err 
 		}
 	}
 	return lists, entries, nil
-}
-
-// The pace of the sweep. It costs little because it is slow, and it can be slow because it is only a net.
-const (
-	// sweepStep is the pause after each list.
-	sweepStep = 100 * time.Millisecond
-	// sweepPause and sweepPausePerEntry make up the pause between two passes.
-	sweepPause         = time.Second
-	sweepPausePerEntry = 10 * time.Millisecond
-)
-
-// SweepLists calls recheck for every list, over and over and at a bounded rate, until the context ends.
-func (s *Store) SweepLists(ctx context.Context, recheck func(context.Context, task.List) error) {
-	s.repeat(ctx, sweepPause, "cannot check the tasks that wait for others", func() error { return s.sweepLists(ctx, recheck) })
-}
-
-// sweepLists makes one pass. A list whose check fails does not stop it.
-func (s *Store) sweepLists(ctx context.Context, recheck func(context.Context, task.List) error) error {
-	lists, entries, failure := s.Lists(ctx)
-	for _, list := range lists {
-		if err := recheck(ctx, list); err != nil {
-			failure = err
-		}
-		if err := clock.Sleep(ctx, sweepStep); err != nil {
-			return err
-		}
-	}
-	return errors.Join(failure, clock.Sleep(ctx, time.Duration(entries-len(lists))*sweepPausePerEntry))
 }

@@ -1,9 +1,7 @@
 package kv
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"testing"
 
@@ -13,7 +11,8 @@ import (
 
 func TestListKeepsItsOrderAndItsDamagedEntries(t *testing.T) {
 	f := newTestStore(t)
-	ctx, line := t.Context(), task.LineOf("blog", "post")
+	ctx := t.Context()
+	line := task.LineOf("blog", "post")
 	entry := func(id string) task.Waiter { return task.Waiter{List: line, Task: id, Target: "blog"} }
 	expect := func(list task.List, limit int, want ...string) {
 		t.Helper()
@@ -27,34 +26,18 @@ func TestListKeepsItsOrderAndItsDamagedEntries(t *testing.T) {
 		}
 	}
 	for _, e := range []task.Waiter{entry("c-1"), {List: task.WaitersForLock("other"), Task: "a-2"}, entry("a-2"), entry("b-3"), entry("c-1")} {
-		f.must(f.AddWaiter(ctx, e))
+		f.Must(f.AddWaiter(ctx, e))
 	}
 	expect(line, 10, "c-1", "a-2", "b-3")
 	expect(line, 1, "c-1")
-	f.must(errors.Join(f.RemoveWaiter(ctx, entry("c-1")), f.RemoveWaiter(ctx, entry("c-1"))))
-	f.must(f.waiters.put(ctx, waiterKey(entry("c-1")), nil, []byte("{damaged")))
+	f.Must(errors.Join(f.RemoveWaiter(ctx, entry("c-1")), f.RemoveWaiter(ctx, entry("c-1"))))
+	f.Must(f.waiters.put(ctx, waiterKey(entry("c-1")), nil, []byte("{damaged")))
 	expect(line, 10, "a-2", "b-3", "c-1")
 
 	before := f.Conn.Stats().OutMsgs
 	expect(task.DependentsOf("nobody"), 1)
 	if f.Conn.Stats().OutMsgs != before+1 {
 		t.Error("an empty list took more than one request")
-	}
-}
-
-func TestSweepChecksEachListOnceAndGoesOnPastAFailure(t *testing.T) {
-	f := newTestStore(t)
-	a, b := task.DependentsOf("a"), task.WaitersForLock("b")
-	for i, list := range []task.List{a, b, a} {
-		f.must(f.AddWaiter(t.Context(), task.Waiter{List: list, Task: fmt.Sprint(i)}))
-	}
-	var checked []task.List
-	err := f.sweepLists(t.Context(), func(_ context.Context, list task.List) error {
-		checked = append(checked, list)
-		return errors.New("failed")
-	})
-	if err == nil || !slices.Equal(checked, []task.List{a, b}) {
-		t.Errorf("checked %v: %v", checked, err)
 	}
 }
 
@@ -73,4 +56,14 @@ func TestCopiedValuesShareTheMeasuredRoom(t *testing.T) {
 	expect(mib, strategies.RoomTaken)
 	s.valueRoom.refill(Space{Size: 16 * mib, Room: 5 * mib})
 	expect(mib, strategies.StoreFull)
+}
+
+func TestStoreOfTheFirstReleaseOpens(t *testing.T) {
+	f := newTestStore(t)
+	f.Must(errors.Join(f.JS.DeleteStream(t.Context(), f.timers.name), f.JS.DeleteStream(t.Context(), f.waiters.name)))
+	opened, err := Open(t.Context(), f.Conn)
+	f.Must(err)
+	if _, err := opened.Load(t.Context(), "none"); !errors.Is(err, task.ErrMissing) {
+		t.Error(err)
+	}
 }

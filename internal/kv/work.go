@@ -152,19 +152,6 @@ func (s *Store) Backlogs(ctx context.Context) (map[string]uint64, error) {
 	return backlogs, nil
 }
 
-// Serve makes Served true for a target, until stop is called.
-func (s *Store) Serve(target string) (stop func(), err error) {
-	sub, err := s.Conn.Subscribe(s.ns.Name(servesSubject(target)), func(m *nats.Msg) { respond(m, nil) })
-	return func() { _ = sub.Unsubscribe() }, err
-}
-
-// Served reports whether a running worker has the target's profile. The context should have a short
-// deadline, since a worker that hangs does not answer.
-func (s *Store) Served(ctx context.Context, target string) bool {
-	_, err := s.Conn.RequestWithContext(ctx, s.ns.Name(servesSubject(target)), nil)
-	return err == nil
-}
-
 // address splits the subject of an intent or a decision into its agent, which a decision lacks, and its target.
 func address(subject string) (agent, target string) {
 	names := strings.Split(subject, ".")

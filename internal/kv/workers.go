@@ -31,8 +31,8 @@ type WorkerInfo struct {
 	Unreadable bool `json:"-"`
 }
 
-// storedWorker is the value of an <id>.info key.
-type storedWorker struct {
+// StoredWorker is the value of an <id>.info key.
+type StoredWorker struct {
 	WorkerInfo
 	// Format is the one that the worker writes. It is zero for an earlier release.
 	Format int `json:"format"`
@@ -48,14 +48,14 @@ const (
 	partBytes = 256 << 10
 )
 
-// saveWorker writes the operations first, so that whoever finds the info also finds them.
-func (s *Store) saveWorker(ctx context.Context, w WorkerInfo) error {
+// SaveWorker writes the operations first, so that whoever finds the info also finds them.
+func (s *Store) SaveWorker(ctx context.Context, w WorkerInfo) error {
 	var zipped bytes.Buffer
 	zipper := gzip.NewWriter(&zipped)
 	if err := errors.Join(json.NewEncoder(zipper).Encode(w.Operations), zipper.Close()); err != nil {
 		return err
 	}
-	stored := storedWorker{WorkerInfo: w, Format: task.Format}
+	stored := StoredWorker{WorkerInfo: w, Format: task.Format}
 	for part := range slices.Chunk(zipped.Bytes(), partBytes) {
 		if err := s.workers.put(ctx, joinKey(w.ID, strconv.Itoa(stored.Parts)), nil, part); err != nil {
 			return err
@@ -69,17 +69,35 @@ func (s *Store) saveWorker(ctx context.Context, w WorkerInfo) error {
 	return s.workers.put(ctx, joinKey(w.ID, infoKey), nil, data)
 }
 
-// listWorkers returns every registered worker, without its operations.
-func listWorkers(ctx context.Context, bucket *Stream) (workers []storedWorker, err error) {
+// WorkersVersion changes whenever a worker's entry is written or removed.
+type WorkersVersion struct{ LastSeq, Values uint64 }
+
+// WorkersVersion costs one request, however many workers there are.
+func (s *Store) WorkersVersion(ctx context.Context) (WorkersVersion, error) {
+	state, err := s.workers.State(ctx)
+	return WorkersVersion{LastSeq: state.LastSeq, Values: state.Msgs}, err
+}
+
+// RegisteredWorkers returns every worker that has an entry, without its operations. It also works before the set-up.
+func (s *Store) RegisteredWorkers(ctx context.Context) (workers []StoredWorker, err error) {
+	bucket := &Stream{name: s.ns.Name(workersStream), prefix: s.ns.Name(workersPrefix), js: s.JS}
+	bucket.Stream, err = bucket.fresh(ctx)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
 	for from := uint64(0); ; {
 		m, err := bucket.next(ctx, joinKey("*", infoKey), from)
 		if m == nil {
 			return workers, bucket.failed("read", err)
 		}
-		var w storedWorker
+		var w StoredWorker
 		id := strings.TrimSuffix(bucket.key(m.Subject), "."+infoKey)
-		if json.Unmarshal(m.Data, &w) != nil || w.ID != id {
-			w = storedWorker{WorkerInfo: WorkerInfo{ID: id, Unreadable: true}}
+		decodeErr := json.Unmarshal(m.Data, &w)
+		if decodeErr != nil || w.ID != id {
+			w = StoredWorker{WorkerInfo: WorkerInfo{ID: id, Unreadable: true}}
 		}
 		if wire.ValidName(id) {
 			workers = append(workers, w)
@@ -88,8 +106,8 @@ func listWorkers(ctx context.Context, bucket *Stream) (workers []storedWorker, e
 	}
 }
 
-// loadOperations fails gzip's checksum if the worker is replacing its parts just now.
-func (s *Store) loadOperations(ctx context.Context, w storedWorker) (operations []wire.Operation, err error) {
+// LoadOperations reads a worker's operations. It fails gzip's checksum if the worker is replacing its parts just now.
+func (s *Store) LoadOperations(ctx context.Context, w StoredWorker) (operations []wire.Operation, err error) {
 	var zipped, text bytes.Buffer
 	for part := range w.Parts {
 		m, err := s.workers.last(ctx, joinKey(w.ID, strconv.Itoa(part)))
@@ -108,6 +126,7 @@ func (s *Store) loadOperations(ctx context.Context, w storedWorker) (operations 
 	return operations, s.workers.failed("read a worker's operations from", err)
 }
 
-func (s *Store) removeWorker(ctx context.Context, id string) error {
+// RemoveWorker removes a worker's entry, if it has one.
+func (s *Store) RemoveWorker(ctx context.Context, id string) error {
 	return s.workers.failed("remove from", s.workers.Purge(ctx, jetstream.WithPurgeSubject(s.workers.subject(id+".*"))))
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/fleet"
 	"github.com/writeproof/writeproof/internal/kv"
 )
 
@@ -50,7 +51,7 @@ func Call[Reply, Request any](ctx context.Context, store *kv.Store, name string,
 	var reply callReply[Reply]
 	data, err := kv.Encode(request)
 	if err == nil {
-		data, err = store.Call(ctx, name, data)
+		data, err = fleet.Call(ctx, store, name, data)
 	}
 	if err == nil {
 		err = json.Unmarshal(data, &reply)

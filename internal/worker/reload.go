@@ -42,7 +42,7 @@ func (w *Worker) Reload(ctx context.Context, load func() (*config.Config, error)
 		w.Log.Error().Err(err).Msg("the configuration was not reloaded, and the old one stays in force")
 		return
 	}
-	if err := w.register(ctx, w.Config()); err != nil {
+	if err := w.registry.Update(ctx, w.describe()); err != nil {
 		w.Log.Warn().Err(err).Msg("the other workers will learn of the new configuration later")
 	}
 	if w.responder != nil {

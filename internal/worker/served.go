@@ -42,7 +42,7 @@ func (w *Worker) serve(ctx context.Context, t *profile.Target) (*served, error) 
 		if s.client.Load().HasOperation(operation) {
 			return false, nil // its MCP server lacks the tool, and workers would pass the task around for ever
 		}
-		return w.Store.RunsElsewhere(ctx, target, operation)
+		return w.registry.RunsElsewhere(ctx, target, operation)
 	}
 	s.handler.Follow = func(ctx context.Context, t *task.Task) (context.Context, func(error)) {
 		if gate.HeldAt(now()) { // no span: a held target's tasks are redelivered often, and do nothing

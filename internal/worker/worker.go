@@ -24,7 +24,11 @@ import (
 	"github.com/writeproof/writeproof/internal/consumer"
 	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/consumer/handler"
+	"github.com/writeproof/writeproof/internal/fleet"
 	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/loop"
+	"github.com/writeproof/writeproof/internal/maintenance"
+	"github.com/writeproof/writeproof/internal/quota"
 	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/service/agents"
 	"github.com/writeproof/writeproof/internal/service/operators"
@@ -64,8 +68,9 @@ type Worker struct {
 	Operators *operators.Service
 	Catalog   *catalog.Catalog
 
-	inForce atomic.Pointer[setup]
-	secrets secret.Pool
+	inForce  atomic.Pointer[setup]
+	secrets  secret.Pool
+	registry *fleet.Registry
 	// handler is copied for each target. As it is, it answers for targets that have no profile.
 	handler   handler.Handler
 	flow      *flow.Control
@@ -92,12 +97,12 @@ func Start(ctx context.Context, nc *nats.Conn, cfg *config.Config, options Optio
 	}
 	settings := kv.SettingsOf(cfg)
 	settings.Namespace, settings.Log = options.Namespace, options.Log
+	settings.MayChange = fleet.CheckRelease
 	store, err := kv.SetUp(ctx, nc, settings)
 	if err != nil {
 		return nil, err
 	}
 	w := &Worker{Options: options, Store: store, grace: recordingTime, failed: make(chan error, 1)}
-	w.Catalog = &catalog.Catalog{Workers: store.Workers, Config: w.Config}
 	w.inForce.Store(&setup{config: cfg})
 	for _, step := range []func(context.Context) error{w.openCommands, w.join, w.checkStore, store.SetUpResponses, w.startWork, w.answerRequests} {
 		if err := step(ctx); err != nil {
@@ -106,21 +111,18 @@ func Start(ctx context.Context, nc *nats.Conn, cfg *config.Config, options Optio
 		}
 	}
 	w.consumer.Start()
-	w.background(store.RunTimers, store.RunJanitor, store.WatchSpace, func(ctx context.Context) { store.SweepLists(ctx, w.handler.Recheck) })
+	w.background(maintenance.Loops(store, maintenance.Options{Retention: cfg.Retention, Recheck: w.handler.Recheck, Log: w.Log})...)
 	return w, nil
 }
 
-// join registers the worker, and agrees on the retention with the others.
-func (w *Worker) join(ctx context.Context) error {
-	for _, risk := range w.Store.Risks() {
-		w.Log.Warn().Msg(risk)
-	}
-	w.onStop(w.Store.Unregister)
-	if err := w.register(ctx, w.Config()); err != nil {
+// checkStore fails with kv.ErrLost if the store has lost a task's record, and stops the worker if it does later.
+func (w *Worker) checkStore(ctx context.Context) error {
+	check := maintenance.LossCheck{Store: w.Store, Log: w.Log}
+	if err := check.Await(ctx); err != nil {
 		return err
 	}
-	w.background(w.Store.RunRegistry, w.watchPeers)
-	return w.Store.AgreeOnRetention(ctx)
+	w.background(check.AfterRestarts(w.fail))
+	return nil
 }
 
 // startWork begins to take the intents and decisions of every target in the configuration.
@@ -134,7 +136,7 @@ func (w *Worker) startWork(ctx context.Context) (err error) {
 	w.handler = handler.Handler{
 		Store: w.Store, Backlog: w.Store, Now: now, Sleep: clock.Sleep, Stopping: w.stopping.Load, KeepBodies: func() bool { return w.Config().KeepBodies },
 		Outbox: w.telemetry.Outbox(w.Store), Bind: unknownTarget, Follow: w.telemetry.Follow,
-		Policy: policy{w}, RunsElsewhere: w.Store.RunsElsewhere,
+		Policy: policy{w, quota.NewCharger(w.Store, cfg.Retention)}, RunsElsewhere: w.registry.RunsElsewhere,
 		Lease: cfg.Lease, Retention: cfg.Retention, Log: w.Log,
 	}
 	if cfg.Replicas > 1 {
@@ -183,13 +185,16 @@ func (w *Worker) calls() map[string]service.Handler {
 func (w *Worker) onStop(cleanup func()) { w.cleanup = append(w.cleanup, cleanup) }
 
 // background runs loops until the worker stops.
-func (w *Worker) background(loops ...func(context.Context)) {
-	ctx, stop := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	for _, loop := range loops {
-		running.Go(func() { loop(ctx) })
+func (w *Worker) background(loops ...loop.Loop) { w.onStop(loop.Start(w.Log, loops...)) }
+
+// Failed gets an error if the worker must stop.
+func (w *Worker) Failed() <-chan error { return w.failed }
+
+func (w *Worker) fail(err error) {
+	select {
+	case w.failed <- err:
+	default: // it is stopping already
 	}
-	w.onStop(func() { stop(); running.Wait() })
 }
 
 // now is the wall clock alone. Workers compare each other's times, and a monotonic clock stands

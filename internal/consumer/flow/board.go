@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/writeproof/writeproof/internal/fleet"
 	"github.com/writeproof/writeproof/internal/kv"
 )
 
@@ -87,7 +88,7 @@ func (b *Board) Targets(ctx context.Context) ([]Status, error) {
 			ask, cancel := context.WithTimeout(ctx, servedTimeout)
 			defer cancel()
 			list[i] = statusOf(decodeState(v), now())
-			list[i].Target, list[i].Backlog, list[i].Served = target, backlogs[target], b.store.Served(ask, target)
+			list[i].Target, list[i].Backlog, list[i].Served = target, backlogs[target], fleet.Served(ask, b.store, target)
 			return err
 		})
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/writeproof/writeproof/internal/fleet"
 	"github.com/writeproof/writeproof/internal/kv"
 )
 
@@ -19,7 +20,7 @@ func (b *Board) Target(ctx context.Context, target string) (Status, error) {
 	ask, cancel := context.WithTimeout(ctx, servedTimeout)
 	defer cancel()
 	status := statusOf(decodeState(v), now())
-	status.Target, status.Served = target, b.store.Served(ask, target)
+	status.Target, status.Served = target, fleet.Served(ask, b.store, target)
 	return status, err
 }
 

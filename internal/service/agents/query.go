@@ -14,7 +14,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/consumer/flow"
-	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/fleet"
 	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/task/canon"
 )
@@ -56,7 +56,7 @@ func (s *Service) Query(ctx context.Context, q Query) (wire.QueryReply, error) {
 		return s.runQuery(ctx, q)
 	}
 	reply, err := service.Call[wire.QueryReply](ctx, s.store, queryCall(q.Target, q.Name), q)
-	if errors.Is(err, kv.ErrNoAnswerer) {
+	if errors.Is(err, fleet.ErrNoAnswerer) {
 		err = fmt.Errorf("%w: %.80q of the target %.80q", ErrNoQuery, q.Name, q.Target)
 	}
 	return reply, err

@@ -7,7 +7,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/writeproof/writeproof/client/wire"
-	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/fleet"
 	"github.com/writeproof/writeproof/internal/service"
 )
 
@@ -35,7 +35,7 @@ const cancelKeyCall = "cancel"
 // cancelKey asks a worker if one runs, because an operator's login cannot write to the task bucket.
 func (s *Service) cancelKey(ctx context.Context, request service.KeyCancellation) (stored bool, err error) {
 	stored, err = service.Call[bool](ctx, s.store, cancelKeyCall, request)
-	if errors.Is(err, kv.ErrNoAnswerer) {
+	if errors.Is(err, fleet.ErrNoAnswerer) {
 		return s.tasks.CancelKey(ctx, request)
 	}
 	return stored, err

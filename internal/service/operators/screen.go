@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/writeproof/writeproof/client/wire"
-	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/fleet"
 	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/canon"
@@ -37,7 +37,7 @@ func (s *Service) Screen(ctx context.Context, item service.Item) (Screen, error)
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout+service.ReadTimeout)
 	defer cancel()
 	screen, err := service.Call[Screen](ctx, s.store, screenCall(item.Verdict.Target), item.Verdict.Task)
-	if errors.Is(err, kv.ErrNoAnswerer) {
+	if errors.Is(err, fleet.ErrNoAnswerer) {
 		err = ErrNoScreen
 	}
 	return screen, err

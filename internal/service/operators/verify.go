@@ -11,7 +11,7 @@ import (
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/consumer/flow"
-	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/fleet"
 	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/target"
@@ -80,7 +80,7 @@ func (s *Service) verifyOne(ctx context.Context, ref service.Ref) (Verification,
 		return Verification{}, fmt.Errorf("%w, and task %s is %s", ErrNotConfirmed, v.Task, v.Status)
 	}
 	found, err := service.Call[Verification](ctx, s.store, verifyCall(item.Verdict.Target), item.Verdict.Task)
-	if errors.Is(err, kv.ErrNoAnswerer) {
+	if errors.Is(err, fleet.ErrNoAnswerer) {
 		return verification(item.Verdict, Unknown, "No running worker can read this target: none has its profile, or none is new enough."), nil
 	} else if err != nil && ctx.Err() == nil {
 		return verification(item.Verdict, Unknown, "The worker gave no answer: %v.", err), nil

@@ -12,6 +12,7 @@ import (
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/consumer/recovery"
 	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/maintenance"
 	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/intent"
 )
@@ -93,7 +94,7 @@ func (r *repairer) readQueues(ctx context.Context) error {
 }
 
 func (r *repairer) rebuildLost(ctx context.Context) error {
-	return r.store.LostRecords(ctx, func(v wire.Verdict) (err error) {
+	return maintenance.LostRecords(ctx, r.store.Store, func(v wire.Verdict) (err error) {
 		r.written[task.RecordKey(v.Agent, v.Key)] = true
 		var in *intent.Intent
 		if v.Final {

@@ -5,11 +5,12 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/maintenance"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
 // Under an earlier release, a task that had ended and been removed could come back at an open revision (see
-// kv.MayHaveReturned). Resumed like any other, one that had been cancelled or declined would be written.
+// maintenance.MayHaveReturned). Resumed like any other, one that had been cancelled or declined would be written.
 
 // returned sorts out such tasks, by their ids.
 type returned struct {
@@ -42,7 +43,7 @@ func (b *Backup) findReturned(retention time.Duration) (returned, error) {
 		case isRecord && !l.Time.IsZero() && b.Began.Sub(l.Time) > retention:
 			t, _ := task.Decode(key, l.Seq, l.Data) // a damaged record is restored as it is
 			switch {
-			case !kv.MayHaveReturned(t), stored[t.Driver], len(b.waiting[t.ID]) > 0:
+			case !maintenance.MayHaveReturned(t), stored[t.Driver], len(b.waiting[t.ID]) > 0:
 			case t.Parked() && queuedAt[t.ID] >= t.QueueRevision():
 			case t.Suspended(): // a backup holds no wait lists
 				found.possible[t.ID] = true
@@ -56,7 +57,7 @@ func (b *Backup) findReturned(retention time.Duration) (returned, error) {
 
 // findReturned is sure of no task, since the store may have lost what led to it.
 func (r *repairer) findReturned(ctx context.Context) error {
-	tasks, err := r.store.Returned(ctx)
+	tasks, err := maintenance.Returned(ctx, r.store.Store)
 	r.returned.possible = map[string]bool{}
 	for _, t := range tasks {
 		r.returned.possible[t.ID] = true

@@ -14,6 +14,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/writeproof/writeproof/internal/config"
+	"github.com/writeproof/writeproof/internal/fleet"
 	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/tools/sandbox"
 	"github.com/writeproof/writeproof/internal/worker"
@@ -50,12 +51,13 @@ func Run(ctx context.Context, agents *nats.Conn, connect func() (*nats.Conn, err
 	namespace := kv.Default
 	if o.Shared {
 		namespace = kv.Bench
-		if err := namespace.Remove(ctx, agents, name); errors.Is(err, kv.ErrInUse) {
+		if fleet.ServedIn(ctx, agents, namespace, name) {
 			return Result{}, errors.New("another bench is running on this NATS server: wait for it to end")
-		} else if err != nil {
+		}
+		if err := namespace.Remove(ctx, agents); err != nil {
 			return Result{}, fmt.Errorf("remove the bench's streams, for which it needs the workers' login: %w", err)
 		}
-		defer func() { err = errors.Join(err, namespace.Remove(context.WithoutCancel(ctx), agents, name)) }()
+		defer func() { err = errors.Join(err, namespace.Remove(context.WithoutCancel(ctx), agents)) }()
 	}
 
 	api, err := sandbox.Start(sandbox.Behavior{Latency: o.Latency, Keys: sandbox.Keys{HonoredFor: 24 * time.Hour}})

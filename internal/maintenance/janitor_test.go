@@ -1,4 +1,4 @@
-package kv
+package maintenance
 
 import (
 	"errors"
@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/intent"
 )
@@ -22,44 +23,44 @@ type fixture struct {
 
 func setUpJanitor(t *testing.T) *fixture {
 	s := newTestStore(t)
-	return &fixture{testStore: s, janitor: janitor{Store: s.Store}}
+	return &fixture{testStore: s, janitor: janitor{store: s.Store}}
 }
 
 // pass has the janitor survey the unfinished work afresh, however lately it did.
 func (f *fixture) pass() {
-	f.janitor.queued.renewAt, f.janitor.users.renewAt = time.Time{}, time.Time{}
-	f.must(f.janitor.pass(f.Context(), f.retention))
+	f.janitor.queuedKeys.renewAt = time.Time{}
+	f.janitor.lockUsers.renewAt = time.Time{}
+	f.janitor.duplicateUsers.renewAt = time.Time{}
+	f.Must(f.janitor.removeOlderThan(f.Context(), f.retention))
 }
 
 func (f *fixture) store(key string, seq uint64, status wire.Status, change func(*task.Task)) *task.Task {
 	in, err := intent.Parse([]byte(`{"key": "` + key + `", "operation": "create"}`))
-	f.must(err)
+	f.Must(err)
 	t := task.New("writer", "blog", in, in.Fingerprint("blog"), seq, time.Now())
 	change(t)
 	t.Status = status
 	t.BumpRevision(time.Now())
-	f.must(f.Save(f.Context(), t))
+	f.Must(f.Save(f.Context(), t))
 	return t
 }
 
 // kept makes a pass and reports whether the task is still there.
 func (f *fixture) kept(t *task.Task) bool {
 	f.pass()
-	_, err := f.Load(f.Context(), t.RecordKey())
-	if errors.Is(err, task.ErrMissing) {
-		return false
-	}
-	f.must(err)
-	return true
+	return f.has(t)
 }
 
 func TestOnlyFinishedTasksOfAgeAreRemoved(t *testing.T) {
 	f := setUpJanitor(t)
-	waiting, finished := f.store("a", 1, wire.NeedsReview, func(*task.Task) {}), f.store("b", 1, wire.Confirmed, func(*task.Task) {})
-	if f.retention = time.Hour; !f.kept(finished) {
+	waiting := f.store("a", 1, wire.NeedsReview, func(*task.Task) {})
+	finished := f.store("b", 1, wire.Confirmed, func(*task.Task) {})
+	f.retention = time.Hour
+	if !f.kept(finished) {
 		t.Error("a task was removed before its time")
 	}
-	if f.retention = 0; f.kept(finished) || !f.kept(waiting) {
+	f.retention = 0
+	if f.kept(finished) || !f.kept(waiting) {
 		t.Error("want the finished task gone and the unfinished one kept")
 	}
 }
@@ -68,14 +69,14 @@ func TestTaskOutlivesWhatCouldWriteOrAnnounceItAgain(t *testing.T) {
 	f := setUpJanitor(t)
 	ctx := t.Context()
 	_, err := f.JS.Publish(ctx, wire.IntentSubject("writer", "blog"), []byte(`{"key": "queued", "operation": "create"}`))
-	f.must(err)
-	f.must(f.Decide(ctx, task.Decision{ID: "d", Target: "blog"}))
+	f.Must(err)
+	f.Must(f.Decide(ctx, task.Decision{ID: "d", Target: "blog"}))
 	tasks := []*task.Task{
 		f.store("queued", 1, wire.Confirmed, func(*task.Task) {}),
 		f.store("decided", 1, wire.Rejected, func(t *task.Task) { t.Driver = task.Driver{Decision: true, Seq: 1} }),
 		f.store("announced", 1, wire.Confirmed, func(*task.Task) {}),
 	}
-	f.must(f.Publish(ctx, tasks[2].Verdict()))
+	f.Must(f.Publish(ctx, tasks[2].Verdict()))
 	if f.kept(f.store("free", 1, wire.Confirmed, func(*task.Task) {})) {
 		t.Error("tasks that are still needed keep a later one")
 	}
@@ -85,7 +86,7 @@ func TestTaskOutlivesWhatCouldWriteOrAnnounceItAgain(t *testing.T) {
 		}
 	}
 
-	f.must(errors.Join(f.Intents.Purge(ctx), f.Decisions.Purge(ctx), f.Verdicts.Purge(ctx)))
+	f.Must(errors.Join(f.Intents.Purge(ctx), f.Decisions.Purge(ctx), f.Verdicts.Purge(ctx)))
 	for _, unneeded := range tasks {
 		if f.kept(unneeded) {
 			t.Errorf("%s is kept with nothing depending on it", unneeded.Intent.Key)
@@ -99,7 +100,7 @@ func (f *fixture) lockAfterRetention(kind task.Kind, name string) task.Lock {
 		t.UseLock(name)
 		t.Record(t.Claim(kind, "", task.Guarantees{}, time.Now()).N, task.Response{Class: task.OK}, task.Retry{}, false, time.Now())
 	})
-	f.must(f.SaveLock(f.Context(), name, &task.Lock{Task: holder.ID}))
+	f.Must(f.SaveLock(f.Context(), name, &task.Lock{Task: holder.ID}))
 	if f.kept(holder) {
 		f.Errorf("the holder of %s is kept", name)
 	}
@@ -108,33 +109,38 @@ func (f *fixture) lockAfterRetention(kind task.Kind, name string) task.Lock {
 
 func (f *fixture) lock(name string) task.Lock {
 	lock, err := f.LoadLock(f.Context(), name)
-	f.must(err)
+	f.Must(err)
 	return lock
 }
 
 func TestLockIsRemovedWithItsLastTask(t *testing.T) {
 	f := setUpJanitor(t)
-	f.must(f.SaveLock(t.Context(), "orphan", &task.Lock{Task: task.NewID(task.RecordKey("writer", "gone"), 1)}))
-	f.must(f.SaveLock(t.Context(), "released", &task.Lock{Applied: 3})) // as the first release left them
+	f.Must(f.SaveLock(t.Context(), "orphan", &task.Lock{Task: task.NewID(task.RecordKey("writer", "gone"), 1)}))
+	f.Must(f.SaveLock(t.Context(), "released", &task.Lock{Applied: 3})) // as the first release left them
 	f.lockAfterRetention(task.Create, "a")
 	f.lockAfterRetention(task.Update, "b")
-	if n := f.count(f.Tasks); n != 0 {
+	if n := f.Count(kv.TaskStream); n != 0 {
 		t.Errorf("%d values are left", n)
 	}
 }
 
 func TestLockStaysWhileAnOlderUpdateMayStillRun(t *testing.T) {
-	for name, wait := range map[string]func(*fixture) *Stream{
-		"stored intent": func(f *fixture) *Stream {
-			f.must(f.Intents.put(f.Context(), "writer.blog", nil, []byte("{}")))
+	for name, wait := range map[string]func(*fixture) jetstream.Stream{
+		"stored intent": func(f *fixture) jetstream.Stream {
+			f.Put(wire.IntentStream, "writer.blog", nil, "{}")
 			return f.Intents
 		},
-		"approval": func(f *fixture) *Stream {
-			f.must(f.Enqueue(f.Context(), f.store("old", 1, wire.AwaitingApproval, func(*task.Task) {}).Verdict(), nil))
+		"approval": func(f *fixture) jetstream.Stream {
+			f.Must(f.Enqueue(f.Context(), f.store("old", 1, wire.AwaitingApproval, func(*task.Task) {}).Verdict(), nil))
 			return f.Reviews
 		},
-		"dead letter": func(f *fixture) *Stream {
-			f.must(f.Enqueue(f.Context(), f.store("old", 1, wire.DeadLetter, func(t *task.Task) { t.UseLock("post") }).Verdict(), nil))
+		"wait list": func(f *fixture) jetstream.Stream {
+			waiting := f.store("old", 1, wire.Pending, func(t *task.Task) { t.UseLock("post") })
+			f.Must(f.AddWaiter(f.Context(), waiting.EntryIn(task.WaitersForLock("post"))))
+			return f.Stream(waiterStream)
+		},
+		"dead letter": func(f *fixture) jetstream.Stream {
+			f.Must(f.Enqueue(f.Context(), f.store("old", 1, wire.DeadLetter, func(t *task.Task) { t.UseLock("post") }).Verdict(), nil))
 			if f.lockAfterRetention(task.Update, "other").KVRevision != 0 {
 				f.Error("a task keeps the lock of another resource")
 			}
@@ -145,11 +151,13 @@ func TestLockStaysWhileAnOlderUpdateMayStillRun(t *testing.T) {
 			f := setUpJanitor(t)
 			waitsIn := wait(f)
 			f.lockAfterRetention(task.Update, "post")
-			if f.pass(); f.lock("post").Applied != 5 {
+			f.pass()
+			if f.lock("post").Applied != 5 {
 				t.Fatalf("the lock is %+v", f.lock("post"))
 			}
-			f.must(waitsIn.Purge(t.Context()))
-			if f.pass(); f.lock("post").KVRevision != 0 {
+			f.Must(waitsIn.Purge(t.Context()))
+			f.pass()
+			if f.lock("post").KVRevision != 0 {
 				t.Error("the lock is kept with nothing that needs it")
 			}
 		})
@@ -162,12 +170,58 @@ func TestBacklogKeepsOnlyTheTasksOfItsOwnKeys(t *testing.T) {
 	for i := range 1100 {
 		var err error
 		last, err = f.JS.PublishAsync(wire.IntentSubject("writer", "paused"), fmt.Appendf(nil, `{"key": "k%d", "operation": "create"}`, i))
-		if f.must(err); i%100 == 99 {
+		f.Must(err)
+		if i%100 == 99 {
 			<-last.Ok()
 		}
 	}
-	repeated, free := f.store("k1099", 1, wire.Confirmed, func(*task.Task) {}), f.store("free", 1, wire.Confirmed, func(*task.Task) {})
+	repeated := f.store("k1099", 1, wire.Confirmed, func(*task.Task) {})
+	free := f.store("free", 1, wire.Confirmed, func(*task.Task) {})
 	if !f.kept(repeated) || f.kept(free) {
 		t.Error("want only the task whose key is queued kept")
+	}
+}
+
+func TestDuplicateListStaysUntilTheIntentsOfItsWindowAreChecked(t *testing.T) {
+	const same = `{"key": "late", "operation": "create"}`
+	for name, c := range map[string]struct {
+		wait  func(*fixture) jetstream.Stream
+		keeps bool
+	}{
+		"stored intent":                 {queueIntent(same), true},
+		"other content":                 {queueIntent(`{"key": "late", "operation": "create", "body": "other"}`), false},
+		"content that is not known yet": {queueIntent(`{"key": "late", "operation": "create", "from": {"/params/id": {"key": "a", "path": "/resource/id"}}}`), true},
+		"dead letter": {func(f *fixture) jetstream.Stream {
+			waiting := f.store("late", 1, wire.DeadLetter, func(t *task.Task) { t.StoredAt = time.Now().Add(-time.Minute) })
+			f.Must(f.Enqueue(f.Context(), waiting.Verdict(), nil))
+			return f.DeadLetters
+		}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := setUpJanitor(t)
+			waitsIn := c.wait(f)
+			list := f.store("first", 1, wire.Confirmed, func(*task.Task) {}).DuplicateListName()
+			f.Must(f.SaveDuplicates(t.Context(), list, task.DuplicateList{}))
+			kept := func() bool {
+				f.pass()
+				stored, err := f.LoadDuplicates(t.Context(), list)
+				f.Must(err)
+				return stored.KVRevision != 0
+			}
+			if got := kept(); got != c.keeps {
+				t.Errorf("kept is %t", got)
+			}
+			f.Must(waitsIn.Purge(t.Context()))
+			if kept() {
+				t.Error("the list is kept with nothing that needs it")
+			}
+		})
+	}
+}
+
+func queueIntent(data string) func(*fixture) jetstream.Stream {
+	return func(f *fixture) jetstream.Stream {
+		f.Put(wire.IntentStream, "writer.blog", nil, data)
+		return f.Intents
 	}
 }

@@ -1,4 +1,4 @@
-package kv
+package quota
 
 import (
 	"cmp"
@@ -63,21 +63,31 @@ func (l *ledger) add(c charge, q config.Quota, retention time.Duration, lastReso
 	}
 	c.At = max(c.At, l.start.At)
 	position, _ := slices.BinarySearchFunc(l.charges, c.At, func(other charge, at int64) int { return cmp.Compare(other.At, at) })
-	charges, now := slices.Insert(slices.Clone(l.charges), position, c), l.start
+	charges := slices.Insert(slices.Clone(l.charges), position, c)
+	now := l.start
 	for i, next := range charges {
-		if now = now.refilled(next.At, q); i > position && now.Used == 0 {
+		now = now.refilled(next.At, q)
+		if i > position && now.Used == 0 {
 			break // the bucket is full again, so the new charge makes no difference from here on
 		}
-		if now.Used++; i >= position && now.Used > float64(q.Count) {
+		now.Used++
+		if i >= position && now.Used > float64(q.Count) {
 			return exceeded
 		}
 	}
 	if len(charges) > maxCharges {
 		l.start = l.start.refilled(charges[0].At, q)
-		l.start.Used, charges = l.start.Used+1, charges[1:]
+		l.start.Used++
+		charges = charges[1:]
 	}
-	l.charges, l.changed = charges, true
+	l.charges = charges
+	l.changed = true
 	return granted
+}
+
+// usedUp is a ledger that had no token left at a time.
+func usedUp(at int64, q config.Quota) *ledger {
+	return &ledger{start: level{Used: float64(q.Count), At: at}}
 }
 
 // encode gives start and then the charges, as big-endian numbers.
@@ -87,20 +97,17 @@ func (l *ledger) encode() []byte {
 	return data
 }
 
-// decodeLedger reads a stored value, which is empty if there is none. A damaged one counts as a quota that
+// decodeLedger reads a stored value. A damaged one counts as a quota that
 // was used up when the value was stored, and so it refills by itself.
 func decodeLedger(data []byte, storedAt time.Time, q config.Quota) *ledger {
 	l := &ledger{}
-	if len(data) == 0 {
-		return l
-	}
 	n, err := binary.Decode(data, binary.BigEndian, &l.start)
 	if err == nil {
 		l.charges = make([]charge, len(data[n:])/binary.Size(charge{}))
 		_, _ = binary.Decode(data[n:], binary.BigEndian, l.charges) // it has been sized to fit
 	}
 	if err != nil || len(l.encode()) != len(data) || !l.plausible(storedAt) {
-		return &ledger{start: level{Used: float64(q.Count), At: storedAt.UnixMicro()}}
+		return usedUp(storedAt.UnixMicro(), q)
 	}
 	return l
 }

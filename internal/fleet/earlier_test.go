@@ -1,4 +1,4 @@
-package kv
+package fleet
 
 import (
 	"context"
@@ -15,27 +15,28 @@ import (
 func TestWorkerOfAnEarlierReleaseIsFoundAndAListenerIsNot(t *testing.T) {
 	listen := func(f *testStore, subject string) {
 		_, err := f.Conn.Subscribe(subject, func(*nats.Msg) {})
-		f.must(err)
+		f.Must(err)
 	}
 	for name, c := range map[string]struct {
 		start func(*testStore)
 		want  error
 	}{
-		"a paused worker": {func(f *testStore) { listen(f, earlierSubject) }, ErrEarlierRelease},
+		"a paused worker": {func(f *testStore) { listen(f, "writeproof.workers.catalog") }, ErrEarlierRelease},
 		"a listener and a worker of this release": {func(f *testStore) {
 			f.join(time.Hour)
 			listen(f, ">")
 		}, nil},
 		"a listener and a worker that is registered": {func(f *testStore) {
 			listen(f, "writeproof.>")
-			f.must(f.workers.put(f.Context(), "old.info", nil, []byte(`{"id": "old"}`)))
-			f.must(f.subscribe(pingSubject+"old", func(m *nats.Msg) { respond(m, nil) }))
+			f.Put(workersStream, "old.info", nil, `{"id": "old"}`)
+			_, err := answerPings(f.Conn, "writeproof.workers.ping.old")
+			f.Must(err)
 		}, ErrEarlierRelease},
 		"a listener and a worker that announces itself": {func(f *testStore) {
 			listen(f, "writeproof.>")
-			f.background(func(ctx context.Context) {
+			f.Background(func(ctx context.Context) {
 				for clock.Sleep(ctx, 20*time.Millisecond) == nil {
-					_ = f.Conn.Publish(earlierSubject, []byte(`{"worker": "old"}`))
+					_ = f.Conn.Publish("writeproof.workers.catalog", []byte(`{"worker": "old"}`))
 				}
 			})
 		}, ErrEarlierRelease},
@@ -43,7 +44,7 @@ func TestWorkerOfAnEarlierReleaseIsFoundAndAListenerIsNot(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newTestStore(t)
 			c.start(f)
-			if err := f.CheckRelease(t.Context()); !errors.Is(err, c.want) {
+			if err := CheckRelease(t.Context(), f.Store); !errors.Is(err, c.want) {
 				t.Errorf("got %v, want %v", err, c.want)
 			}
 		})

@@ -1,4 +1,4 @@
-package kv
+package maintenance
 
 import (
 	"errors"
@@ -9,19 +9,26 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/config"
+	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/intent"
 )
 
-func (f *testStore) enqueueInvalid(s *Store, agent string, seq uint64, size int) {
+// The limits that package kv puts on one agent's invalid intents.
+const (
+	maxInvalidLetters = 100
+	maxInvalidBytes   = 16 << 10
+)
+
+func (f *testStore) enqueueInvalid(s *kv.Store, agent string, seq uint64, size int) {
 	in := &intent.Intent{Key: fmt.Sprint("key & ", seq), Raw: make([]byte, size)}
 	v := task.Message{Agent: agent, Target: "blog", Seq: seq, Intent: in}.Invalid("it is no JSON", time.Now())
-	f.must(s.Enqueue(f.Context(), v, in.Raw))
+	f.Must(s.Enqueue(f.Context(), v, in.Raw))
 }
 
-func (f *testStore) letters(agent string) (rows []Row) {
-	for row, err := range f.List(f.Context(), Listing{Source: FromDeadLetters, Agent: agent}) {
-		f.must(err)
+func (f *testStore) letters(agent string) (rows []kv.Row) {
+	for row, err := range f.List(f.Context(), kv.Listing{Source: kv.FromDeadLetters, Agent: agent}) {
+		f.Must(err)
 		rows = append(rows, row)
 	}
 	return rows
@@ -30,9 +37,9 @@ func (f *testStore) letters(agent string) (rows []Row) {
 func TestLatestInvalidIntentsAreKeptCutAndForTheRetention(t *testing.T) {
 	f := newTestStore(t)
 	ctx := t.Context()
-	f.must(f.Enqueue(ctx, wire.Verdict{Agent: "noisy", Target: "blog", Task: "real-1", Status: wire.DeadLetter}, make([]byte, 2*maxInvalidBytes)))
+	f.Must(f.Enqueue(ctx, wire.Verdict{Agent: "noisy", Target: "blog", Task: "real-1", Status: wire.DeadLetter}, make([]byte, 2*maxInvalidBytes)))
 	f.enqueueInvalid(f.Store, "quiet", 2, 10)
-	otherWorker := f.join(time.Hour)
+	otherWorker := f.otherWorker(config.Storage{})
 	for seq := range uint64(120) {
 		f.enqueueInvalid(f.Store, "noisy", 100+seq, 2*maxInvalidBytes)
 	}
@@ -40,8 +47,8 @@ func TestLatestInvalidIntentsAreKeptCutAndForTheRetention(t *testing.T) {
 		t.Errorf("one worker has left %d letters", n)
 	}
 	f.enqueueInvalid(otherWorker, "noisy", 300, 10)
-	var from uint64
-	f.must(f.trimInvalid(ctx, &from))
+	trimming := trimmer{store: f.Store}
+	f.Must(trimming.trimInvalid(ctx))
 	kept := f.letters("noisy")
 	if len(kept) != maxInvalidLetters+1 || len(kept[0].Intent) != 2*maxInvalidBytes || len(f.letters("quiet")) != 1 {
 		t.Fatalf("two workers have left %d letters", len(kept))
@@ -51,15 +58,15 @@ func TestLatestInvalidIntentsAreKeptCutAndForTheRetention(t *testing.T) {
 	}
 
 	f.shortenRetention()
-	f.must(f.trimInvalid(ctx, &from))
-	if n := f.count(f.DeadLetters); n != 1 {
+	f.Must(trimming.trimInvalid(ctx))
+	if n := f.Count(wire.DeadLetterStream); n != 1 {
 		t.Errorf("after the retention, %d letters are left beside the real one", n-1)
 	}
 }
 
 func newSmallStore(t *testing.T) *testStore {
 	f := newTestStore(t)
-	f.must(f.sizeStore(t.Context(), config.Storage{MaxSize: config.MinStorage}))
+	f.Store = f.otherWorker(config.Storage{MaxSize: config.MinStorage})
 	return f
 }
 
@@ -68,23 +75,25 @@ func TestRefusalsOfOneAgentTakeOnlyItsShare(t *testing.T) {
 	ctx := t.Context()
 	refuse := func(agent string, seq uint64) *task.Task {
 		in, err := intent.Parse(fmt.Appendf(nil, `{"key": "%d", "operation": "create", "params": {"p": "%s"}}`, seq, strings.Repeat("x", 15_000)))
-		f.must(err)
+		f.Must(err)
 		refused := task.New(agent, "blog", in, in.Fingerprint("blog"), seq, time.Now())
-		f.must(refused.Forbid(time.Now()))
+		f.Must(refused.Forbid(time.Now()))
 		refused.BumpRevision(time.Now())
 		repeat := refused.Verdict()
 		repeat.Repeat = true
 		invalid := task.Message{Agent: agent, Target: "blog", Seq: seq, Intent: in}.Invalid("it has a fault", time.Now())
-		f.must(f.Save(ctx, refused))
-		f.must(errors.Join(f.Publish(ctx, refused.Verdict()), f.Publish(ctx, repeat), f.Publish(ctx, invalid)))
+		f.Must(f.Save(ctx, refused))
+		f.Must(errors.Join(f.Publish(ctx, refused.Verdict()), f.Publish(ctx, repeat), f.Publish(ctx, invalid)))
 		return refused
 	}
-	confirmed, quiet, first := f.finish("done", false), refuse("quiet", 1), refuse("barred", 2)
+	confirmed := f.finish("done", false)
+	quiet := refuse("quiet", 1)
+	first := refuse("barred", 2)
 	var last *task.Task
 	for seq := range uint64(30) {
 		last = refuse("barred", 3+seq)
 	}
-	f.must(f.trimUncharged(ctx))
+	f.Must((&trimmer{store: f.Store}).trimUncharged(ctx))
 
 	if space, err := f.Regulate(ctx); err != nil || space.Used > space.Size/answersShare*9/8 {
 		t.Errorf("the store holds %+v, %v", space, err)
@@ -105,10 +114,10 @@ func TestAgentWithTooManyCancelledKeysIsRefusedMore(t *testing.T) {
 		return f.CancelKey(t.Context(), task.RecordKey(agent, fmt.Sprint(n)), task.CancelledKey{By: agent, Note: strings.Repeat("x", 1900)})
 	}
 	for n := range 80 {
-		f.must(cancel("barred", n))
+		f.Must(cancel("barred", n))
 	}
-	f.must(f.trimUncharged(t.Context()))
-	if err := cancel("barred", 80); !errors.Is(err, errTooManyCancelled) || cancel("writer", 0) != nil || f.count(f.Tasks) != 81 {
-		t.Errorf("got %v, and the bucket has %d values", err, f.count(f.Tasks))
+	f.Must((&trimmer{store: f.Store}).trimUncharged(t.Context()))
+	if err := cancel("barred", 80); !errors.Is(err, kv.ErrTooManyCancelled) || cancel("writer", 0) != nil || f.Count(kv.TaskStream) != 81 {
+		t.Errorf("got %v, and the bucket has %d values", err, f.Count(kv.TaskStream))
 	}
 }

@@ -1,4 +1,4 @@
-package kv
+package quota
 
 import (
 	"fmt"
@@ -37,8 +37,9 @@ func TestLedgerGoesByWhenEachIntentWasStored(t *testing.T) {
 }
 
 func TestDamagedLedgerCountsAsUsedUpAndRefills(t *testing.T) {
-	quota, storedAt := config.Quota{Count: 2, Per: time.Hour}, time.Now()
-	for _, damaged := range []string{"{damaged", "sixteen bytes ok", "thirty-two bytes that fit a size"} {
+	quota := config.Quota{Count: 2, Per: time.Hour}
+	storedAt := time.Now()
+	for _, damaged := range []string{"", "{damaged", "sixteen bytes ok", "thirty-two bytes that fit a size"} {
 		l := decodeLedger([]byte(damaged), storedAt, quota)
 		for key, want := range []chargeResult{exceeded, granted} {
 			at := storedAt.Add(time.Duration(key)*30*time.Minute + time.Second)
@@ -50,7 +51,8 @@ func TestDamagedLedgerCountsAsUsedUpAndRefills(t *testing.T) {
 }
 
 func TestLedgerNeverGrantsMoreThanTheQuotaInAnyOrder(t *testing.T) {
-	random, quota := rand.New(rand.NewPCG(1, 2)), config.Quota{Count: 10, Per: time.Second}
+	random := rand.New(rand.NewPCG(1, 2))
+	quota := config.Quota{Count: 10, Per: time.Second}
 	const gap = 100_000 // microseconds for one token
 	var l ledger
 	var times []int64
@@ -73,13 +75,13 @@ func TestLedgerNeverGrantsMoreThanTheQuotaInAnyOrder(t *testing.T) {
 	}
 }
 
-// grants charges n keys at once through the stores in turn, at times that are a step apart.
-func (f *testStore) grants(stores []*Store, target string, n int, from time.Time, step time.Duration, quota config.Quota) int {
+// grants charges n keys at once through the workers in turn, at times that are a step apart.
+func (f *testStore) grants(workers []*Charger, target string, n int, from time.Time, step time.Duration, quota config.Quota) int {
 	var grants atomic.Int64
 	var charging sync.WaitGroup
 	for i := range n {
 		charging.Go(func() {
-			ok, err := stores[i%len(stores)].Charge(f.Context(), "writer", target, fmt.Sprint(target, i), from.Add(time.Duration(i)*step), quota)
+			ok, err := workers[i%len(workers)].Charge(f.Context(), "writer", target, fmt.Sprint(target, i), from.Add(time.Duration(i)*step), quota)
 			if err != nil {
 				f.Error(err)
 			} else if ok {
@@ -93,9 +95,10 @@ func (f *testStore) grants(stores []*Store, target string, n int, from time.Time
 
 func TestWorkersShareOneQuota(t *testing.T) {
 	f := newTestStore(t)
-	stores, now := []*Store{f.Store, f.join(time.Hour), f.join(time.Hour)}, time.Now()
+	workers := []*Charger{f.worker(), f.worker(), f.worker()}
+	now := time.Now()
 	for range 2 { // the second time, the same keys pass
-		if got := f.grants(stores, "blog", 90, now, 0, config.Quota{Count: 20, Per: time.Hour}); got != 20 {
+		if got := f.grants(workers, "blog", 90, now, 0, config.Quota{Count: 20, Per: time.Hour}); got != 20 {
 			t.Errorf("%d tasks passed a quota of 20", got)
 		}
 	}
@@ -103,12 +106,34 @@ func TestWorkersShareOneQuota(t *testing.T) {
 
 func TestOldBacklogIsJudgedAtItsOwnTime(t *testing.T) {
 	f := newTestStore(t)
-	stores, now, quota := []*Store{f.Store}, time.Now(), config.Quota{Count: 5, Per: time.Second}
-	f.grants(stores, "busy", maxCharges+100, now, time.Second, quota)
-	if got := f.grants(stores, "paused", 20, now.Add(-time.Hour), time.Second, quota); got != 20 {
+	workers := []*Charger{f.worker()}
+	now := time.Now()
+	quota := config.Quota{Count: 5, Per: time.Second}
+	f.grants(workers, "busy", maxCharges+100, now, time.Second, quota)
+	if got := f.grants(workers, "paused", 20, now.Add(-time.Hour), time.Second, quota); got != 20 {
 		t.Errorf("%d of 20 intents within the quota passed", got)
 	}
-	if got := f.grants(stores, "flooded", 20, now.Add(-time.Hour), 0, quota); got != 5 {
+	if got := f.grants(workers, "flooded", 20, now.Add(-time.Hour), 0, quota); got != 5 {
 		t.Errorf("%d intents of one moment passed a quota of 5", got)
+	}
+}
+
+func (f *testStore) worker() *Charger { return NewCharger(f.Store, time.Hour) }
+
+func TestLedgerThatNATSCannotReadCountsAsUsedUpAndRefills(t *testing.T) {
+	const stream = "KV_writeproof_quotas"
+	f := newTestStore(t)
+	for _, agent := range []string{"before", "writer", "after"} {
+		f.Put(stream, agent, nil, "ledger of "+agent)
+	}
+	f.FlipBit(stream, "ledger of writer")
+	workers := []*Charger{f.worker()}
+	now := time.Now()
+	quota := config.Quota{Count: 4, Per: time.Hour}
+	if got := f.grants(workers, "blog", 1, now, 0, quota); got != 0 {
+		t.Errorf("%d tasks passed a ledger that cannot be read", got)
+	}
+	if got := f.grants(workers, "later", 4, now.Add(31*time.Minute), 0, quota); got != 2 {
+		t.Errorf("%d tasks passed when half of the quota had refilled", got)
 	}
 }

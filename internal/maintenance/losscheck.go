@@ -1,0 +1,103 @@
+package maintenance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/loop"
+)
+
+// slowCheck is how long the check of the store runs before the log says what the worker waits for.
+const slowCheck = 5 * time.Second
+
+// LossCheck finds out whether the store has lost a task's record. Nothing may be sent before it has, since a
+// repeat of a lost task's intent would be written again.
+type LossCheck struct {
+	Store *kv.Store
+	Log   zerolog.Logger
+}
+
+// Await fails with kv.ErrLost if a record is lost. It waits however long the check takes, and for as long as
+// that fails for any other reason.
+func (c LossCheck) Await(ctx context.Context) error {
+	slow := time.AfterFunc(slowCheck, func() {
+		c.Log.Info().Msg("still checking the store for lost records; intents are stored meanwhile, and none is taken up")
+	})
+	defer slow.Stop()
+	var outcome error
+	untilKnown := func(ctx context.Context) error {
+		err := c.checkRecords(ctx)
+		if err == nil {
+			err = c.removeReturned(ctx)
+		}
+		if err != nil && !errors.Is(err, kv.ErrLost) {
+			return err
+		}
+		outcome = err
+		return loop.ErrDone
+	}
+	loop.Loop{Pass: untilKnown, Pause: loop.Every(time.Second), Failure: "cannot check the store for lost records"}.Run(ctx, c.Log)
+	if outcome != nil {
+		return outcome
+	}
+	return ctx.Err()
+}
+
+// AfterRestarts checks the store again whenever its server has restarted, since that is when NATS drops what
+// it cannot read. The store makes no new task meanwhile. The loop calls fail if the worker must stop.
+func (c LossCheck) AfterRestarts(fail func(error)) loop.Loop {
+	pass := func(ctx context.Context) error {
+		if !c.Store.NeedsCheck() {
+			return nil
+		}
+		if err := c.Await(ctx); errors.Is(err, kv.ErrLost) {
+			fail(err)
+			return loop.ErrDone
+		}
+		return nil
+	}
+	return loop.Loop{Pass: pass, Pause: loop.Every(kv.CheckPoll)}
+}
+
+// checkRecords fails with kv.ErrLost if any verdict has lost its record, and tells the store the outcome.
+func (c LossCheck) checkRecords(ctx context.Context) error {
+	server := c.Store.Conn.ConnectedServerId()
+	err := LostRecords(ctx, c.Store, func(v wire.Verdict) error {
+		return fmt.Errorf("task %s has a verdict at revision %d, and its record is missing or older. %w", v.Task, v.Revision, kv.ErrLost)
+	})
+	if kv.LacksStream(err) {
+		err = errors.Join(c.Store.SetUpAgain(ctx), err) // that fails with kv.ErrLost if it is the task bucket
+	}
+	if err == nil || errors.Is(err, kv.ErrLost) {
+		c.Store.NoteCheck(server, err)
+	}
+	return err
+}
+
+// removeReturned removes the tasks that an earlier release had removed, and that have come back. It does
+// nothing once a janitor has been through the store, since the janitor looks out for them too.
+func (c LossCheck) removeReturned(ctx context.Context) error {
+	visited, err := c.Store.HasRemovals(ctx)
+	if err != nil || visited {
+		return err
+	}
+	returned, err := Returned(ctx, c.Store)
+	if err != nil {
+		return err
+	}
+	for _, t := range returned {
+		if err := forgetReturned(ctx, c.Store, t, c.Log); err != nil {
+			return err
+		}
+		if err := c.Store.RemoveRevision(ctx, t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
