@@ -54,7 +54,8 @@ With --via nats, the default, agents submit through the Go client and read the v
 				return usageError("a run has at most %d intents, of at most %d bytes, and 1 GiB in all.", maxBenchIntents, maxBenchSize)
 			}
 			options := g.connectOptions(cmd)
-			if o.HTTP, o.Shared = via == "http", options.URL != ""; o.HTTP && o.Shared {
+			o.HTTP, o.Shared = via == "http", options.URL != ""
+			if o.HTTP && o.Shared {
 				return usageError("--via http would share its subjects with the real workers on that server: leave out --nats, and unset NATS_URL.")
 			} else if o.Workers > maxBenchWorkers {
 				return usageError("a run has at most %d workers.", maxBenchWorkers)
@@ -63,7 +64,8 @@ With --via nats, the default, agents submit through the Go client and read the v
 			progress := g.progress(cmd, "verdicts", o.Intents)
 			o.Agents, o.Log, o.Step = cmp.Or(o.Agents, 2*o.Concurrency*o.Workers), options.Log, progress.Step
 			result, err := runBench(cmd.Context(), options, embed, o)
-			if progress.Close(); cmd.Context().Err() != nil {
+			progress.Close()
+			if cmd.Context().Err() != nil {
 				return errors.New("the bench was interrupted")
 			} else if err != nil {
 				return err

@@ -142,7 +142,8 @@ func (b *bulk) apply(ctx context.Context, svc *operators.Service, tasks []wire.V
 	var applied []wire.Verdict
 	var failures []string
 	err := svc.DecideAll(ctx, tasks, b.decision, b.timeout, func(v wire.Verdict, refusal error) {
-		if progress.Step(); refusal == nil {
+		progress.Step()
+		if refusal == nil {
 			applied = append(applied, v)
 		} else {
 			failures = append(failures, fmt.Sprintf("%s: %v", v.Task, refusal))

@@ -169,7 +169,8 @@ func previewOne(cmd *cobra.Command, c *target.Client, name, agent string, raw []
 	p := preview{Key: in.Key, Operation: in.Operation, Fingerprint: in.Fingerprint(name), Expired: in.ExpiredAt(time.Now())}
 	write, err := c.Bind(agent, in, p.Fingerprint)
 	p.WaitsFor = in.Dependencies()
-	if _, p.Unfilled = errors.AsType[*target.UnfilledError](err); p.Unfilled {
+	_, p.Unfilled = errors.AsType[*target.UnfilledError](err)
+	if p.Unfilled {
 		return p, nil
 	} else if err != nil {
 		return p, err

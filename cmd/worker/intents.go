@@ -121,7 +121,8 @@ type lineCounter struct {
 }
 
 func (c *lineCounter) at(offset int) int {
-	if offset = min(offset, len(c.data)); offset > c.offset {
+	offset = min(offset, len(c.data))
+	if offset > c.offset {
 		c.breaks += bytes.Count(c.data[c.offset:offset], []byte("\n"))
 		c.offset = offset
 	}

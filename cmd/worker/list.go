@@ -33,7 +33,8 @@ func first[T any](limit int, all iter.Seq2[T, error]) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		n := 0
 		for v, err := range all {
-			if n++; !yield(v, err) || n == limit {
+			n++
+			if !yield(v, err) || n == limit {
 				return
 			}
 		}

@@ -44,7 +44,8 @@ were first used after the backup are unknown: an agent that sends one again caus
 				progress := g.progress(cmd, "restore", b.Messages)
 				options.Step = progress.Step
 				restored, err := b.Restore(cmd.Context(), nc, options)
-				if progress.Close(); err != nil {
+				progress.Close()
+				if err != nil {
 					return err
 				} else if g.json {
 					return report.JSON(cmd.OutOrStdout(), restored)

@@ -85,11 +85,13 @@ func (g *globals) printVerifications(w io.Writer, all verifications, done func()
 		var t report.Table
 		t.Row("TASK", "OUTCOME", "KEY", "DETAIL")
 		for found, failure := range counted {
-			if err = failure; err == nil && found.Outcome != operators.Unchanged {
+			err = failure
+			if err == nil && found.Outcome != operators.Unchanged {
 				t.Row(found.Task, string(found.Outcome), found.Key, found.Detail)
 			}
 		}
-		if done(); total > counts[operators.Unchanged] {
+		done()
+		if total > counts[operators.Unchanged] {
 			fmt.Fprintln(w, t.String())
 		}
 		fmt.Fprintf(w, "%s checked: %d unchanged, %d changed, %d gone, %d unknown.\n", report.Count(total, "task"),

@@ -11,7 +11,7 @@ import (
 
 // This file reads the queues for people by their headers alone, which is fast however long they are.
 
-// statusHeader gives the task's status on a review entry. The first release does not set it.
+// statusHeader gives the task's status on a review entry. Entries of format 1 lack it.
 const statusHeader = "Writeproof-Status"
 
 // Letter is a dead letter without its intent.
@@ -24,43 +24,62 @@ type Letter struct {
 	StoredAt time.Time `json:"-"`
 }
 
-// Letters yields the dead letters of one target and reason, oldest first.
-func (s *Store) Letters(ctx context.Context, target string, reason wire.Reason) iter.Seq2[Letter, error] {
-	return convert(s.DeadLetters.read(ctx, joinKey("*", target, "*"), Range{HeadersOnly: true}), func(m *Message) (Letter, bool) {
-		names := strings.Split(s.DeadLetters.key(m.Subject), ".")
-		letter := Letter{Agent: names[0], Task: names[2], Revision: revisionOf(m), Cause: m.Header.Get(wire.DetailHeader), StoredAt: m.Time}
-		return letter, m.Header.Get(wire.ReasonHeader) == string(reason)
-	})
+// QueueHeader is what a queue's entry tells without its body.
+type QueueHeader struct {
+	Letter
+	Target string
+	// Status is set in the review queue, and Reason among the dead letters.
+	Status wire.Status
+	Reason wire.Reason
 }
 
-// CountReviews counts the review queue by target and status. It reads the oldest entries, up to limit,
-// and reports whether there are more.
-func (s *Store) CountReviews(ctx context.Context, limit int) (counts map[string]map[wire.Status]int, cutShort bool, err error) {
-	counts = map[string]map[wire.Status]int{}
-	read := 0
-	for m, err := range s.Reviews.read(ctx, "", Range{HeadersOnly: true}) {
-		if err != nil || read == limit {
-			return counts, read == limit, err
-		}
-		read++
-		status := wire.Status(m.Header.Get(statusHeader))
-		if status == "" {
-			whole, err := s.Reviews.at(ctx, m.Sequence)
-			if err != nil {
-				return nil, false, s.Reviews.failed("read", err)
-			}
-			if whole == nil {
-				continue
-			}
-			status = queueEntryOf(Reviews, whole).Verdict.Status
-		}
-		target := strings.Split(s.Reviews.key(m.Subject), ".")[1]
-		if counts[target] == nil {
-			counts[target] = map[wire.Status]int{}
-		}
-		counts[target][status]++
+// QueueHeaders yields a queue's entries for one target, or for all if that is empty, oldest first.
+func (s *Store) QueueHeaders(ctx context.Context, queue Source, target string) iter.Seq2[QueueHeader, error] {
+	stream, key := s.source(queue), ""
+	if target != "" {
+		key = joinKey("*", target, "*")
 	}
-	return counts, false, nil
+	return func(yield func(QueueHeader, error) bool) {
+		for m, err := range stream.read(ctx, key, Range{HeadersOnly: true}) {
+			if err == nil && queue == FromReviews && m.Header.Get(statusHeader) == "" {
+				m, err = stream.at(ctx, m.Sequence) // the status is only in the body
+				err = stream.failed("read", err)
+			}
+			if err != nil {
+				yield(QueueHeader{}, err)
+				return
+			}
+			if m != nil && !yield(s.queueHeaderOf(queue, m), nil) {
+				return
+			}
+		}
+	}
+}
+
+func (s *Store) queueHeaderOf(queue Source, m *Message) QueueHeader {
+	agent, rest, _ := strings.Cut(s.source(queue).key(m.Subject), ".")
+	target, id, _ := strings.Cut(rest, ".")
+	header := QueueHeader{
+		Letter: Letter{Agent: agent, Task: id, Revision: revisionOf(m), Cause: m.Header.Get(wire.DetailHeader), StoredAt: m.Time},
+		Target: target, Status: wire.Status(m.Header.Get(statusHeader)), Reason: wire.Reason(m.Header.Get(wire.ReasonHeader)),
+	}
+	if queue == FromReviews && header.Status == "" {
+		header.Status = queueEntryOf(Reviews, m).Verdict.Status
+	}
+	return header
+}
+
+// QueueLengths says how many entries the two queues for people hold.
+type QueueLengths struct{ Reviews, DeadLetters uint64 }
+
+// QueueLengths costs the same however long the queues are.
+func (s *Store) QueueLengths(ctx context.Context) (QueueLengths, error) {
+	reviews, err := s.Reviews.State(ctx)
+	if err != nil {
+		return QueueLengths{}, err
+	}
+	letters, err := s.DeadLetters.State(ctx)
+	return QueueLengths{reviews.Msgs, letters.Msgs}, err
 }
 
 // NextDecision returns the first stored decision of any target at or after a sequence, or nil.

@@ -70,7 +70,9 @@ func (s *Tasks) cancelTask(ctx context.Context, item Item, by, note string) (_ w
 		return item.Verdict, false, err
 	}
 	v, err := s.AwaitDecision(ctx, item.Verdict, *decision)
-	if _, tooLate = errors.AsType[*RefusedError](err); tooLate || errors.Is(err, ErrRefused) {
+	// A worker that has read the target refuses for good. Any other refusal means only that the task has changed.
+	_, tooLate = errors.AsType[*RefusedError](err)
+	if tooLate || errors.Is(err, ErrRefused) {
 		err = nil
 	}
 	return v, tooLate, err

@@ -98,7 +98,8 @@ func (s *Tasks) AwaitDecision(ctx context.Context, v wire.Verdict, decision task
 		} else if err != nil {
 			return false
 		}
-		if v = item.Verdict; !item.Record.Applied(decision.ID) {
+		v = item.Verdict
+		if !item.Record.Applied(decision.ID) {
 			refusal := item.Record.Refuses(decision)
 			if refusal != nil {
 				outcome = fmt.Errorf("%w: %w", ErrRefused, refusal)

@@ -41,9 +41,11 @@ func (s *Tasks) Get(ctx context.Context, ref Ref) (Item, error) {
 	id, key := strings.ToLower(strings.TrimSpace(ref.Task)), task.RecordKey(ref.Agent, ref.Key)
 	if ref.Task != "" {
 		var ok bool
-		if key, ok = task.RecordKeyOf(id); !ok {
+		key, ok = task.RecordKeyOf(id)
+		if !ok {
 			return Item{}, fmt.Errorf("%w: %.80q is not a task's id (a key needs its agent)", ErrNoTask, ref.Task)
-		} else if ref.Fingerprint != "" {
+		}
+		if ref.Fingerprint != "" {
 			return s.getByIntent(ctx, id, key, ref.Fingerprint)
 		}
 	}
@@ -125,24 +127,32 @@ func (s *Tasks) GetRefused(ctx context.Context, agent, target, id string) (item 
 
 // getDamaged rebuilds a task whose record is damaged from the queue that it waits in.
 func (s *Tasks) getDamaged(ctx context.Context, id string, ref Ref, damage *task.DamagedError) (Item, error) {
+	entry, err := s.findQueued(ctx, id, ref)
+	if err != nil {
+		return Item{}, err
+	}
+	if entry == nil {
+		return Item{}, fmt.Errorf("%w; publish its intent again to bring it up for review", damage)
+	}
+	return DamagedItem(*entry, damage), nil
+}
+
+// findQueued returns a task's entry in either queue, or nil. Without an id it goes by the agent and the key.
+func (s *Tasks) findQueued(ctx context.Context, id string, ref Ref) (*kv.Row, error) {
 	if id != "" {
-		if entry, err := s.store.FindQueued(ctx, "", "", id); err != nil {
-			return Item{}, err
-		} else if entry != nil {
-			return DamagedItem(*entry, damage), nil
-		}
-	} else {
-		for _, source := range []kv.Source{kv.FromReviews, kv.FromDeadLetters} {
-			for entry, err := range s.store.List(ctx, kv.Listing{Source: source, Agent: ref.Agent}) {
-				if err != nil {
-					return Item{}, err
-				} else if entry.Verdict.Key == ref.Key && entry.Verdict.Reason != wire.InvalidIntent {
-					return DamagedItem(entry, damage), nil
-				}
+		return s.store.FindQueued(ctx, "", "", id)
+	}
+	for _, source := range []kv.Source{kv.FromReviews, kv.FromDeadLetters} {
+		for entry, err := range s.store.List(ctx, kv.Listing{Source: source, Agent: ref.Agent}) {
+			if err != nil {
+				return nil, err
+			}
+			if entry.Verdict.Key == ref.Key && entry.Verdict.Reason != wire.InvalidIntent {
+				return &entry, nil
 			}
 		}
 	}
-	return Item{}, fmt.Errorf("%w; publish its intent again to bring it up for review", damage)
+	return nil, nil
 }
 
 // DamagedItem rebuilds a task from its queue entry.

@@ -38,7 +38,8 @@ func (w *watcher) watch(agent, recordKey string, signal chan<- []byte) (stop fun
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		rest := slices.DeleteFunc(a.byRecordKey[recordKey], func(c chan<- []byte) bool { return c == signal })
-		if a.byRecordKey[recordKey] = rest; len(rest) == 0 {
+		a.byRecordKey[recordKey] = rest
+		if len(rest) == 0 {
 			delete(a.byRecordKey, recordKey)
 		}
 		if len(a.byRecordKey) == 0 {

@@ -24,7 +24,7 @@ type choice struct {
 }
 
 // choices lists what a person can decide now. The plan is zero if this worker has no profile for the task.
-func choices(item operators.Standing, plan strategies.Plan, by string) []choice {
+func choices(item operators.TaskWithDecisions, plan strategies.Plan, by string) []choice {
 	v := item.Verdict
 	approve := "We send this request and check the result. It cannot be taken back from here."
 	if v.Approvals.Required > 1 {

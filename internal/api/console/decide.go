@@ -37,7 +37,8 @@ func decisionID(taskID string, d service.Decision) string {
 func (c *Console) decide(v *visit) error {
 	decision := service.Decision{Action: task.Action(v.PostFormValue("action")), By: v.person.Name, Note: v.note()}
 	// The service takes zero to mean the current revision, which the person may not have seen.
-	if decision.Revision, _ = strconv.Atoi(v.PostFormValue("revision")); decision.Revision < 1 || !decision.Action.ByPerson() {
+	decision.Revision, _ = strconv.Atoi(v.PostFormValue("revision"))
+	if decision.Revision < 1 || !decision.Action.ByPerson() {
 		return badRequest("A decision needs an action, and the revision that it is about. Nothing was applied.")
 	}
 	if decision.Action == task.Written {
@@ -115,7 +116,7 @@ var storedNotice = notice{"person", "Your decision is stored.", "No worker has a
 
 // outcomeOf says what has become of a person's decision. It goes by the store alone, so it is as true
 // after a reload as at first, and a link cannot make it claim a decision that was not made.
-func outcomeOf(item operators.Standing, id, by string) notice {
+func outcomeOf(item operators.TaskWithDecisions, id, by string) notice {
 	action, rest, _ := strings.Cut(id, "-")
 	v, refusal := item.Verdict, item.Refusal()
 	did, known := findings["decision "+action]

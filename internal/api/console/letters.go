@@ -12,6 +12,7 @@ import (
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -23,7 +24,7 @@ const (
 
 type groupsPage struct {
 	frame
-	Groups   []kv.DeadLetterGroup
+	Groups   []operators.DeadLetterGroup
 	CutShort bool
 	Running  []kv.Batch
 	// Discarded is true just after an invalid intent was discarded, which has no task to show that on.

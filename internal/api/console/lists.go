@@ -58,7 +58,8 @@ func (p *listPage) First() string { return p.Starting(operators.Position{}) }
 // Starting is the address of the same list from another position.
 func (p *listPage) Starting(from operators.Position) string {
 	query := p.url.Query()
-	if query.Del("from"); !from.IsZero() {
+	query.Del("from")
+	if !from.IsZero() {
 		query.Set("from", from.String())
 	}
 	return withQuery(p.url.Path, query)
@@ -68,7 +69,8 @@ func (p *listPage) Starting(from operators.Position) string {
 func (p *listPage) WithStatus(status string) string {
 	query := p.url.Query()
 	query.Del("from")
-	if query.Del("status"); status != "" {
+	query.Del("status")
+	if status != "" {
 		query.Set("status", status)
 	}
 	return withQuery(p.url.Path, query)

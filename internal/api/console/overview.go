@@ -14,7 +14,6 @@ import (
 	"github.com/writeproof/writeproof/internal/config/duration"
 	"github.com/writeproof/writeproof/internal/config/profile"
 	"github.com/writeproof/writeproof/internal/consumer/flow"
-	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/service/operators"
 )
 
@@ -76,12 +75,21 @@ func (c *Console) showOverview(v *visit, refused notice) error {
 	}
 
 	var reviews map[string]map[wire.Status]int
-	var groups []kv.DeadLetterGroup
+	var groups []operators.DeadLetterGroup
 	var moreReviews, moreLetters bool
 	reads, ctx := errgroup.WithContext(v.Context())
-	reads.Go(func() (err error) { page.CutAt, err = c.drawCharts(ctx, span, views); return err })
-	reads.Go(func() (err error) { reviews, moreReviews, err = c.Service.CountReviews(ctx); return err })
-	reads.Go(func() (err error) { groups, moreLetters, err = c.Service.Groups(ctx); return err })
+	reads.Go(func() (err error) {
+		page.CutAt, err = c.drawCharts(ctx, span, views)
+		return err
+	})
+	reads.Go(func() (err error) {
+		reviews, moreReviews, err = c.Service.CountReviews(ctx)
+		return err
+	})
+	reads.Go(func() (err error) {
+		groups, moreLetters, err = c.Service.Groups(ctx)
+		return err
+	})
 	if err := reads.Wait(); err != nil {
 		return err
 	}
@@ -122,7 +130,8 @@ func (c *Console) drawCharts(ctx context.Context, span time.Duration, views map[
 		view.Chart = &chart{From: from, To: to}
 	}
 	for _, h := range history {
-		if h.view.Chart.add(h.status, h.at); h.status == wire.Confirmed {
+		h.view.Chart.add(h.status, h.at)
+		if h.status == wire.Confirmed {
 			h.view.lastConfirmed = h.at
 		}
 	}
@@ -131,7 +140,7 @@ func (c *Console) drawCharts(ctx context.Context, span time.Duration, views map[
 
 // countLetters also notes a failure if a write has run out of attempts, or was refused for its
 // credentials, and none has been confirmed since.
-func (t *targetView) countLetters(groups []kv.DeadLetterGroup) {
+func (t *targetView) countLetters(groups []operators.DeadLetterGroup) {
 	since := slices.MaxFunc([]time.Time{t.lastConfirmed, t.Chart.From}, time.Time.Compare)
 	for _, g := range groups {
 		if g.Target != t.Target || g.Reason == wire.InvalidIntent {

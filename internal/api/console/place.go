@@ -23,7 +23,8 @@ type place struct {
 var queues = map[string]operators.View{"/": operators.Reviews, "/dead-letters/list": operators.DeadLetters}
 
 func placeOf(query url.Values) (p place) {
-	if p.After = query.Get("after"); query.Has("list") {
+	p.After = query.Get("after")
+	if query.Has("list") {
 		p.List = localPath(query.Get("list"))
 	}
 	return p
@@ -91,7 +92,8 @@ func (c *Console) next(v *visit) error {
 	if err != nil {
 		return err
 	}
-	if query.Del("from"); !after.IsZero() && (len(page.Verdicts) > 0 || page.CutShort) {
+	query.Del("from")
+	if !after.IsZero() && (len(page.Verdicts) > 0 || page.CutShort) {
 		query.Set("from", p.After)
 	}
 	if len(page.Verdicts) == 0 {

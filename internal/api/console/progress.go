@@ -96,17 +96,20 @@ func (c *Console) showProgress(v *visit, id string, instead bool) error {
 		}
 	}
 	for _, line := range stateLines {
-		if line.Count = progress.InState[line.State]; line.Count > 0 {
+		line.Count = progress.InState[line.State]
+		if line.Count > 0 {
 			page.Lines = append(page.Lines, line)
 		}
 	}
-	if page.Shown = operators.LetterState(v.URL.Query().Get("show")); page.Shown != "" {
+	page.Shown = operators.LetterState(v.URL.Query().Get("show"))
+	if page.Shown != "" {
 		from, _ := strconv.Atoi(v.URL.Query().Get("from"))
 		letters, next, err := c.decider.LettersIn(v.Context(), progress, page.Shown, from)
 		if err != nil {
 			return err
 		}
-		if page.Rows = rowsOf(letters, v.URL.RequestURI()); next > 0 {
+		page.Rows = rowsOf(letters, v.URL.RequestURI())
+		if next > 0 {
 			page.More = withQuery(batchPath(id), url.Values{"show": {string(page.Shown)}, "from": {strconv.Itoa(next)}})
 		}
 	}

@@ -97,7 +97,8 @@ func member(value any, path string) (found any, ok bool) {
 			found, ok = value[path[:end]]
 		case []any:
 			i, err := strconv.Atoi(path[:end])
-			if ok = err == nil && i >= 0 && i < len(value); ok {
+			ok = err == nil && i >= 0 && i < len(value)
+			if ok {
 				found = value[i]
 			}
 		}

@@ -71,7 +71,8 @@ type notice struct{ Tone, Title, Text string }
 
 func (c *Console) render(v *visit, status int, name string, page interface{ framed() *frame }) error {
 	f := page.framed()
-	if f.Person = v.person; f.Person.Name != "" && status < http.StatusInternalServerError {
+	f.Person = v.person
+	if f.Person.Name != "" && status < http.StatusInternalServerError {
 		var err error
 		if f.Counts, err = c.Service.Counts(v.Context()); err != nil {
 			return err

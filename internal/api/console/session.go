@@ -124,7 +124,8 @@ func (c *Console) signedIn(least config.Role, page func(*visit) error) func(*vis
 		case p.Role == config.RoleAgent:
 			return refusal{http.StatusForbidden, "An agent's token does not open the console."}
 		}
-		if v.person = p; least == config.RoleReviewer && !p.Decides() {
+		v.person = p
+		if least == config.RoleReviewer && !p.Decides() {
 			return refusal{http.StatusForbidden, "A viewer can look, but not decide. Nothing was applied."}
 		}
 		return page(v)

@@ -58,7 +58,7 @@ type taskPage struct {
 	BehindCutShort bool
 	Timeline       []event
 
-	item operators.Standing
+	item operators.TaskWithDecisions
 }
 
 // Creates answers "was something created?".
@@ -110,7 +110,7 @@ func (c *Console) task(v *visit) error {
 // alerts updates a page that has a decision on it. Such a page never changes under its reader, apart
 // from the banners that say what has happened since. This does not read the target.
 func (c *Console) alerts(v *visit) error {
-	page, err := c.standing(v)
+	page, err := c.startTaskPage(v)
 	if err != nil {
 		return err
 	}
@@ -119,9 +119,9 @@ func (c *Console) alerts(v *visit) error {
 	return c.render(v, http.StatusOK, "alerts", page)
 }
 
-// standing starts a task's page with what the store alone can tell.
-func (c *Console) standing(v *visit) (*taskPage, error) {
-	item, err := c.decider.Standing(v.Context(), v.PathValue("task"))
+// startTaskPage starts a task's page with what the store alone can tell.
+func (c *Console) startTaskPage(v *visit) (*taskPage, error) {
+	item, err := c.decider.GetWithDecisions(v.Context(), v.PathValue("task"))
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +131,8 @@ func (c *Console) standing(v *visit) (*taskPage, error) {
 	} else if page.Waits() {
 		page.Section = "inbox"
 	}
-	if page.Place, err = c.locate(v, item.Item); err == nil && !page.Final {
+	page.Place, err = c.locate(v, item.Item)
+	if err == nil && !page.Final {
 		page.Flow, err = c.holdOn(v, page.Target)
 	}
 	page.NextTask = page.Place.in("/next", nil)
@@ -140,7 +141,7 @@ func (c *Console) standing(v *visit) (*taskPage, error) {
 
 // describe makes a task's whole page. Decided is the id of the decision that the reader has just made, if any.
 func (c *Console) describe(v *visit, decided string) (*taskPage, error) {
-	page, err := c.standing(v)
+	page, err := c.startTaskPage(v)
 	if err != nil {
 		return nil, err
 	}

@@ -137,7 +137,8 @@ func (c *Console) fail(v *visit, err error) {
 			r.text += " Your request may or may not have been stored. Go back to see; it is safe to send it again."
 		}
 	}
-	if page.Title, page.Text = http.StatusText(r.status), r.text; v.Method == http.MethodPost && v.person.Name != "" {
+	page.Title, page.Text = http.StatusText(r.status), r.text
+	if v.Method == http.MethodPost && v.person.Name != "" {
 		page.Back = v.formPage()
 	} else if r.status == http.StatusServiceUnavailable {
 		page.Back = v.URL.RequestURI()

@@ -91,7 +91,8 @@ func (c call) feedFilter() (f kv.FeedFilter, p *problem) {
 	if f.Agent, p = c.agent(query); p != nil {
 		return f, p
 	}
-	if f.Target = query.Get("target"); f.Target != "" && !wire.ValidName(f.Target) {
+	f.Target = query.Get("target")
+	if f.Target != "" && !wire.ValidName(f.Target) {
 		return f, badName("a target", f.Target)
 	}
 	stored := slices.DeleteFunc(wire.Statuses(), wire.Status.Active)

@@ -36,7 +36,8 @@ func (a *API) runQuery(w http.ResponseWriter, c call) *problem {
 // queryFailure keeps the cause's status, which is never the target's own 401 or 403.
 func queryFailure(cause *wire.Problem) *problem {
 	k := queryFailed
-	switch k.status = cause.Status; cause.Status {
+	k.status = cause.Status
+	switch cause.Status {
 	case http.StatusBadRequest:
 		k = badRequest
 	case http.StatusNotFound:

@@ -57,7 +57,8 @@ func parseStatusRequest(data []byte) (request wire.StatusRequest, wait time.Dura
 	// The intent stays as its bytes, so that intent.Parse finds what is wrong inside it.
 	dec := json.NewDecoder(bytes.NewReader(data))
 	dec.DisallowUnknownFields()
-	if err = dec.Decode(&request); err == nil && len(bytes.TrimSpace(data[dec.InputOffset():])) > 0 {
+	err = dec.Decode(&request)
+	if err == nil && len(bytes.TrimSpace(data[dec.InputOffset():])) > 0 {
 		err = errors.New("more follows the object")
 	}
 	hasIntent := len(request.Intent) > 0 && string(request.Intent) != "null"

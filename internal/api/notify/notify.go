@@ -33,9 +33,9 @@ type state struct {
 	Format int `json:"format"`
 	// Told is the sequence in the review queue up to which people have been told.
 	Told uint64 `json:"told"`
-	// ToldHoldups is the same for the dead letters that hold up other tasks.
-	ToldHoldups uint64    `json:"told_holdups,omitempty"`
-	RemindedAt  time.Time `json:"reminded_at,omitzero"`
+	// ToldBlocking is the same for the dead letters that block other tasks.
+	ToldBlocking uint64    `json:"told_holdups,omitempty"`
+	RemindedAt   time.Time `json:"reminded_at,omitzero"`
 	// NotBefore keeps every worker from posting: one has the turn, or the webhook has failed.
 	NotBefore time.Time `json:"not_before,omitzero"`
 	Failures  int       `json:"failures,omitempty"`
@@ -85,7 +85,7 @@ func (n *Notifier) Step(ctx context.Context, now time.Time) (posted bool, err er
 	if err != nil {
 		return false, err
 	} else if m == nil {
-		if after.Told != s.Told || after.ToldHoldups != s.ToldHoldups {
+		if after.Told != s.Told || after.ToldBlocking != s.ToldBlocking {
 			_, err = n.save(ctx, &after)
 		}
 		return false, err
@@ -98,8 +98,10 @@ func (n *Notifier) Step(ctx context.Context, now time.Time) (posted bool, err er
 	ctx, began := context.WithoutCancel(ctx), time.Now()
 	err = post(ctx, config.Notify, m)
 	failed, again := errors.AsType[*failure](err)
-	if after.revision, after.Failures = s.revision, 0; again {
-		after, after.Failures = s, s.Failures+1
+	after.revision, after.Failures = s.revision, 0
+	if again {
+		after = s
+		after.Failures++
 		after.NotBefore = now.Add(time.Since(began) + min(max(backoff.Delay(after.Failures), failed.wait), backoff.MaxBackoff))
 	}
 	if err != nil {
@@ -116,8 +118,9 @@ func (n *Notifier) due(ctx context.Context, config *config.Config, s state, now 
 		address = n.Address
 	}
 	v, seq, err := n.Service.NextWaiting(ctx, s.Told)
-	if s.Told = seq; err == nil && v == nil {
-		v, s.ToldHoldups, err = n.Service.NextHoldup(ctx, s.ToldHoldups)
+	s.Told = seq
+	if err == nil && v == nil {
+		v, s.ToldBlocking, err = n.Service.NextBlockingDeadLetter(ctx, s.ToldBlocking)
 	}
 	switch {
 	case err != nil:
@@ -147,7 +150,8 @@ func (n *Notifier) load(ctx context.Context, replicas int) (s state, err error) 
 	if err != nil {
 		return s, err
 	}
-	if err = json.Unmarshal(data, &s); s.Format > stateFormat {
+	err = json.Unmarshal(data, &s)
+	if s.Format > stateFormat {
 		return s, fmt.Errorf("bucket %s: %w", kv.NotifyBucket, task.ErrNewerFormat)
 	} else if err != nil {
 		s = state{} // telling people twice is better than never again
@@ -163,7 +167,8 @@ func (n *Notifier) save(ctx context.Context, s *state) (won bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if s.revision, err = n.cursor.Save(ctx, data, s.revision); errors.Is(err, task.ErrConflict) {
+	s.revision, err = n.cursor.Save(ctx, data, s.revision)
+	if errors.Is(err, task.ErrConflict) {
 		return false, nil
 	}
 	return err == nil, err

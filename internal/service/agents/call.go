@@ -49,7 +49,8 @@ func (a *Agent) Call(ctx context.Context, target string, raw []byte, wait time.D
 		// A wait that is cut short knows the task only as it was a while ago.
 		latest, err := a.client.StatusRaw(ctx, target, raw)
 		if err == nil {
-			latest.Repeat, latest.IntentSeq = service.IsRepeat(latest, v.IntentSeq) || v.Repeat, v.IntentSeq
+			latest.Repeat = v.Repeat || service.IsRepeat(latest, v.IntentSeq)
+			latest.IntentSeq = v.IntentSeq
 			v = latest
 		}
 	}
@@ -58,7 +59,8 @@ func (a *Agent) Call(ctx context.Context, target string, raw []byte, wait time.D
 
 // awaitError reports whether the target has answered an intent with an error, before the context ended.
 func (a *Agent) awaitError(ctx context.Context, key, fingerprint string) bool {
-	for seen := false; clock.Sleep(ctx, errorPoll) == nil; {
+	seen := false
+	for clock.Sleep(ctx, errorPoll) == nil {
 		reply, _ := a.client.Response(ctx, key) // after a failure it is asked for again
 		ours := reply.Response != nil && reply.Fingerprint == fingerprint
 		if ours && reply.Response.Accepted {

@@ -71,7 +71,8 @@ func (q Query) parse() (request wire.QueryRequest, err error) {
 	}
 	name, _ := fields["query"].(string)
 	params, _ := fields["params"].(map[string]any)
-	switch name = cmp.Or(name, q.Name); {
+	name = cmp.Or(name, q.Name)
+	switch {
 	case err != nil:
 		return request, fmt.Errorf("%w: %.300w", ErrBadQuery, err)
 	case name == "":

@@ -56,7 +56,8 @@ func (a *Agent) Submit(ctx context.Context, target string, raw []byte, wait time
 	if wait > 0 && (v.Task == "" || v.Status.Active()) {
 		waiting, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
-		if latest := asking.wait(waiting, seq); latest.Task != "" {
+		latest := asking.wait(waiting, seq)
+		if latest.Task != "" {
 			v = latest
 		}
 	} else if v.Task == "" {

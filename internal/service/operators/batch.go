@@ -31,17 +31,6 @@ const (
 // ErrNoBatch means that no batch has an id, or that it has expired.
 var ErrNoBatch = errors.New("no such batch")
 
-// Letters returns the oldest dead letters of a group, and reports whether there are more.
-func (s *Service) Letters(ctx context.Context, target string, reason wire.Reason) (letters []kv.Letter, cutShort bool, err error) {
-	for letter, err := range s.store.Letters(ctx, target, reason) {
-		if err != nil || len(letters) == maxGrouped {
-			return letters, err == nil, err
-		}
-		letters = append(letters, letter)
-	}
-	return letters, false, nil
-}
-
 // RunningBatches lists the batches that are under way.
 func (s *Service) RunningBatches(ctx context.Context) ([]kv.Batch, error) {
 	batches, err := s.store.RunningBatches(ctx)
@@ -59,13 +48,16 @@ func (d *Decider) StartBatch(ctx context.Context, b kv.Batch, count int, until t
 		return "", err
 	}
 	letters = slices.DeleteFunc(letters, func(l kv.Letter) bool { return l.StoredAt.After(until) })
-	b.List, b.Total, b.Worker = rand.Text(), min(count, len(letters)), d.process
+	b.List = rand.Text()
+	b.Total = min(count, len(letters))
+	b.Worker = d.process
 	for {
 		running, err := d.store.RunningBatches(ctx)
 		if err != nil {
 			return "", err
 		}
-		if same, err := d.store.LoadBatch(ctx, b.ID); same != nil || err != nil {
+		same, err := d.store.LoadBatch(ctx, b.ID)
+		if same != nil || err != nil {
 			return b.ID, err
 		}
 		i := slices.IndexFunc(running, func(other kv.Batch) bool { return other.Target == b.Target && other.Reason == b.Reason })
@@ -115,7 +107,8 @@ func (d *Decider) RunBatches(ctx context.Context, failed func(error)) {
 	for {
 		pause := idlePause
 		if d.store.Conn.IsConnected() {
-			if busy, err := d.advanceAll(ctx); err != nil && ctx.Err() == nil {
+			busy, err := d.advanceAll(ctx)
+			if err != nil && ctx.Err() == nil {
 				failed(err)
 			} else if busy {
 				pause = busyPause
@@ -140,7 +133,8 @@ func (d *Decider) advanceAll(ctx context.Context) (busy bool, err error) {
 			continue
 		}
 		busy = busy || moving
-		if stepErr := d.advance(ctx, b); !errors.Is(stepErr, task.ErrConflict) {
+		stepErr := d.advance(ctx, b)
+		if !errors.Is(stepErr, task.ErrConflict) {
 			err = errors.Join(err, stepErr)
 		}
 	}
@@ -154,7 +148,8 @@ func (d *Decider) advance(ctx context.Context, b kv.Batch) error {
 	}
 	next := b
 	next.Stored, next.Worker = b.Claimed, d.process
-	caughtUp, err := false, d.storeClaimed(ctx, b)
+	caughtUp := false
+	err := d.storeClaimed(ctx, b)
 	if err == nil && b.StoppedBy == "" {
 		caughtUp, err = d.caughtUp(ctx, b)
 	}
@@ -178,11 +173,12 @@ func (d *Decider) storeClaimed(ctx context.Context, b kv.Batch) error {
 	if err != nil {
 		return err
 	}
-	i := 0
-	for item, err := range prefetch(Each(letters), func(l kv.Letter) (service.Item, error) { return d.getLetter(ctx, b, l) }) {
-		letter := letters[i]
-		if i++; err == nil && stillIs(item, letter) {
-			_, err = d.tasks.StoreDecision(ctx, item, service.Decision{Action: b.Action, By: b.By, Note: b.Note}, batchDecisionID(b, letter))
+	all := pickLetters(b, letters)
+	request := service.Decision{Action: b.Action, By: b.By, Note: b.Note}
+	for item, err := range d.getAllPicked(ctx, all) {
+		p := all[item.index]
+		if err == nil && p.isSameLetter(item.Item) {
+			_, err = d.tasks.StoreDecision(ctx, item.Item, request, p.decisionID(b.Action))
 		}
 		if !service.AffectsOneTask(err) {
 			return err
@@ -205,7 +201,7 @@ func (d *Decider) caughtUp(ctx context.Context, b kv.Batch) (bool, error) {
 	letters, err := d.store.LoadLetters(ctx, b.List, from, to)
 	underWay := 0
 	for _, letter := range slices.Backward(letters) {
-		s, err := d.Standing(ctx, letter.Task)
+		s, err := d.GetWithDecisions(ctx, letter.Task)
 		if !service.AffectsOneTask(err) {
 			return false, err
 		} else if s.Verdict.Status.Active() && !s.Record.Suspended() {
@@ -216,21 +212,4 @@ func (d *Decider) caughtUp(ctx context.Context, b kv.Batch) (bool, error) {
 		}
 	}
 	return err == nil, err
-}
-
-// batchDecisionID is the id that DecideAll would give the decision, so a command that runs beside a batch repeats nothing.
-func batchDecisionID(b kv.Batch, l kv.Letter) string {
-	return fmt.Sprint(b.Action, "-", l.Task, "-", l.Revision)
-}
-
-func (s *Service) getLetter(ctx context.Context, b kv.Batch, l kv.Letter) (service.Item, error) {
-	if b.Reason == wire.InvalidIntent {
-		return s.tasks.GetRefused(ctx, l.Agent, b.Target, l.Task)
-	}
-	return s.Get(ctx, service.Ref{Task: l.Task})
-}
-
-// stillIs reports whether the item is the dead letter that was listed, and has not been tried again since.
-func stillIs(i service.Item, l kv.Letter) bool {
-	return i.Discardable() && (i.Record == nil || i.Record.QueueRevision() == l.Revision)
 }

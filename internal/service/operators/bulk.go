@@ -81,20 +81,20 @@ func (s *Service) DecideAll(ctx context.Context, tasks []wire.Verdict, request s
 
 // storeAll stores the decisions one after the other, until one cannot be stored.
 func (s *Service) storeAll(ctx context.Context, tasks []wire.Verdict, request service.Decision, stored chan<- storedDecision) {
-	get := func(v wire.Verdict) (service.Item, error) {
-		if service.IsRefusal(v) {
-			return s.tasks.GetRefused(ctx, v.Agent, v.Target, v.Task)
-		}
-		return s.Get(ctx, service.Ref{Task: v.Task})
+	all := make([]picked, len(tasks))
+	for i, v := range tasks {
+		all[i] = pickVerdict(v)
 	}
-	i := 0
-	for item, err := range prefetch(Each(tasks), get) {
-		d := storedDecision{verdict: tasks[i], err: cmp.Or(ctx.Err(), err)}
-		if i++; d.err == nil {
-			request.Revision, d.verdict = d.verdict.Revision, item.Verdict
-			d.decision, d.err = s.tasks.StoreDecision(ctx, item, request, fmt.Sprint(request.Action, "-", d.verdict.Task, "-", request.Revision))
+	for item, err := range s.getAllPicked(ctx, all) {
+		p := all[item.index]
+		d := storedDecision{verdict: tasks[item.index], err: cmp.Or(ctx.Err(), err)}
+		if d.err == nil {
+			request.Revision = p.revision
+			d.verdict = item.Verdict
+			d.decision, d.err = s.tasks.StoreDecision(ctx, item.Item, request, p.decisionID(request.Action))
 		}
-		if stored <- d; !service.AffectsOneTask(d.err) {
+		stored <- d
+		if !service.AffectsOneTask(d.err) {
 			return
 		}
 	}

@@ -3,13 +3,12 @@ package operators
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/service"
@@ -28,16 +27,18 @@ type Decider struct {
 	// started wakes RunBatches.
 	started chan struct{}
 	stored  decisionIndex
-	tallies tallyCache
+	// tallies is by the name of a batch's list of letters.
+	tallies *lru.Cache[string, tally]
 }
 
 // NewDecider returns a decider. Its batches move on only while some worker calls RunBatches.
 func NewDecider(s *Service) *Decider {
-	return &Decider{Service: s, process: rand.Text(), started: make(chan struct{}, 1)}
+	tallies, _ := lru.New[string, tally](maxTallies) // it fails only for a size below 1
+	return &Decider{Service: s, process: rand.Text(), started: make(chan struct{}, 1), tallies: tallies}
 }
 
-// Standing is a task together with the decisions about it that are stored and can still be applied.
-type Standing struct {
+// TaskWithDecisions is a task together with the decisions about it that are stored and can still be applied.
+type TaskWithDecisions struct {
 	service.Item
 	Stored []task.Decision
 	// after is the task as it will be once they are applied. It is nil if there is no task.
@@ -45,12 +46,12 @@ type Standing struct {
 }
 
 // Decided reports whether the stored decisions leave nothing more to decide.
-func (s Standing) Decided() bool {
+func (s TaskWithDecisions) Decided() bool {
 	return len(s.Stored) > 0 && (s.after.Status != s.Record.Status || s.after.Wakes != s.Record.Wakes)
 }
 
 // Allows reports whether a person could take an action now.
-func (s Standing) Allows(action task.Action, by string) bool {
+func (s TaskWithDecisions) Allows(action task.Action, by string) bool {
 	if s.Record == nil {
 		return action == task.Discard && s.Discardable()
 	}
@@ -58,14 +59,15 @@ func (s Standing) Allows(action task.Action, by string) bool {
 	return !s.Decided() && s.after.Refuses(d) == nil && (action == task.Abandon || !s.Damaged())
 }
 
-// Standing returns a task by its id.
-func (d *Decider) Standing(ctx context.Context, id string) (s Standing, err error) {
+// GetWithDecisions returns a task by its id.
+func (d *Decider) GetWithDecisions(ctx context.Context, id string) (s TaskWithDecisions, err error) {
 	// The decisions are read first, because one leaves its stream only after the record shows it.
 	stored, err := d.storedDecisions(ctx, strings.ToLower(strings.TrimSpace(id)))
 	if err != nil {
 		return s, err
 	}
-	if s.Item, err = d.Get(ctx, service.Ref{Task: id}); err != nil || s.Record == nil {
+	s.Item, err = d.Get(ctx, service.Ref{Task: id})
+	if err != nil || s.Record == nil {
 		return s, err
 	}
 	s.after = new(*s.Record)
@@ -74,7 +76,8 @@ func (d *Decider) Standing(ctx context.Context, id string) (s Standing, err erro
 		if repeated || s.Record.Applied(decision.ID) || s.Record.Refuses(decision) != nil {
 			continue
 		}
-		if s.Stored = append(s.Stored, decision); s.after.Refuses(decision) == nil {
+		s.Stored = append(s.Stored, decision)
+		if s.after.Refuses(decision) == nil {
 			_ = s.after.Apply(decision, 0, time.Now()) // a cancellation that needs a lookup first may yet fail
 		}
 	}
@@ -86,7 +89,7 @@ func (d *Decider) Standing(ctx context.Context, id string) (s Standing, err erro
 func (d *Decider) DecideOnce(ctx context.Context, taskID, id string, request service.Decision) (wire.Verdict, error) {
 	reading, cancel := context.WithTimeout(context.WithoutCancel(ctx), service.ReadTimeout)
 	defer cancel()
-	s, err := d.Standing(reading, taskID)
+	s, err := d.GetWithDecisions(reading, taskID)
 	if err != nil {
 		return wire.Verdict{}, err
 	}
@@ -106,59 +109,4 @@ func (d *Decider) DecideOnce(ctx context.Context, taskID, id string, request ser
 		return s.Verdict, err
 	}
 	return d.tasks.AwaitDecision(ctx, s.Verdict, *decision)
-}
-
-// decisionIndex finds the stored decisions of a task. Their stream can be read only one message at a
-// time, and holds thousands during a replay, so each message is indexed once.
-type decisionIndex struct {
-	mu sync.Mutex
-	// next is the first sequence that has not been read.
-	next   uint64
-	byTask map[string][]uint64
-}
-
-// sequences brings the index up to date, and returns the sequences under which a task had decisions.
-func (x *decisionIndex) sequences(ctx context.Context, s *Service, taskID string) ([]uint64, error) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	state, err := s.store.Decisions.State(ctx)
-	if err != nil {
-		return nil, err
-	}
-	replaced := state.LastSeq+1 < x.next
-	if x.byTask == nil || replaced || uint64(len(x.byTask)) > 2*state.Msgs+1000 {
-		x.next, x.byTask = 0, map[string][]uint64{}
-	}
-	for state.Msgs > 0 && x.next <= state.LastSeq {
-		m, err := s.store.NextDecision(ctx, x.next)
-		if err != nil {
-			return nil, err
-		} else if m == nil {
-			break
-		}
-		if d, ok := personsDecision(m.Data); ok {
-			x.byTask[d.Task] = append(x.byTask[d.Task], m.Seq)
-		}
-		x.next = m.Seq + 1
-	}
-	return slices.Clone(x.byTask[taskID]), nil
-}
-
-func personsDecision(data []byte) (d task.Decision, ok bool) {
-	err := json.Unmarshal(data, &d)
-	return d, err == nil && d.Action.ByPerson()
-}
-
-func (d *Decider) storedDecisions(ctx context.Context, taskID string) (decisions []task.Decision, err error) {
-	seqs, err := d.stored.sequences(ctx, d.Service, taskID)
-	for _, seq := range seqs {
-		m, readErr := d.store.DecisionQueue().At(ctx, seq)
-		if err = errors.Join(err, readErr); m == nil {
-			continue
-		}
-		if decision, ok := personsDecision(m.Data); ok && decision.Task == taskID {
-			decisions = append(decisions, decision)
-		}
-	}
-	return decisions, err
 }

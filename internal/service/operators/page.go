@@ -2,10 +2,7 @@ package operators
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
@@ -20,40 +17,9 @@ const (
 	searchTime = time.Second
 	// maxAgents bounds the agents under which ByKey tries a key.
 	maxAgents = 256
+	// recentVerdicts is how many verdicts it looks at to learn of agents.
+	recentVerdicts = 8192
 )
-
-// Position is a place between two rows of a list, as stream sequences. Unlike an offset, it stays
-// put when rows are added or removed. The zero value is the start of the list.
-type Position struct {
-	// seqs has a value for each stream that the list reads. See kv.Listing.From.
-	seqs [3]uint64
-	// before asks for the page that ends here, and not the one that starts here.
-	before bool
-}
-
-// IsZero reports whether p is the start of the list.
-func (p Position) IsZero() bool { return p == Position{} }
-
-// String is the form that ParsePosition reads, such as "17", "17.40" or "-17".
-func (p Position) String() string {
-	text := fmt.Sprint(p.seqs[0], ".", p.seqs[1], ".", p.seqs[2])
-	text = strings.TrimSuffix(strings.TrimSuffix(text, ".0"), ".0")
-	if p.before {
-		return "-" + text
-	}
-	return text
-}
-
-// ParsePosition reads a position from a link.
-func ParsePosition(text string) (p Position, err error) {
-	text, p.before = strings.CutPrefix(text, "-")
-	for i, part := range strings.SplitN(text, ".", len(p.seqs)) {
-		if p.seqs[i], err = strconv.ParseUint(part, 10, 63); err != nil {
-			return Position{}, err
-		}
-	}
-	return p, nil
-}
 
 // Page is a part of a list.
 type Page struct {
@@ -70,34 +36,41 @@ type Page struct {
 // Page returns the page of a view at a position. A page that ends at a position can be short, if
 // the list starts there.
 func (s *Service) Page(ctx context.Context, view View, f Filter, at Position) (page Page, err error) {
-	listings := plan(view, f)
-	page.NewestFirst = listings[0].Source == kv.FromRecords || listings[0].Source == kv.FromVerdicts
+	scans := plan(view, f)
+	page.NewestFirst = !scans[0].isQueue()
 	backward := page.NewestFirst != at.before
 	start := at
-	for i, l := range listings {
+	for i, sc := range scans {
 		if backward && start.seqs[i] == 0 {
-			if start.seqs[i], err = s.store.End(ctx, l.Source); err != nil {
+			extent, err := s.store.Extent(ctx, sc.source)
+			if err != nil {
 				return Page{}, err
 			}
+			start.seqs[i] = extent.End
 		}
-		listings[i].From, listings[i].Backward = start.seqs[i], backward
+		scans[i].from, scans[i].backward = start.seqs[i], backward
 	}
 
 	reached, more, began := start, false, time.Now()
-	for r, err := range s.scan(ctx, listings, f) {
+	for r, err := range s.search(ctx, scans, f) {
 		if err != nil {
 			return Page{}, err
 		}
 		full := len(page.Verdicts) == PageSize
-		if more = full && !r.Skipped || r.Skipped && reached != start && time.Since(began) > searchTime; more {
+		// A page that runs out of time has still passed one row, so that following its link makes progress.
+		outOfTime := r.skipped && reached != start && time.Since(began) > searchTime
+		if outOfTime || full && !r.skipped {
+			more = true
 			page.CutShort = !full
 			break
 		}
-		if !r.Skipped {
+		if !r.skipped {
 			page.Verdicts = append(page.Verdicts, r.item.Verdict)
 		}
-		if reached.seqs[r.listing], page.Reached = r.Seq, r.StoredAt; !backward {
-			reached.seqs[r.listing]++
+		page.Reached = r.StoredAt
+		reached.seqs[r.scanIndex] = r.Seq
+		if !backward {
+			reached.seqs[r.scanIndex]++
 		}
 	}
 
@@ -122,13 +95,14 @@ func (s *Service) ByKey(ctx context.Context, f Filter, agents []string) (found [
 	if f.Agent != "" {
 		agents = []string{f.Agent}
 	} else {
-		recent, err := s.store.RecentAgents(ctx, maxAgents)
+		recent, err := s.recentAgents(ctx)
 		if err != nil {
 			return nil, err
 		}
 		agents = slices.Compact(slices.Sorted(slices.Values(append(recent, agents...))))
 	}
-	for item, err := range prefetch(Each(agents), func(agent string) (service.Item, error) { return s.Get(ctx, service.Ref{Agent: agent, Key: f.Key}) }) {
+	get := func(agent string) (service.Item, error) { return s.Get(ctx, service.Ref{Agent: agent, Key: f.Key}) }
+	for item, err := range prefetch(Each(agents), get) {
 		if err == nil && f.matches(item.Verdict) {
 			found = append(found, item.Verdict)
 		} else if !service.AffectsOneTask(err) {
@@ -136,4 +110,13 @@ func (s *Service) ByKey(ctx context.Context, f Filter, agents []string) (found [
 		}
 	}
 	return found, nil
+}
+
+func (s *Service) recentAgents(ctx context.Context) (agents []string, err error) {
+	_, err = s.visitLatestVerdicts(ctx, 1, recentVerdicts, func(v kv.StoredVerdict) {
+		if len(agents) < maxAgents && !slices.Contains(agents, v.Agent) {
+			agents = append(agents, v.Agent)
+		}
+	})
+	return agents, err
 }

@@ -10,6 +10,7 @@ import (
 const prefetchReads = 32
 
 // prefetch yields the result of read for each item, in order. It reads ahead to overlap the round trips.
+// It takes nothing more from items once its caller has stopped, so a page of a long queue costs only that page.
 func prefetch[T, R any](items iter.Seq2[T, error], read func(T) (R, error)) iter.Seq2[R, error] {
 	return prefetchN(prefetchReads, items, read)
 }
@@ -28,7 +29,8 @@ func prefetchN[T, R any](n int, items iter.Seq2[T, error], read func(T) (R, erro
 			for len(open) > keep {
 				o := open[0]
 				o.done.Wait()
-				if open = open[1:]; !yield(o.value, o.err) {
+				open = open[1:]
+				if !yield(o.value, o.err) {
 					return false
 				}
 			}
@@ -39,7 +41,8 @@ func prefetchN[T, R any](n int, items iter.Seq2[T, error], read func(T) (R, erro
 			if err == nil {
 				o.done.Go(func() { o.value, o.err = read(item) })
 			}
-			if open = append(open, o); !drain(n - 1) {
+			open = append(open, o)
+			if !drain(n - 1) {
 				return
 			}
 		}
@@ -52,6 +55,17 @@ func Each[T any](items []T) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		for _, item := range items {
 			if !yield(item, nil) {
+				return
+			}
+		}
+	}
+}
+
+// indexes yields 0 to n-1 as a list that cannot fail.
+func indexes(n int) iter.Seq2[int, error] {
+	return func(yield func(int, error) bool) {
+		for i := range n {
+			if !yield(i, nil) {
 				return
 			}
 		}

@@ -89,7 +89,8 @@ func (p *Preview) Read(ctx context.Context, id string) (*Remote, error) {
 		return nil, errors.New("too many reads are under way")
 	}
 	defer p.reads.Release(1)
-	switch seen, remote := p.write.Inspect(ctx, strategies.Known{ID: id, SentAt: p.sentAt}); {
+	seen, remote := p.write.Inspect(ctx, strategies.Known{ID: id, SentAt: p.sentAt})
+	switch {
 	case seen.Failure != nil && ctx.Err() != nil:
 		return nil, fmt.Errorf("no answer within %s", inspectTimeout)
 	case seen.Failure != nil:

@@ -61,7 +61,8 @@ func (s *Service) makeScreen(ctx context.Context, taskID string) (Screen, error)
 	}
 	screen := Screen{Method: request.Method, URL: request.URL, Header: request.Header, Body: cutForScreen(request.Body)}
 	if preview.Plan.Kind != task.Create {
-		switch remote, err := preview.Read(ctx, ""); {
+		remote, err := preview.Read(ctx, "")
+		switch {
 		case err != nil:
 			screen.NoResource = "it could not be read: " + err.Error()
 		case remote == nil:

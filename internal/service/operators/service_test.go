@@ -99,12 +99,15 @@ func (f *fixture) all(list iter.Seq2[wire.Verdict, error]) (verdicts []wire.Verd
 func (f *fixture) paged(view View, filter Filter) (verdicts []wire.Verdict) {
 	f.t.Helper()
 	page := f.page(view, filter, Position{})
-	for verdicts = page.Verdicts; !page.Next.IsZero(); verdicts = append(verdicts, page.Verdicts...) {
+	verdicts = page.Verdicts
+	for !page.Next.IsZero() {
 		page = f.page(view, filter, page.Next)
+		verdicts = append(verdicts, page.Verdicts...)
 	}
 	back := page.Verdicts
-	for ; !page.Previous.IsZero(); back = slices.Concat(page.Verdicts, back) {
+	for !page.Previous.IsZero() {
 		page = f.page(view, filter, page.Previous)
+		back = slices.Concat(page.Verdicts, back)
 	}
 	f.wantKeys("the way back", back, keysOf(verdicts)...)
 	return verdicts
@@ -116,7 +119,8 @@ func (f *fixture) page(view View, filter Filter, at Position) Page {
 	at, err := ParsePosition(at.String())
 	must(f.t, err)
 	page, err := f.Page(f.t.Context(), view, filter, at)
-	if must(f.t, err); len(page.Verdicts) > PageSize {
+	must(f.t, err)
+	if len(page.Verdicts) > PageSize {
 		f.t.Errorf("a page has %d tasks", len(page.Verdicts))
 	}
 	return page
@@ -201,7 +205,8 @@ func TestSearchGivesEachMatchOnceNewestFirst(t *testing.T) {
 			confirmed++
 		}
 	})
-	if must(t, err); confirmed != 99 {
+	must(t, err)
+	if confirmed != 99 {
 		t.Errorf("the history has %d confirmed on the blog, want 99", confirmed)
 	}
 }
@@ -233,7 +238,8 @@ func TestSearchHasRefusalsAndIgnoresSpelling(t *testing.T) {
 	want := []string{"typo"}
 	for i := range PageSize + 10 {
 		k := f.add("writer", "blog", fmt.Sprint("Café  ", i), wire.Confirmed, wire.Written)
-		if want = append(want, k.Intent.Key); i == 5 {
+		want = append(want, k.Intent.Key)
+		if i == 5 {
 			reused := task.Message{Agent: "writer", Target: "blog", Seq: 1000, StoredAt: time.Now(), Intent: k.Intent}
 			must(t, f.store.Publish(t.Context(), reused.KeyReused("other", k, time.Now())))
 			want = append(want, k.Intent.Key)
@@ -257,7 +263,8 @@ func TestTaskThatChangesWhileListedComesOnce(t *testing.T) {
 	listed := 0
 	for _, err := range f.Verdicts(t.Context(), Tasks, Filter{}) {
 		must(t, err)
-		if listed++; listed == 1 {
+		listed++
+		if listed == 1 {
 			must(t, first.Finish(wire.Rejected, wire.Declined, "No."))
 			f.save(first)
 		}
@@ -299,7 +306,8 @@ func TestBulkStoresInOrderAndASecondRunAddsNothing(t *testing.T) {
 	var refused []wire.Verdict
 	reported := 0
 	must(t, f.DecideAll(t.Context(), letters, replay, time.Hour, func(v wire.Verdict, refusal error) {
-		if reported++; refusal != nil {
+		reported++
+		if refusal != nil {
 			refused = append(refused, v)
 		}
 	}))

@@ -3,8 +3,6 @@ package operators
 import (
 	"context"
 	"errors"
-	"maps"
-	"sync"
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
@@ -71,34 +69,32 @@ func (d *Decider) Progress(ctx context.Context, id string) (p Progress, err erro
 		return p, err
 	}
 	p.Batch, p.InState = *b, map[LetterState]int{}
-	known := d.tallies.take(b.List)
-	indexes := func(yield func(int, error) bool) {
-		for i := range b.Claimed {
-			if !yield(i, nil) {
-				return
-			}
-		}
-	}
-	for state, err := range prefetch(indexes, func(i int) (LetterState, error) {
+	known := d.knownStates(b.List)
+	read := func(i int) (LetterState, error) {
 		if i < len(known) && known[i].final() {
 			return known[i], nil
 		}
-		return d.stateOf(ctx, *b, i, p.letters[i])
-	}) {
+		return d.stateOf(ctx, *b, i, pickLetter(*b, p.letters[i]))
+	}
+	for state, err := range prefetch(indexes(b.Claimed), read) {
 		if err != nil {
 			return p, err
 		}
 		p.states = append(p.states, state)
 		p.InState[state]++
 	}
-	if p.InState[LetterUntouched] = b.Total - b.Claimed; !p.Settled() {
-		d.tallies.keep(b.List, p.states)
+	p.InState[LetterUntouched] = b.Total - b.Claimed
+	if p.Settled() {
+		d.tallies.Remove(b.List)
+	} else {
+		d.tallies.Add(b.List, tally{p.states, time.Now()})
 	}
 	return p, nil
 }
 
-func (d *Decider) stateOf(ctx context.Context, b kv.Batch, index int, l kv.Letter) (LetterState, error) {
-	item, err := d.getLetter(ctx, b, l)
+func (d *Decider) stateOf(ctx context.Context, b kv.Batch, index int, letter picked) (LetterState, error) {
+	item, err := d.getPicked(ctx, letter)
+	decisionID := letter.decisionID(b.Action)
 	status := item.Verdict.Status
 	switch {
 	case !service.AffectsOneTask(err):
@@ -109,20 +105,20 @@ func (d *Decider) stateOf(ctx context.Context, b kv.Batch, index int, l kv.Lette
 		return LetterForgotten, nil
 	case task.Unreadable(err) || item.Damaged():
 		return LetterSkipped, nil
-	case stillIs(item, l) && index >= b.Stored:
+	case letter.isSameLetter(item) && index >= b.Stored:
 		return LetterQueued, nil
-	case stillIs(item, l):
+	case letter.isSameLetter(item):
 		// Its decision is stored, or else a worker has refused it, or has applied it this very moment.
-		s, err := d.Standing(ctx, l.Task)
-		if len(s.Stored) > 0 || s.Applied(batchDecisionID(b, l)) {
+		s, err := d.GetWithDecisions(ctx, letter.id)
+		if len(s.Stored) > 0 || s.Applied(decisionID) {
 			return LetterQueued, nil
 		} else if !service.AffectsOneTask(err) {
 			return "", err
 		}
 		return LetterSkipped, nil
-	case !item.Applied(batchDecisionID(b, l)) && item.MayHaveForgotten():
+	case !item.Applied(decisionID) && item.MayHaveForgotten():
 		return LetterForgotten, nil
-	case !item.Applied(batchDecisionID(b, l)):
+	case !item.Applied(decisionID):
 		return LetterSkipped, nil
 	case b.Action == task.Discard:
 		return LetterDiscarded, nil
@@ -141,52 +137,54 @@ func (d *Decider) stateOf(ctx context.Context, b kv.Batch, index int, l kv.Lette
 // LettersIn returns a page of the batch's letters that are in a state, from an index of its list on.
 // Next is the index of the following page, or zero.
 func (d *Decider) LettersIn(ctx context.Context, p Progress, state LetterState, from int) (page []wire.Verdict, next int, err error) {
-	var picked []kv.Letter
-	for i := max(from, 0); i < len(p.letters) && next == 0; i++ {
-		switch in := i < len(p.states) && p.states[i] == state || i >= len(p.states) && state == LetterUntouched; {
-		case in && len(picked) == PageSize:
-			next = i
-		case in:
-			picked = append(picked, p.letters[i])
+	var letters []kv.Letter
+	for i := max(from, 0); i < len(p.letters); i++ {
+		if p.stateAt(i) != state {
+			continue
 		}
+		if len(letters) == PageSize {
+			next = i
+			break
+		}
+		letters = append(letters, p.letters[i])
 	}
-	for item, err := range prefetch(Each(picked), func(l kv.Letter) (service.Item, error) { return d.getLetter(ctx, p.Batch, l) }) {
+	for item, err := range d.getAllPicked(ctx, pickLetters(p.Batch, letters)) {
 		if !service.AffectsOneTask(err) {
 			return nil, 0, err
-		} else if err == nil {
+		}
+		if err == nil {
 			page = append(page, item.Verdict)
 		}
 	}
 	return page, next, nil
 }
 
-// tallyLife is how long the states of a batch's letters are remembered after they were last asked for.
-const tallyLife = 10 * time.Second
-
-// tallyCache spares an open progress page from reading the records of finished tasks at each update.
-type tallyCache struct {
-	mu     sync.Mutex
-	byList map[string]tally
+func (p Progress) stateAt(index int) LetterState {
+	if index >= len(p.states) {
+		return LetterUntouched
+	}
+	return p.states[index]
 }
+
+// An open progress page asks every second. So that it does not read the records of finished tasks each
+// time, the states of a batch's letters are kept from one request to the next.
+const (
+	// maxTallies is for how many batches they are kept.
+	maxTallies = 32
+	// tallyLife is how long they are believed.
+	tallyLife = 10 * time.Second
+)
 
 type tally struct {
 	states []LetterState
 	keptAt time.Time
 }
 
-func (c *tallyCache) take(list string) []LetterState {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	maps.DeleteFunc(c.byList, func(_ string, t tally) bool { return time.Since(t.keptAt) > tallyLife })
-	defer delete(c.byList, list)
-	return c.byList[list].states
-}
-
-func (c *tallyCache) keep(list string, states []LetterState) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.byList == nil {
-		c.byList = map[string]tally{}
+// knownStates returns the states that the latest request found for a batch's list, if that was a moment ago.
+func (d *Decider) knownStates(list string) []LetterState {
+	kept, found := d.tallies.Get(list)
+	if !found || time.Since(kept.keptAt) > tallyLife {
+		return nil
 	}
-	c.byList[list] = tally{states, time.Now()}
+	return kept.states
 }

@@ -34,13 +34,21 @@ type LaterWrite struct {
 func (s *Service) VerifyAll(ctx context.Context, ids []string, progress func()) iter.Seq2[Verification, error] {
 	return func(yield func(Verification, error) bool) {
 		lost := map[string][]Verification{}
-		for found, err := range prefetchN(verifyAtOnce, Each(ids), func(id string) (Verification, error) { return s.verifyOne(ctx, service.Ref{Task: id}) }) {
-			switch progress(); {
+		verify := func(id string) (Verification, error) { return s.verifyOne(ctx, service.Ref{Task: id}) }
+		for found, err := range prefetchN(verifyAtOnce, Each(ids), verify) {
+			progress()
+			switch {
 			case errors.Is(err, service.ErrNoTask):
-			case err == nil && found.Outcome.Lost():
-				lost[found.Target] = append(lost[found.Target], found)
-			case !yield(found, err) || err != nil:
+				continue
+			case err != nil:
+				yield(found, err)
 				return
+			case found.Outcome.Lost():
+				lost[found.Target] = append(lost[found.Target], found)
+			default:
+				if !yield(found, nil) {
+					return
+				}
 			}
 		}
 		for _, target := range slices.Sorted(maps.Keys(lost)) {
@@ -73,7 +81,8 @@ func (s *Service) explain(ctx context.Context, lost []Verification) {
 	reply, err := service.Call[laterReply](ctx, s.store, laterCall(lost[0].Target), ids)
 	for i := range lost {
 		found := &lost[i]
-		if found.Later = reply.Writes[found.Task]; found.Later != nil {
+		found.Later = reply.Writes[found.Task]
+		if found.Later != nil {
 			found.Detail += fmt.Sprintf(" A later task wrote the same resource: %s (%s, by %s).", found.Later.Task, found.Later.Operation, found.Later.Agent)
 		} else if err != nil || reply.CutShort {
 			found.Detail += " It is not known whether a later task wrote the same resource."
@@ -88,9 +97,11 @@ func (s *Service) findLaterWrites(ctx context.Context, ids []string) (laterReply
 	defer cancel()
 	filter, byAddress := Filter{Status: wire.Confirmed, Since: time.Now()}, map[string][]wire.Verdict{}
 	for _, id := range ids {
-		if item, reread, err := s.prepareReread(ctx, id); err == nil && reread.Address != "" {
+		item, reread, err := s.prepareReread(ctx, id)
+		if err == nil && reread.Address != "" {
 			v := item.Verdict
-			filter.Target, byAddress[reread.Address] = v.Target, append(byAddress[reread.Address], v)
+			filter.Target = v.Target
+			byAddress[reread.Address] = append(byAddress[reread.Address], v)
 			if v.At.Before(filter.Since) {
 				filter.Since = v.At
 			}
@@ -101,7 +112,8 @@ func (s *Service) findLaterWrites(ctx context.Context, ids []string) (laterReply
 		return reply, nil
 	}
 	for item, err := range s.List(ctx, Tasks, filter) {
-		if reply.CutShort = err != nil; reply.CutShort {
+		if err != nil {
+			reply.CutShort = true
 			break
 		}
 		v := item.Verdict

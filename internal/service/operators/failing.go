@@ -13,21 +13,6 @@ import (
 // failureSample is how many of a target's oldest intents, and of its oldest decisions, Failing looks at.
 const failureSample = 8
 
-// CountReviews counts the tasks that wait for approval or review, by target and status. If there are too
-// many to count, it takes the oldest and reports that it was cut short.
-func (s *Service) CountReviews(ctx context.Context) (counts map[string]map[wire.Status]int, cutShort bool, err error) {
-	return s.store.CountReviews(ctx, maxGrouped)
-}
-
-// QueuePosition returns the position just after a task in the queue that it waits in, or zero if it is in none.
-func (s *Service) QueuePosition(ctx context.Context, v wire.Verdict) (Position, error) {
-	entry, err := s.store.FindQueued(ctx, v.Agent, v.Target, v.Task)
-	if entry == nil {
-		return Position{}, err
-	}
-	return Position{seqs: [3]uint64{entry.Seq + 1}}, nil
-}
-
 // Failing returns those among a target's oldest unfinished tasks whose latest request failed. It shows
 // an outage that has met too few tasks to open the breaker.
 func (s *Service) Failing(ctx context.Context, target string) (failing []wire.Verdict, err error) {
