@@ -33,13 +33,15 @@ import (
 //	before METHOD COMMAND...        run a command just before the next call of a method of the store
 //	pass DURATION                   let time pass
 //	sweep                           check every list, as the slow sweep does
+//	repair [NAME...]                lose these tasks' records, and repair the store
 //	set SETTING [VALUE]             change the profile, the policy or the store
 //	is NAME STATE                   expect a task's state
 //	answered NAME STATE             expect the last verdict on an intent
 //	sent NAME...                    expect that the target has got exactly these writes, in this order
 //	count WHAT N                    expect that many timers, waiters, letters or charges, or at most that many requests
 //
-// The operations are plain, locked, ordered, create (with a duplicate_window of a minute) and invalid.
+// The operations are plain, locked, replace (which is locked too), ordered, create (with a duplicate_window
+// of a minute) and invalid. The target honors idempotency keys, and cannot be read.
 func TestRaces(t *testing.T) {
 	commands := map[string]func(*testscript.TestScript, bool, []string){}
 	for name := range (&world{}).commands() {
@@ -101,7 +103,7 @@ func (w *world) handler() *Handler {
 func (w *world) commands() map[string]func(args []string) {
 	return map[string]func([]string){
 		"publish": w.publish, "chain": w.chain, "deliver": w.deliver, "apply": w.apply, "redeliver": w.redeliver, "settle": w.settle,
-		"decide": w.decide, "before": w.interleave, "pass": w.pass, "sweep": w.sweep, "set": w.set,
+		"decide": w.decide, "before": w.interleave, "pass": w.pass, "sweep": w.sweep, "repair": w.repair, "set": w.set,
 		"is": w.expectState, "answered": w.expectAnswer, "sent": w.expectSent, "count": w.expectCount,
 	}
 }
@@ -173,7 +175,7 @@ func (w *world) hand(m *fakeMessage) {
 }
 
 func (w *world) settle([]string) {
-	for range 100_000 {
+	for range 2000 {
 		var next *fakeMessage
 		for _, m := range w.messages {
 			if !m.acked && (next == nil || !m.due.After(task.Latest(next.due, w.now))) {
@@ -245,6 +247,9 @@ func (w *world) set(args []string) {
 		w.room = strategies.RoomGranted
 	case "lost":
 		w.find(args[1], false).acked = true
+	case "unlisted":
+		id := w.task(args[1]).ID
+		w.waiters = slices.DeleteFunc(w.waiters, func(entry task.Waiter) bool { return entry.Task == id })
 	case "forgotten":
 		delete(w.records, task.RecordKey(agent, args[1]))
 	case "cancelled-key":
@@ -320,12 +325,14 @@ func (w *world) bind(_, _ string, in *intent.Intent, _ string) Binding {
 		return Binding{Unbound: &Unbound{Reason: wire.InvalidIntent, Cause: "require is not true"}}
 	}
 	plan := strategies.Plan{
-		Kind: task.Update, LowRisk: true, NeedsApproval: in.Approval, RequestDigest: "request", Retry: task.Retry{Attempts: 1},
-		Guarantees: task.Guarantees{Profile: "profile", Timeout: time.Second},
+		Kind: task.Update, LowRisk: true, NeedsApproval: in.Approval, RequestDigest: "request", Retry: task.Retry{Attempts: 2},
+		Guarantees: task.Guarantees{Profile: "profile", Timeout: time.Second, HonoredFor: time.Hour},
 	}
 	switch in.Operation {
 	case "locked", "ordered":
 		plan.ResourceKey = "the resource"
+	case "replace":
+		plan.ResourceKey, plan.Replaces = "the resource", true
 	case "create":
 		plan.Kind, plan.DuplicateWindow = task.Create, time.Minute
 	}
