@@ -114,9 +114,25 @@ type Evidence struct {
 	Send       int    `json:"send,omitempty"`
 	HTTPStatus int    `json:"http_status,omitempty"`
 	Detail     string `json:"detail,omitempty"`
+	// Cause is set if a request failed in the network. Detail then has the network library's own text.
+	Cause Cause `json:"cause,omitempty"`
 	// By is who made a decision.
 	By string `json:"by,omitempty"`
 }
+
+// Cause is the way in which a request failed in the network. New causes may be added.
+type Cause string
+
+// The causes. After the last two, the request may have reached the target.
+const (
+	CauseHostNotFound      Cause = "host_not_found"
+	CauseConnectionRefused Cause = "connection_refused"
+	CauseNoConnection      Cause = "no_connection"
+	CauseBadCertificate    Cause = "bad_certificate"
+	CauseHandshakeFailed   Cause = "handshake_failed"
+	CauseConnectionBroke   Cause = "connection_broke"
+	CauseAnswerUnreadable  Cause = "answer_unreadable"
+)
 
 // Problem is an RFC 9457 problem.
 type Problem struct {

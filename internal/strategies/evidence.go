@@ -110,6 +110,7 @@ func (e *evaluation) noteEvidence(v view) {
 	switch {
 	case v.failure != nil:
 		note.Outcome, note.HTTPStatus, note.Detail = "failed", v.failure.HTTPStatus, v.failure.Detail
+		note.Cause = v.failure.Cause
 	case v.outdated:
 		note.Outcome, note.Detail = "failed", tooOld.Detail
 	case v.request.Source == Job:

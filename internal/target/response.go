@@ -132,7 +132,7 @@ func reserve(received *transport.Response) (release func()) {
 
 // failure is the outcome of a request that has no complete response.
 func (c *Client) failure(f *transport.Failure) task.Response {
-	r := task.Response{Class: f.Class, HTTPStatus: f.Status, RetryAfter: f.RetryAfter, Detail: c.clean(f.Detail, maxDetail)}
+	r := task.Response{Class: f.Class, HTTPStatus: f.Status, RetryAfter: f.RetryAfter, Detail: c.clean(f.Detail, maxDetail), Cause: f.Cause}
 	if f.Class != task.Unsent && f.Class != task.Unknown {
 		r.Problem = c.problem(f.Status, cmp.Or(http.StatusText(f.Status), "Not sent"), f.Detail)
 	}

@@ -87,13 +87,13 @@ func (t *Task) Record(n int, r Response, retry Retry, outage bool, now time.Time
 	send := t.editSend(i)
 	send.Response, send.RespondedAt = r, now
 	send.Response.RetryAfter, send.Response.Detail, send.Response.Problem, send.Response.Result = 0, "", nil, Result{}
-	send.Response.Receipt = Receipt{}
+	send.Response.Receipt, send.Response.Cause = Receipt{}, ""
 	send.NeedsLookup = send.Account == "" && t.errorCanBeChecked(*send)
 	outcome := string(r.Class)
 	if r.Flag == Deduplicated {
 		outcome = string(Deduplicated)
 	}
-	t.Note(wire.Evidence{At: now, Step: "write", Outcome: outcome, Send: n, HTTPStatus: r.HTTPStatus, Detail: r.Detail})
+	t.Note(wire.Evidence{At: now, Step: "write", Outcome: outcome, Send: n, HTTPStatus: r.HTTPStatus, Detail: r.Detail, Cause: r.Cause})
 	if t.Status.Final() {
 		return true
 	}

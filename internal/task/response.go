@@ -60,6 +60,8 @@ type Response struct {
 	RetryAfter time.Duration `json:"-"`
 	// Detail names the cause of any class but OK in a few words: "no answer within 30s".
 	Detail string `json:"-"`
+	// Cause is set if the network is at fault. It is shown to people, and no rule reads it.
+	Cause wire.Cause `json:"-"`
 	// Problem is the target's own error, if it sent one.
 	Problem *wire.Problem `json:"-"`
 	// ToolError is true if an MCP server answered with an error. Whatever the class, the server is up.

@@ -161,7 +161,7 @@ func (c *Console) findFailures(ctx context.Context, t *targetView) error {
 	failing, err := c.Service.Failing(ctx, t.Target)
 	if len(failing) > 0 {
 		latest, _ := operators.LastFailure(failing[len(failing)-1])
-		t.Failure = "The latest request failed for at least " + count(len(failing), "task") + ": " + cmp.Or(plainCause(latest.Detail), latest.Outcome) + "."
+		t.Failure = "The latest request failed for at least " + count(len(failing), "task") + ": " + cmp.Or(plainCause(latest.Cause, latest.Detail), latest.Outcome) + "."
 	}
 	return err
 }

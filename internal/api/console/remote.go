@@ -40,7 +40,7 @@ func change(ctx context.Context, b *operators.Preview) (*comparison, wire.Resour
 	now, err := b.Read(ctx, "")
 	switch {
 	case err != nil:
-		shown.note("What the target holds now could not be read: %s.", plainCause(err.Error()))
+		shown.note("What the target holds now could not be read: %s.", plainError(err))
 		return shown, wire.Resource{}
 	case now == nil:
 		shown.note("The target has no such resource now.")

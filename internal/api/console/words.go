@@ -2,10 +2,12 @@ package console
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -15,33 +17,34 @@ func reasonWords(r wire.Reason) string { return spaced(string(r)) }
 
 func spaced(name string) string { return strings.ReplaceAll(name, "_", " ") }
 
-// networkErrors gives plain words for a failure, by a part of its text. The first that fits is used.
-var networkErrors = [][2]string{
-	{"connection refused", "the connection was refused"},
-	{"no such host", "its host name was not found"},
-	{"the connection broke before an answer", "the connection broke before an answer"},
-	{"the answer could not be read", "the answer could not be read"},
-	{"x509: ", "its certificate was not accepted"},
-	{"tls: ", "the TLS handshake failed"},
-	{"dial ", "no connection could be made"},
+var causeWords = map[wire.Cause]string{
+	wire.CauseHostNotFound:      "its host name was not found",
+	wire.CauseConnectionRefused: "the connection was refused",
+	wire.CauseNoConnection:      "no connection could be made",
+	wire.CauseBadCertificate:    "its certificate was not accepted",
+	wire.CauseHandshakeFailed:   "the TLS handshake failed",
+	wire.CauseConnectionBroke:   "the connection broke before an answer",
+	wire.CauseAnswerUnreadable:  "the answer could not be read",
 }
 
-// plainCause words the detail of a failed request without the network library's own text.
-func plainCause(detail string) string {
-	for _, known := range networkErrors {
-		if strings.Contains(detail, known[0]) {
-			return known[1]
-		}
+// plainCause words a failed request without the network library's own text. A failure that has no
+// cause is told by its detail.
+func plainCause(cause wire.Cause, detail string) string { return cmp.Or(causeWords[cause], detail) }
+
+// plainError is plainCause for the error of a read.
+func plainError(err error) string {
+	if failed, ok := errors.AsType[*operators.ReadError](err); ok {
+		return plainCause(failed.Cause, failed.Detail)
 	}
-	return detail
+	return err.Error()
 }
 
 // summary is a verdict's summary, with plain words for the failures that it quotes. The timeline has them in full.
 func summary(v wire.Verdict) string {
 	text := v.Summary
 	for _, e := range slices.Backward(v.Evidence) {
-		if e.Step == "write" || e.Outcome == "failed" {
-			text = strings.Replace(text, e.Detail, plainCause(e.Detail), 1)
+		if e.Cause != "" {
+			text = strings.Replace(text, e.Detail, plainCause(e.Cause, e.Detail), 1)
 		}
 	}
 	return text
@@ -134,7 +137,7 @@ func timeline(v wire.Verdict) (events []event) {
 	for _, e := range v.Evidence {
 		events = append(events, eventOf(e))
 	}
-	// The first release recorded a dead letter's cause only in its summary.
+	// A record of format 1 has a dead letter's cause only in its summary.
 	if v.Status == wire.DeadLetter && !slices.ContainsFunc(v.Evidence, func(e wire.Evidence) bool { return e.Step == "give_up" }) {
 		events = append(events, eventOf(wire.Evidence{At: v.At, Step: "give_up", Detail: v.Summary}))
 	}

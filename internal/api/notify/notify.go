@@ -33,7 +33,7 @@ type state struct {
 	Format int `json:"format"`
 	// Told is the sequence in the review queue up to which people have been told.
 	Told uint64 `json:"told"`
-	// ToldBlocking is the same for the dead letters that block other tasks.
+	// ToldBlocking is the same for the dead letters that block other tasks. Its name in JSON is a stored one.
 	ToldBlocking uint64    `json:"told_holdups,omitempty"`
 	RemindedAt   time.Time `json:"reminded_at,omitzero"`
 	// NotBefore keeps every worker from posting: one has the turn, or the webhook has failed.

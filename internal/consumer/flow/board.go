@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/fleet"
 	"github.com/writeproof/writeproof/internal/kv"
 )
@@ -42,8 +43,9 @@ type Status struct {
 	Breaker   Breaker   `json:"breaker"`
 	OpenSince time.Time `json:"open_since,omitzero"`
 	// Cause is the latest failure that keeps the breaker open.
-	Cause     string    `json:"cause,omitempty"`
-	NextTrial time.Time `json:"next_trial,omitzero"`
+	Cause     string     `json:"cause,omitempty"`
+	CauseCode wire.Cause `json:"-"`
+	NextTrial time.Time  `json:"next_trial,omitzero"`
 
 	// ThrottledUntil is the end of a wait that the target has named, while that lies ahead.
 	ThrottledUntil time.Time `json:"throttled_until,omitzero"`
@@ -98,7 +100,7 @@ func (b *Board) Targets(ctx context.Context) ([]Status, error) {
 func statusOf(s state, now time.Time) Status {
 	status := Status{
 		Paused: s.paused(), PausedBy: s.Pause.By, PausedAt: s.Pause.At, Note: s.Pause.Note,
-		Breaker: BreakerClosed, OpenSince: s.Outage.Since, Cause: s.Outage.Cause, NextTrial: s.Outage.NextTrial,
+		Breaker: BreakerClosed, OpenSince: s.Outage.Since, Cause: s.Outage.Cause, CauseCode: s.Outage.CauseCode, NextTrial: s.Outage.NextTrial,
 	}
 	if s.Open() {
 		status.Breaker = BreakerOpen

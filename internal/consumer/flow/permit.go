@@ -203,7 +203,7 @@ func (p *permit) failed(ctx context.Context, request breaker.Request, r task.Res
 	op := p.profile.Load().Operations[p.operation]
 	repeatable := op != nil && (op.Idempotency.HonoredFor > 0 || op.Write.Conditional)
 	p.tried, p.failure = true, breaker.Failure{
-		Class: r.Class, Cause: r.Detail, Write: request.Write, Specific: specific(r, request.Write),
+		Class: r.Class, Cause: r.Detail, CauseCode: r.Cause, Write: request.Write, Specific: specific(r, request.Write),
 		Costly: request.Write && r.Class == task.Unknown && !repeatable,
 	}
 	if ends := p.trialEnds; !ends.IsZero() {

@@ -17,7 +17,8 @@ const failureSample = 8
 // an outage that has met too few tasks to open the breaker.
 func (s *Service) Failing(ctx context.Context, target string) (failing []wire.Verdict, err error) {
 	for _, queue := range []*kv.WorkQueue{s.store.IntentQueue(), s.store.DecisionQueue()} {
-		for i, from := 0, uint64(0); i < failureSample; i++ {
+		from := uint64(0)
+		for range failureSample {
 			m, err := queue.Next(ctx, target, from)
 			if err != nil {
 				return nil, err
@@ -26,8 +27,13 @@ func (s *Service) Failing(ctx context.Context, target string) (failing []wire.Ve
 			}
 			from = m.Seq + 1
 			item, err := s.tasks.Load(ctx, recordKeyOf(m))
+			if err != nil {
+				continue // a sample can do without it
+			}
 			v := item.Verdict
-			if _, failed := LastFailure(v); err == nil && failed && !slices.ContainsFunc(failing, func(f wire.Verdict) bool { return f.Task == v.Task }) {
+			_, failed := LastFailure(v)
+			listed := slices.ContainsFunc(failing, func(f wire.Verdict) bool { return f.Task == v.Task })
+			if failed && !listed {
 				failing = append(failing, v)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/config/secret"
 	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/strategies"
@@ -46,6 +47,15 @@ type Remote struct {
 	strategies.Item
 	target.Remote
 }
+
+// ReadError says why a target could not be read.
+type ReadError struct {
+	// Cause is set if the network is at fault.
+	Cause  wire.Cause
+	Detail string
+}
+
+func (e *ReadError) Error() string { return e.Detail }
 
 // Preview binds a task's intent to its operation.
 func (s *Service) Preview(item service.Item) (*Preview, error) {
@@ -94,7 +104,7 @@ func (p *Preview) Read(ctx context.Context, id string) (*Remote, error) {
 	case seen.Failure != nil && ctx.Err() != nil:
 		return nil, fmt.Errorf("no answer within %s", inspectTimeout)
 	case seen.Failure != nil:
-		return nil, errors.New(cmp.Or(seen.Failure.Detail, string(seen.Failure.Class)))
+		return nil, &ReadError{Cause: seen.Failure.Cause, Detail: cmp.Or(seen.Failure.Detail, string(seen.Failure.Class))}
 	case len(seen.Items) == 0:
 		p.shown.Resource = task.AbsentSnapshot()
 		return nil, nil

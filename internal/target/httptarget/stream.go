@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/config/duration"
 	"github.com/writeproof/writeproof/internal/target/transport"
 	"github.com/writeproof/writeproof/internal/task"
@@ -136,10 +137,12 @@ func (s *Stream) fail(err error) *transport.Failure {
 	case s.Status != 0 && timedOut:
 		f.Detail = "the answer did not end within " + timeout
 	case s.Status != 0:
+		f.Cause = wire.CauseAnswerUnreadable
 		f.Detail = "the answer could not be read: " + err.Error()
 	case timedOut:
 		f.Detail = "no answer within " + timeout
 	default:
+		f.Cause = wire.CauseConnectionBroke
 		f.Detail = "the connection broke before an answer: " + err.Error()
 	}
 	return f

@@ -11,6 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/config/duration"
 	"github.com/writeproof/writeproof/internal/config/profile"
 	"github.com/writeproof/writeproof/internal/target/transport"
@@ -162,6 +163,7 @@ func (s *session) call(ctx context.Context, x *exchange) (*transport.Response, *
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		lost.Detail = "no answer within " + duration.Format(s.client.target.Timeout)
 	default:
+		lost.Cause = wire.CauseConnectionBroke
 		lost.Detail = fmt.Sprint("the connection broke before an answer: ", err)
 	}
 	return nil, lost

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/config/profile"
 	"github.com/writeproof/writeproof/internal/task"
 )
@@ -69,6 +70,8 @@ type Failure struct {
 	Status     int
 	RetryAfter time.Duration
 	Detail     string
+	// Cause is set if the network is at fault.
+	Cause wire.Cause
 }
 
 func (f *Failure) Error() string { return f.Detail }
@@ -78,7 +81,7 @@ const NothingSent = "nothing was sent: "
 
 // Unsent is the failure of a request that provably never reached the target.
 func Unsent(cause error) *Failure {
-	return &Failure{Class: task.Unsent, Detail: NothingSent + cause.Error()}
+	return &Failure{Class: task.Unsent, Detail: NothingSent + cause.Error(), Cause: connectionCause(cause)}
 }
 
 // Preview is a write request for people to read.

@@ -5,6 +5,7 @@ package breaker
 import (
 	"time"
 
+	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -39,10 +40,11 @@ type State struct {
 // Outage describes an open breaker.
 type Outage struct {
 	Since time.Time `json:"since"`
-	// Class, Cause and Specific describe the latest failure.
-	Class    task.Class `json:"class"`
-	Cause    string     `json:"cause"`
-	Specific bool       `json:"specific,omitempty"`
+	// Class, Cause, CauseCode and Specific describe the latest failure.
+	Class     task.Class `json:"class"`
+	Cause     string     `json:"cause"`
+	CauseCode wire.Cause `json:"cause_code,omitempty"`
+	Specific  bool       `json:"specific,omitempty"`
 	// Writes is true once a write has failed. Only a write can then close the breaker.
 	Writes bool `json:"writes,omitempty"`
 	// Trials counts the trials that have failed, and Costly those that may have left a task for a person.
@@ -56,8 +58,10 @@ type Outage struct {
 // Failure is a request that failed.
 type Failure struct {
 	Class task.Class
-	Cause string
-	Write bool
+	// Cause is text for people. CauseCode is set too if the network is at fault.
+	Cause     string
+	CauseCode wire.Cause
+	Write     bool
 	// Specific is true if the response may be about this request alone, as a 500 or a 403 may be.
 	Specific bool
 	// Costly is true for an unclear send that cannot be repeated without a person.
@@ -126,6 +130,7 @@ func (s State) Failed(f Failure, failedTasks int, set Settings, now time.Time) S
 
 func (o Outage) with(f Failure) Outage {
 	o.Class, o.Cause, o.Specific, o.Writes = f.Class, f.Cause, f.Specific, o.Writes || f.Write
+	o.CauseCode = f.CauseCode
 	return o
 }
 
