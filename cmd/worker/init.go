@@ -66,7 +66,7 @@ With --openapi, --mcp or --mcp-url it is a draft, with an operation for each wri
 					return err
 				}
 			}
-			if file.Coverage, err = file.countCoverage(); err != nil {
+			if file.Coverage, err = file.countCoverage(settlesIn != ""); err != nil {
 				return err
 			}
 			if file.File == "-" {

@@ -143,9 +143,10 @@ func (f *draftFlags) fromOpenAPI(document io.Reader, headers []draft.Variable) (
 		defer file.Close()
 		document = file
 	}
-	// The parser makes much garbage, which would otherwise double the memory that a large document takes.
-	before := debug.SetMemoryLimit(draftMemoryLimit)
-	defer debug.SetMemoryLimit(before)
+	// Drafting makes much garbage. It is collected seldom, to save time, until a large document nears the limit.
+	limit, percent := debug.SetMemoryLimit(draftMemoryLimit), debug.SetGCPercent(300)
+	defer debug.SetMemoryLimit(limit)
+	defer debug.SetGCPercent(percent)
 	d, err := draft.FromOpenAPI(document, draft.OpenAPIOptions{Target: f.name, BaseURL: f.baseURL, Headers: headers, Only: f.only})
 	if err != nil {
 		return nil, fmt.Errorf("cannot draft from %s: %w", f.openAPI, err)

@@ -21,7 +21,8 @@ func parseSettlesIn(text string) (string, error) {
 // line, because encoding the YAML again would lose the file's layout.
 func withSettlesIn(text []byte, settlesIn string) ([]byte, error) {
 	var file struct{ Targets yaml.Node }
-	if err := yaml.Unmarshal(text, &file); err != nil {
+	head, _, _ := bytes.Cut(text, []byte("\n    operations:\n")) // those of a draft can be many megabytes
+	if err := yaml.Unmarshal(head, &file); err != nil {
 		return nil, err
 	}
 	if len(file.Targets.Content) != 2 || len(file.Targets.Content[1].Content) == 0 {

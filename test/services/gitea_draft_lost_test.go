@@ -60,7 +60,7 @@ func (g gitea) draftedCreates(t *testing.T, prefix string) []draftedCreate {
 		{"createUserVariable", object{"variablename": variable}, object{"value": "on"}, "/api/v1/user/actions/variables", variable},
 		{"userCreateOAuth2Application", nil, object{"name": name, "redirect_uris": []string{"http://127.0.0.1/"}}, "/api/v1/user/applications/oauth2", name},
 		{"userAddEmail", nil, object{"emails": []string{name + "@example.invalid"}}, "/api/v1/user/emails", name},
-		{"issueCreateIssue", p(), object{"title": name + " ", "body": "One\r\ntwo"}, api("/issues?state=all&type=issues"), name},
+		{"issueCreateIssue", p(), object{"title": name + " ", "body": "One\r\ntwo"}, api("/issues?state=all&type=issues"), `"title":"` + name},
 		{"issueCreateComment", p("index", "1"), object{"body": name}, api("/issues/1/comments"), name},
 		{"issueCreateLabel", p(), object{"name": name, "color": "#FF0000"}, api("/labels"), name},
 		{"issueCreateMilestone", p(), object{"title": name, "state": "closed", "due_on": "2031-06-01T12:00:00+02:00"}, api("/milestones?state=all"), name},

@@ -47,6 +47,12 @@ func (c *Coverage) Add(o *Operation) {
 	}
 }
 
+// WithSettlesIn is the coverage once the target has a settles_in.
+func (c Coverage) WithSettlesIn() Coverage {
+	c.needSettlesIn = 0
+	return c
+}
+
 // String gives the counts, and the one step that would raise them most. Each is a line.
 func (c Coverage) String() string {
 	if c.Operations == 0 {

@@ -175,7 +175,7 @@ func (c *comparison) fit(sent, remote place) bool {
 	switch member := reference(sent.shape, remote.shape); {
 	case sent.is("object") && remote.is("object"):
 		// A free-form map is often merged into what was there, so only the keys that were sent count.
-		c.remote += " as $found | " + sent.in("$body") + " | objects | with_entries(.value = $found[.key])"
+		c.remote += " as $found | " + sent.inBody() + " | objects | with_entries(.value = $found[.key])"
 		c.sent += " | objects"
 		c.normalize = "tidy"
 	case sent.is("array") && remote.is("array"):

@@ -35,7 +35,7 @@ func (a *api) readRename(o *operation, w *endpoint) bool {
 	if !a.setRead(o, w, get, variables, []comparison{c}) {
 		return false
 	}
-	o.id = guess{name.in("$body"), "this is the resource's new name."}
+	o.id = guess{name.inBody(), "this is the resource's new name."}
 	o.write.path = w.template(fromParams(w.names))
 	a.lookUpAtPath(o, w, get, variables, name)
 	return true
@@ -203,12 +203,12 @@ func createdID(w, get *endpoint, name place, named bool) guess {
 	case w.hasResponseHeader("201", "Location"):
 		return guess{lastOfHeader("Location"), "the end of the Location header is the id."}
 	case named && w.body().requiresAll(name.members):
-		return guess{name.in("$body"), why}
+		return guess{name.inBody(), why}
 	case w.response.is("integer") || w.response.is("string") && w.responseFor("201") != nil:
 		return guess{".", "the response is the id."}
 	case len(w.response.fields) > 0 || w.responseFor("202") != nil:
 		if named {
-			return guess{name.in("$body"), why}
+			return guess{name.inBody(), why}
 		}
 		return guess{}
 	}
@@ -219,7 +219,7 @@ func createdID(w, get *endpoint, name place, named bool) guess {
 		sources = append(sources, ".id?")
 	}
 	if named {
-		sources = append(sources, name.in("$body"))
+		sources = append(sources, name.inBody())
 	}
 	return guess{strings.Join(append(sources, "("+lastOfHeader("Location")+")"), " // "), unsureID}
 }

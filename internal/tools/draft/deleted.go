@@ -29,7 +29,7 @@ func softDeleted(w *endpoint, resource place) string {
 		field := at.member(name).path
 		sign := "(" + field + test + ")"
 		if sent, ok := body.findAny(name); ok && !sent.schema.ReadOnly && w.method != http.MethodPost {
-			sign = "(" + sign + " and " + field + " != " + sent.in("$body") + ")"
+			sign = "(" + sign + " and " + field + " != " + sent.inBody() + ")"
 		}
 		signs = append(signs, sign)
 	}

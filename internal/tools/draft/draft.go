@@ -16,6 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/writeproof/writeproof/internal/config"
+	"github.com/writeproof/writeproof/internal/config/profile"
 	"github.com/writeproof/writeproof/internal/config/source"
 	"github.com/writeproof/writeproof/internal/task"
 )
@@ -31,6 +32,8 @@ type Draft struct {
 	Skipped    []Skipped `json:"skipped,omitempty"`
 	// Variables names the environment variables that stand for headers which the API requires.
 	Variables []string `json:"variables,omitempty"`
+	// Coverage counts the operations, under a target that has no settles_in.
+	Coverage profile.Coverage `json:"-"`
 }
 
 // Drafted summarizes one operation of a draft.
@@ -105,7 +108,7 @@ func (b *builder) loadable(section string, a *about, render func() entry) ([]byt
 
 var variableUse = regexp.MustCompile(`\$\{\w+\}`)
 
-// load gives the entry's lines, indented as they stand in the draft.
+// load gives the entry's lines, indented as they stand in the draft. It counts an operation that loads.
 func (b *builder) load(section string, e entry) ([]byte, error) {
 	text, err := encode(configuration("draft", b.placeholder, pair(section, mapping(e))))
 	if err != nil {
@@ -117,12 +120,18 @@ func (b *builder) load(section string, e entry) ([]byte, error) {
 		}
 		return use
 	})
-	_, err = config.Parse("draft", filled)
+	cfg, err := config.Parse("draft", filled)
 	if faults, ok := errors.AsType[source.Faults](err); ok {
 		return nil, errors.New(faults[0].Message)
 	}
+	if err != nil {
+		return nil, err
+	}
+	for _, o := range cfg.Targets["draft"].Operations {
+		b.Coverage.Add(o)
+	}
 	_, lines, _ := bytes.Cut(text, sectionHead(section))
-	return lines, err
+	return lines, nil
 }
 
 func sectionHead(section string) []byte { return []byte("    " + section + ":\n") }

@@ -192,11 +192,11 @@ func TestSwaggerArraysKeepTheirFormat(t *testing.T) {
 }
 
 func TestFieldsOfSchemasThatReferToEachOtherAreBounded(t *testing.T) {
-	var members string
+	var members strings.Builder
 	for i := range 40 {
-		members += fmt.Sprintf(", p%d: {$ref: '#/components/schemas/A'}", i)
+		fmt.Fprintf(&members, ", p%d: {$ref: '#/components/schemas/A'}", i)
 	}
-	d := draftOf(t, `{openapi: 3.0.3, servers: [{url: 'https://a.example'}], components: {schemas: {A: {properties: {z: {type: string}`+members+`}}}},
+	d := draftOf(t, `{openapi: 3.0.3, servers: [{url: 'https://a.example'}], components: {schemas: {A: {properties: {z: {type: string}`+members.String()+`}}}},
 		paths: {/a: {put: {operationId: set, requestBody: &a {content: {application/json: {schema: {$ref: '#/components/schemas/A'}}}}}, get: {responses: {200: *a}}}}}`, OpenAPIOptions{})
 	if n := len(loaded(t, d, nil).Operations["set"].Compare); n > maxComparedPairs {
 		t.Errorf("%d fields are compared", n)

@@ -43,7 +43,7 @@ func (a *api) lookUpAtPath(o *operation, w, get *endpoint, variables []string, n
 			return
 		}
 		variables = append(slices.Clone(variables[:len(variables)-1]), variable)
-		id = name.in("$body")
+		id = name.inBody()
 	}
 	r, ok := a.companion(w, get, variables)
 	if !ok {
@@ -98,7 +98,7 @@ func (a *api) lookUpInList(o *operation, w, get, read *endpoint) {
 	by, matches := "content", list.everyItem()
 	r.why = get.String() + " lists what this makes. A new item with the same content is the write."
 	if name != nil && !isBatch {
-		by, matches = "name", list.eachItem()+" | select(("+name.remote+" | "+anySpelling+") == ("+name.from.in("$body")+" | "+anySpelling+"))"
+		by, matches = "name", list.eachItem()+" | select(("+name.remote+" | "+anySpelling+") == ("+name.from.inBody()+" | "+anySpelling+"))"
 		r.why = get.String() + " finds what this makes by its " + name.name + ". A new item with that is the write."
 	} else {
 		r.listRecent(get)
@@ -153,7 +153,7 @@ func (r *request) filterBy(w, list *endpoint, compare []comparison) (name *compa
 			continue
 		}
 		// No other filter: one that is a wrong guess would hide the resource.
-		r.setQuery(p.Name, c.from.in("$body")+" | tidy")
+		r.setQuery(p.Name, c.from.inBody()+" | tidy")
 		return &c
 	}
 	for _, at := range unwrap(w.body(), w.noun()).withOwnParts() {
@@ -161,7 +161,7 @@ func (r *request) filterBy(w, list *endpoint, compare []comparison) (name *compa
 			p, member := list.queryParameter(at.snakes[i]), at.member(field)
 			narrows := isName(field) || slices.Contains(scopeWords, lastWord(field)) && at.snakes[i] != "id"
 			if p != nil && narrows && member.sharesScalar(shapeOf(p.Schema)) && !member.schema.ReadOnly && !r.hasQuery(p.Name) && field != "key" {
-				r.setQuery(p.Name, member.in("$body")+" | tidy")
+				r.setQuery(p.Name, member.inBody()+" | tidy")
 			}
 		}
 	}

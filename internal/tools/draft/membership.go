@@ -82,13 +82,13 @@ func (c *condition) ofMembersInBody(o *operation, w *endpoint, list place) bool 
 	if len(keys) == 0 {
 		return false
 	}
-	present := "[" + sent.in("$body") + "[] as $sent | select(any(" + items + " | " + strings.Join(keys, ", ") + "; . == $sent)) | $sent]"
+	present := "[" + sent.inBody() + "[] as $sent | select(any(" + items + " | " + strings.Join(keys, ", ") + "; . == $sent)) | $sent]"
 	field := comparison{name: cmp.Or(sent.name(), "members"), sent: sent.path, remote: present, normalize: "unique"}
 	switch {
 	case o.kind == task.Delete:
 		c.undone = present + " == []"
 	case w.method == http.MethodPut && !w.says(joinVerbs...): // it replaces the list, so that any other member is a difference
-		field.remote = "[" + items + " | first((" + strings.Join(keys, ", ") + ") | select(IN(" + sent.in("$body") + "[]))) // " + keys[0] + "]"
+		field.remote = "[" + items + " | first((" + strings.Join(keys, ", ") + ") | select(IN(" + sent.inBody() + "[]))) // " + keys[0] + "]"
 	case !w.says(append(joinVerbs, "create", "creates")...):
 		return false
 	}
@@ -99,7 +99,7 @@ func (c *condition) ofMembersInBody(o *operation, w *endpoint, list place) bool 
 // ofDescribedMembers is for a DELETE of the members that have the fields of its body or, without a body, of all.
 func (c *condition) ofDescribedMembers(w *endpoint, item shape, items string) bool {
 	for _, field := range comparisons(w.body(), item, w.noun()) {
-		items += " | select((" + field.remote + " | tidy) == (" + field.from.in("$body") + " | tidy))"
+		items += " | select((" + field.remote + " | tidy) == (" + field.from.inBody() + " | tidy))"
 	}
 	c.undone = "[" + items + "] == []"
 	mediaType, _ := w.requestBody()

@@ -82,14 +82,14 @@ func TestDraftsEachKindOfWrite(t *testing.T) {
 		"shelves_create.description": "Adds a shelf. It starts empty.",
 		"shelves_create.idempotency": "{header: Idempotency-Key}",
 		"shelves_create.write":       `{method: POST, path: /shelves, id: .id, headers: {Library-Version: "2024-01-01"}}`,
-		"shelves_create.lookup":      `{by: name, before_write: false, path: /shelves, query: {slug: $body.slug | tidy}, id: .id,
+		"shelves_create.lookup": `{by: name, before_write: false, path: /shelves, query: {slug: $body.slug | tidy}, id: .id,
 			matches: 'if has("items") then .items // [] else error("the list is missing") end | .[] | select((.slug | tostring | tidy | ascii_downcase) == ($body.slug | tostring | tidy | ascii_downcase))'}`,
-		"shelves_create.read":        `{path: "/shelves/{id}"}`,
+		"shelves_create.read": `{path: "/shelves/{id}"}`,
 		// The cycle is cut, and neither a read-only field nor a pattern that RE2 lacks can refuse an intent.
 		"shelves_create.schema": `{type: object, required: [slug], properties: {slug: {type: string}, note: {type: [string, "null"]}, parent: {type: object}}}`,
 
-		"books_create.write": `{method: POST, path: "/shelves/{id}/books", encoding: form, arrays: {tags: repeat}, id: .number}`,
-		"books_create.read":  `{path: "/shelves/{params.id}/books/{id}", absent: $status == 404 or $status == 410 or (.deleted == true)}`,
+		"books_create.write":  `{method: POST, path: "/shelves/{id}/books", encoding: form, arrays: {tags: repeat}, id: .number}`,
+		"books_create.read":   `{path: "/shelves/{params.id}/books/{id}", absent: $status == 404 or $status == 410 or (.deleted == true)}`,
 		"books_create.lookup": `{by: content, before_write: false, path: "/shelves/{params.id}/books", matches: '. // [] | .[] | select((.deleted == true) | not)', id: .number}`,
 		"books_create.compare": `{title: {normalize: tidy}, due: {normalize: tidy}, author: .author.id // 0, tags: {remote: ".tags // []", normalize: tidy | unique},
 			metadata: {sent: .metadata | objects, normalize: tidy, remote: ".metadata as $found | $body.metadata | objects | with_entries(.value = $found[.key])"}}`,

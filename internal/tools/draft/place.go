@@ -48,12 +48,12 @@ func (p place) firstItem() place {
 	return p
 }
 
-// in gives the part's path within a variable such as $body.
-func (p place) in(variable string) string {
+// inBody gives the path of the part within $body.
+func (p place) inBody() string {
 	if p.list != "" {
-		return "(" + variable + " | " + p.path + ")"
+		return "($body | " + p.path + ")"
 	}
-	return jqPath(variable, p.members...)
+	return jqPath("$body", p.members...)
 }
 
 // isResource reports whether the shape has an id or a name of its own, which an envelope has not.

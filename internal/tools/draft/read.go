@@ -63,7 +63,7 @@ func (a *api) readOwnPath(o *operation, w *endpoint) bool {
 		return false
 	}
 	if renames && w.lastName() != "id" {
-		o.id = guess{"(" + newName.in("$body") + ` | select(. != "")) // ` + o.id.value, "a new name gives the resource another path."}
+		o.id = guess{"(" + newName.inBody() + ` | select(. != "")) // ` + o.id.value, "a new name gives the resource another path."}
 	}
 	return true
 }
@@ -110,7 +110,7 @@ func (a *api) readByBody(o *operation, w *endpoint) bool {
 		return false
 	}
 	// Without the id, one of the path's would be taken for it, and another resource be read.
-	o.id, o.write.path = guess{id.in("$body"), "the body names the resource."}, w.template(fromParams(w.names))
+	o.id, o.write.path = guess{id.inBody(), "the body names the resource."}, w.template(fromParams(w.names))
 	if slices.Contains(w.names, "id") {
 		o.require.value = strings.TrimPrefix(o.require.value+" and "+o.id.value+" != null", " and ")
 	}
@@ -204,7 +204,7 @@ func selector(w *endpoint, name string, required bool) string {
 	}
 	if len(values) == 0 && required && w.method != http.MethodDelete {
 		if member, ok := unwrap(w.body(), w.noun()).findNested(snake(name)); ok {
-			return member.in("$body")
+			return member.inBody()
 		}
 	}
 	return strings.Join(values, "")
