@@ -109,7 +109,8 @@ func admitFreeKey(m Arrival, stored Stored, p Plan, now time.Time) Admission {
 	}
 
 	// Any of several identical intents can make the task, unless its position in the stream matters.
-	if p.Ordered || len(m.Intent.Dependencies()) > 0 {
+	// It may for an unknown operation, which can turn out to be ordered.
+	if p.Ordered || p.LacksOperation() || len(m.Intent.Dependencies()) > 0 {
 		switch {
 		case stored.Overtaken == nil:
 			return FindEarlier{}

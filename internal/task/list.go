@@ -34,6 +34,9 @@ const (
 	AwaitedKeys
 	// BlockingDeadLetters are the dead letters that other tasks wait for. People are notified of each.
 	BlockingDeadLetters
+	// UnboundDependents are the tasks for one target that began to wait for a dependency while their operation
+	// was unknown. If it turns out to be ordered, they still need their places among the OrderedDependents.
+	UnboundDependents
 )
 
 // listPrefixes is part of the stored format: a list is stored under its kind's prefix and its name.
@@ -44,6 +47,7 @@ var listPrefixes = [...]string{
 	OrderedDependents:   "next-",
 	AwaitedKeys:         "lead-",
 	BlockingDeadLetters: "holdups",
+	UnboundDependents:   "unbound-",
 }
 
 // WaitersForLock is the list of the tasks that wait for the lock with that name.
@@ -62,6 +66,11 @@ func OrderedDependentsOf(target, recordKey string) List {
 
 // KeysAwaitedBy is the list of the record keys that a target's ordered tasks depend on.
 func KeysAwaitedBy(target string) List { return List{AwaitedKeys, digest("leaders", target, "")} }
+
+// UnboundDependentsOf is the list of a target's tasks that have waited for a dependency without their operation.
+func UnboundDependentsOf(target string) List {
+	return List{UnboundDependents, digest("unbound", target, "")}
+}
 
 // AllBlockingDeadLetters is the one list of its kind.
 func AllBlockingDeadLetters() List { return List{Kind: BlockingDeadLetters} }
@@ -146,7 +155,7 @@ func (w Waiter) ObsoleteFor(t *Task) bool {
 		return t.Line != w.List && !t.MayJoinLine()
 	case Dependents:
 		return t.OpenDependencyFor(w.List) == ""
-	case OrderedDependents:
+	case OrderedDependents, UnboundDependents:
 		return !t.MayJoinLine()
 	default:
 		return t.ParkedRevision > w.Round

@@ -83,6 +83,9 @@ func (w *work) drive(ctx context.Context, t *task.Task) (_ Result, err error) {
 		}
 	}
 	if t.Suspended() {
+		if err := w.noteIfUnbound(ctx, t); err != nil {
+			return Result{}, err
+		}
 		return Result{Disposition: Ack}, w.joinWaitLists(ctx, t)
 	}
 	return Result{Disposition: Ack}, w.announce(ctx, t)

@@ -1,10 +1,7 @@
 package handler
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,8 +15,9 @@ import (
 // its line, one after another. Every worker appends the same entries in the same order, and an entry that
 // is there already keeps its position. So the lines come out right without a leader.
 //
-// An intent whose operation was unknown has left the queue as a dead letter, and has no line. Once the
-// operation is there, such dead letters are placed in the same pass, by the sequences of their intents.
+// An intent whose operation was unknown has left the queue without a place: it is a dead letter, or waits for
+// a dependency. Once the operation is there, such "unbound" tasks are placed in the same pass, by the
+// sequences of their intents.
 
 // Order is what one worker knows about the order of one target's intents.
 type Order struct {
@@ -42,10 +40,11 @@ type progress struct {
 	// Every intent before next is in its line. The last of them was stored at storedAt.
 	next     uint64
 	storedAt time.Time
-	// unplaced holds the ids of the dead letters that have yet to be looked at, in the order of their intents.
-	// lettersRead is the position in their queue up to which it is complete.
-	unplaced    []string
-	lettersRead uint64
+	// unplaced holds the ids of the unbound tasks that have yet to be looked at, in the order of their intents.
+	// It has the dead letters up to the position lettersRead in their queue, and the others if dependentsRead is true.
+	unplaced       []string
+	lettersRead    uint64
+	dependentsRead bool
 }
 
 // ProfileChanged must be called when other operations may have become ordered.
@@ -74,7 +73,7 @@ func (h *Handler) fillLines(ctx context.Context, last *task.Task) error {
 		if m == nil || m.Seq > last.IntentSeq {
 			break
 		}
-		if err := h.placeDeadLetters(ctx, last.Target, m.Seq); err != nil {
+		if err := h.placeUnbound(ctx, last.Target, m.Seq, arrived); err != nil {
 			return err
 		}
 		if m.Intent != nil && wire.ValidName(m.Agent) && o.applies(m.Intent.Operation) {
@@ -88,14 +87,14 @@ func (h *Handler) fillLines(ctx context.Context, last *task.Task) error {
 		return nil
 	}
 	// Its own intent has left the queue: it has waited for dependencies, or for a person.
-	if err := h.placeDeadLetters(ctx, last.Target, last.IntentSeq); err != nil {
+	if err := h.placeUnbound(ctx, last.Target, last.IntentSeq, arrived); err != nil {
 		return err
 	}
 	o.next, o.storedAt = last.IntentSeq+1, last.IntentStoredAt()
 	return nil
 }
 
-// placeIntent appends a queued intent to its line or, if it has to wait for dependencies, to their
+// placeIntent appends a task that has not started to its line or, if it has to wait for dependencies, to their
 // ordered dependents. Arrived is the number of catch-ups that had begun when the caller's intent was delivered.
 func (h *Handler) placeIntent(ctx context.Context, t *task.Task, arrived uint64) error {
 	// The entries come before the look at the dependencies. One that is confirmed in between then finds them.
@@ -130,62 +129,4 @@ func (h *Handler) catchUp(ctx context.Context, target string, arrived uint64) er
 	}
 	o.caughtUp = number
 	return nil
-}
-
-// findUnplaced adds the dead letters that have come since the last call.
-func (h *Handler) findUnplaced(ctx context.Context, target string) error {
-	o := h.Order
-	ids, position, err := h.Backlog.UnboundDeadLetters(ctx, target, o.lettersRead)
-	if err != nil {
-		return err
-	}
-	o.lettersRead = position
-	if len(ids) > 0 {
-		o.unplaced = append(o.unplaced, ids...)
-		slices.SortFunc(o.unplaced, func(a, b string) int { return cmp.Compare(task.IntentSeqOf(a), task.IntentSeqOf(b)) })
-	}
-	return nil
-}
-
-// placeDeadLetters places the dead letters whose intents have sequences up to this one. It must come
-// after the queue has been read that far, because an intent leaves the queue only once its dead letter is stored.
-func (h *Handler) placeDeadLetters(ctx context.Context, target string, upTo uint64) error {
-	if err := h.findUnplaced(ctx, target); err != nil {
-		return err
-	}
-	o := h.Order
-	for len(o.unplaced) > 0 && task.IntentSeqOf(o.unplaced[0]) <= upTo {
-		err := h.placeDeadLetter(ctx, o.unplaced[0])
-		switch {
-		case errors.Is(err, task.ErrConflict):
-		case err != nil:
-			return err
-		default:
-			o.unplaced = o.unplaced[1:]
-		}
-	}
-	return nil
-}
-
-func (h *Handler) placeDeadLetter(ctx context.Context, id string) error {
-	recordKey, _ := task.RecordKeyOf(id)
-	found, err := h.loadRecord(ctx, recordKey)
-	t := found.Task
-	if err != nil || t == nil || t.ID != id || !t.MayJoinLine() || !h.Order.applies(t.Intent.Operation) {
-		return err
-	}
-	line, err := h.lineOf(ctx, t, nil)
-	if err != nil || line.IsZero() {
-		return err
-	}
-	if err := h.Store.AddWaiter(ctx, t.EntryIn(line)); err != nil {
-		return err
-	}
-	if !t.Parked() {
-		return nil // it is running, and finds its line by itself
-	}
-	// The record must name the line, or discarding the task would wake nobody. It keeps its revision: no
-	// verdict shows the line, and a new revision would outdate a replay that somebody has asked for.
-	t.JoinLine(line)
-	return h.Store.Save(ctx, t)
 }
