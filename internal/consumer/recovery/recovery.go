@@ -37,7 +37,7 @@ type Store interface {
 	Dequeue(ctx context.Context, v wire.Verdict) error
 }
 
-// Recovery is one restore or repair. Call BringBack for each task, and then Finish.
+// Recovery is one restore or repair. Call BringBack or Leave for each unfinished task, and then Finish.
 type Recovery struct {
 	Store Store
 	// ResourceKey works out the resource key of a task's intent, given with the values of its "from". It is empty if that fails.
@@ -77,6 +77,9 @@ func (r *Recovery) BringBack(ctx context.Context, from task.Remains) (*task.Task
 	}
 	return t, r.handToWorkers(ctx, t)
 }
+
+// Leave is for a task whose record stays as it is. Its line is rebuilt all the same, and must include it.
+func (r *Recovery) Leave(t *task.Task, op task.Operation) { r.noteOrder(t, op) }
 
 func (r *Recovery) handToWorkers(ctx context.Context, t *task.Task) error {
 	if t.LastSend().Unaccounted() {

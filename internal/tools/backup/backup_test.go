@@ -67,6 +67,7 @@ targets:
     operations:
       by_params: {risk: low, write: {path: /posts}, resource_key: $params.slug, require: '$params.slug != null'}
       by_body: {risk: low, write: {path: /posts}, resource_key: $body.slug}
+      in_order: {risk: low, write: {path: /posts}, resource_key: $params.slug, ordered: true}
 `
 
 func testProfiles(t *testing.T, noResend bool) *profiles {

@@ -155,7 +155,12 @@ func (r *repairer) resumeRecords(ctx context.Context) error {
 			return err
 		}
 		t := e.Task
-		if t == nil || r.written[t.RecordKey()] || t.Status.Final() || t.Parked() && !r.decided[t.ID] {
+		if t == nil || r.written[t.RecordKey()] || t.Status.Final() {
+			continue
+		}
+		if t.Parked() && !r.decided[t.ID] {
+			op, _ := r.operation(t.Agent, t.Target, t.Intent, t.Fingerprint)
+			r.recovery.Leave(t, op)
 			continue
 		}
 		r.written[t.RecordKey()] = true
