@@ -115,6 +115,10 @@ func (t *Task) presumeSend(op Operation, since, now time.Time) {
 	send.Response.Class = Unknown
 	if t.Parked() {
 		send.ParkedAs = ParkedAs{t.Status, t.Reason}
+	} else {
+		// In the lost time an update may have been applied, and then undone by the next task of its resource. So
+		// a resource that is as it was before the send does not show that the update is absent.
+		t.Baseline = ""
 	}
 	t.addSend(t.Sends, send)
 	if op.Kind != "" {
