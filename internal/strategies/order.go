@@ -44,7 +44,8 @@ func (e *evaluation) awaitTurn() Action {
 	if e.line.State != Absent {
 		return e.suspend(e.t.Line)
 	}
-	// The head does not know of its entry yet. If it ends now it wakes nobody, so this task has to poll.
+	// The head's entry was added for it, and its own record does not name the line yet. If it ends now it
+	// wakes nobody, so this task has to poll.
 	waited := e.now.Sub(task.Latest(e.t.UpdatedAt, e.t.AdmittedAt()))
 	return e.waitUntil(e.now.Add(min(max(waited/2, shortestPoll), longestLinePoll)))
 }

@@ -3,8 +3,11 @@ package strategies
 import "github.com/writeproof/writeproof/internal/task"
 
 // checkPolicy rejects a task that its agent may not run. It applies on every run, so no replay, approval
-// or dependency carries a task past a change of policy. A task that may have written cannot be rejected
-// (P3). It goes on to find out what happened, and meets this rule again before any other send.
+// or dependency carries a task past a change of policy.
+//
+// "Rejected" says that nothing was changed, so a task that may have written passes, as does every task that a
+// restore presumes to have been sent. It is looked for, and confirmed if its write is there. It is never sent:
+// if the write is shown to be absent, write applies this rule again, and otherwise a person decides.
 func (e *evaluation) checkPolicy() Action {
 	switch {
 	case e.t.MayHaveWritten() || e.t.Attestation != nil:

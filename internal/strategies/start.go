@@ -8,17 +8,26 @@ import (
 )
 
 // This file answers the question "why has this task not started?". Every run of an active task goes down
-// the list in start, and stops at the first rule that is not met. The record says which that was:
+// the list in start, then through write (decide.go), and stops at the first rule that is not met. The first
+// row that fits the task's stored record says which that was:
 //
-//	WaitList of kind Dependents    it waits for the key in WaitingForKey (dependencies.go)
-//	WaitList of kind Line          an earlier ordered task of its resource is not final (order.go)
-//	WaitList of kind LockWaiters   another task holds its resource (lock.go)
-//	WaitingFor, and no WaitList    the same, but the wait will be short, so the task polls
-//	NotBefore in the future        it waits between two tries
-//	none of these                  flow control holds it: no free slot, the rate, a pause or the breaker
+//	The record has             The task waits for                      It goes on
+//	wait_list "after-…"        a dependency (dependencies.go)          when that one ends, or another fails
+//	wait_list "line-…"         an earlier ordered task (order.go)      when those ahead of it are final
+//	wait_list equal to lock    the holder of its resource (lock.go)    when the holder is final or parked, and has let go
+//	waiting_for and lock       a holder whose write is settling        by itself: it polls
+//	waiting_for and line       a head that is not yet in the line      by itself: it polls
+//	missing_since              a dependency that may yet show          by itself, after StaleFor
+//	not_before in the future   its next try                            at that time
+//	none of these              a slot, the rate, a pause or a breaker  when flow control lets it
 //
-// Approval and the lock come after this list, in write (decide.go). A task that has no record yet is
-// still in the queue, or was put off by Admit (admit.go). wake.go says when a suspended task goes on.
+// A task with a wait_list is "suspended": it has no message, until a Wake decision gives it one (wake.go).
+// It is also woken when it expires. Any other has a message, which is delivered again. A "parked" task waits
+// for a person, and its status says so. An intent without a record is still in the queue, or has been put off
+// by Admit (admit.go) or by flow control: a task is first stored when it must wait for another or make a request.
+//
+// A quota never makes a task wait. One that is "submitted" with quota "exceeded" was recovered, and is
+// being looked for (policy.go).
 //
 // No set of tasks can wait in a circle, because each task passes these stages in order and never goes back:
 //

@@ -11,8 +11,9 @@ import (
 // This file says what an entry of such a list counts for, and when its task is woken.
 //
 // The waiting task joins the list, and then checks what it waits for. The other task saves its outcome, and
-// then checks the list. So at least one of them sees what the other has done, and no wake-up is lost. Both
-// checks run the waiting task's own rule on a copy of it, and wake it unless it would be suspended as before.
+// then checks the list. So at least one of them sees what the other has done, and no wake-up is lost. For a
+// lock or a dependency, the check runs the waiting task's own rule on a copy of it, and wakes it unless it would
+// be suspended as before. In a line, it wakes the first task that is Present. A slow sweep checks every list too.
 
 // Record is what the store holds under a task's key.
 type Record struct {
@@ -84,7 +85,7 @@ func (e *evaluation) wakeForLock(read LockRead) Action {
 }
 
 func (e *evaluation) wakeForDependencies() Action {
-	if e.canPutOffCopying() {
+	if e.canSleepThroughConfirmation() {
 		return KeepWaiting{}
 	}
 	if e.endedDependency() != nil {
@@ -113,9 +114,10 @@ func (e *evaluation) endedDependency() *task.Task {
 	return nil
 }
 
-// canPutOffCopying is true if a dependency is confirmed while the task waits for another. Its entry keeps
-// that dependency's record for it. After half the retention the sweep wakes it, so that the record can go.
-func (e *evaluation) canPutOffCopying() bool {
+// canSleepThroughConfirmation is true if one dependency is confirmed while the task waits for another. The task
+// can copy that one's values later, since its entry keeps the record from being removed. After half the
+// retention the sweep wakes it all the same, so that the record can go.
+func (e *evaluation) canSleepThroughConfirmation() bool {
 	ended, list := e.endedDependency(), e.rechecked.List
 	if ended == nil || list == e.t.WaitList || e.now.Sub(ended.UpdatedAt) > e.plan.Retention/2 {
 		return false
