@@ -7,19 +7,25 @@ import (
 	"github.com/writeproof/writeproof/internal/task"
 )
 
-// The resource of an update is there before the write, and may have some or all of its content already.
-// So what a read says about the write can depend on the baseline: the resource just before the send.
+// The resource of an update or an upsert is there before the write, and may have some or all of its content
+// already. So what a read says about the write can depend on the baseline: the resource just before the send.
 
-// readBaseline notes what an update is about to change, if it may later have to be shown that the update
+// mayOverwrite reports whether the write is an update, or a create that may be an upsert.
+func (e *evaluation) mayOverwrite() bool { return e.plan.Kind == task.Update || e.plan.MayReplace }
+
+// readBaseline notes what a write is about to change, if it may later have to be shown that the write
 // was applied, or that it was not. The write does not depend on this read, and goes ahead if it fails.
 func (e *evaluation) readBaseline() Action {
-	if e.plan.Kind != task.Update {
+	if !e.mayOverwrite() {
 		return nil
 	}
 	g := e.plan.Guarantees
-	mayRuleOut := (g.Settles || g.JobWait > 0) && e.t.Intent.IfMatch == ""
+	// Only an update is ruled out by its compared fields, and with an if_match the version tells instead.
+	byFields := e.plan.Kind == task.Update && e.t.Intent.IfMatch == ""
+	absentBefore := e.plan.Kind == task.Create && e.t.AbsentBefore
+	mayRuleOut := byFields && (g.Settles || g.JobWait > 0)
 	if !mayRuleOut && !e.plan.SendsUnchecked || !e.canRead(e.plan.ID) {
-		e.t.SawBeforeWrite(false, "")
+		e.t.SawBeforeWrite(absentBefore, "")
 		e.t.ForgetDifference()
 		return nil
 	}
@@ -32,10 +38,10 @@ func (e *evaluation) readBaseline() Action {
 		}
 	}
 	digest := ""
-	if e.t.Intent.IfMatch == "" { // otherwise the version tells whether the resource has changed
+	if byFields {
 		digest = baseline(v)
 	}
-	e.t.SawBeforeWrite(false, digest)
+	e.t.SawBeforeWrite(absentBefore, digest)
 	e.t.ForgetDifference()
 	if e.differsBeforeSend(v) {
 		e.t.SawDifference(basisOf(v))
@@ -86,13 +92,13 @@ func basisOf(v view) string {
 
 // provesWrite reports whether a view can confirm a task that has no accepted send.
 //
-// An update may send members that no compared field reads, and may be meant to change only those. Its
-// compared fields then match whether it was applied or not. So that match counts only if it is new.
+// An update or an upsert may send members that no compared field reads, and may be meant to change only those.
+// Its compared fields then match whether it was applied or not. So that match counts only if it is new.
 func (e *evaluation) provesWrite(v view) bool {
 	if !e.isWritten(v) {
 		return false
 	}
-	if e.plan.Kind != task.Update || len(v.items[0].Comparison.Unchecked) == 0 {
+	if !e.mayOverwrite() || len(v.items[0].Comparison.Unchecked) == 0 {
 		return true
 	}
 	return e.t.Sent > 0 && !v.otherProfile && e.t.DifferedUnder(basisOf(v))

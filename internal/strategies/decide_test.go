@@ -103,6 +103,7 @@ func TestErrorIsBelievedOnlyAfterALookup(t *testing.T) {
 func TestErrorIsCheckedByAReadWhereThereIsNoLookup(t *testing.T) {
 	old, written := observe(Read, found("1", "", wire.Mismatch)), observe(Read, found("1", "", wire.Match))
 	chosenID := profile(func(p *Plan) { p.ID = "1" })
+	notFound := respond(task.Response{Class: task.Refused, NotFound: true})
 	playAll(t, "", map[string]step{
 		"a refused update":       all(update, lost, answer(task.Refused), old, want("wait"), run(5), old, want("rejected/target_refused")),
 		"and one that is stored": all(update, lost, answer(task.Refused), old, run(6), written, want("confirmed/recovered")),
@@ -110,7 +111,11 @@ func TestErrorIsCheckedByAReadWhereThereIsNoLookup(t *testing.T) {
 		"a chosen id":            all(chosenID, lost, answer(task.Refused), written, want("confirmed/recovered")),
 		"an id that is taken":    all(chosenID, lost, answer(task.Refused), run(5), old, want("rejected/target_refused")),
 		"a malformed id":         all(update, lost, answer(task.Refused), run(5), observe(Read, failed(task.Refused)), want("rejected/target_refused")),
-		"no such resource":       all(update, lost, respond(task.Response{Class: task.Refused, NotFound: true}), want("rejected/not_found")),
+		"no such resource":       all(update, lost, notFound, run(5), observe(Read, nothing), want("rejected/not_found")),
+		"404 after an update":    all(update, lost, notFound, run(6), written, want("confirmed/recovered")),
+		"404 after a create":     all(chosenID, lost, notFound, written, want("confirmed/recovered")),
+		"404 after a delete":     all(deletes, run(0), old, notFound, observe(Read, nothing), want("confirmed/recovered")),
+		"404 instead of one":     all(deletes, run(0), old, notFound, run(5), old, want("rejected/not_found")),
 	})
 }
 
@@ -140,6 +145,17 @@ func TestMatchMustBeAboutTheWrite(t *testing.T) {
 		"a refusal stands":           all(from(after), answer(task.Refused), later, want("rejected/target_refused")),
 		"so does a conflict":         all(from(after), answer(task.Stale), later, want("rejected/target_refused")),
 	})
+	upsert := func(o Observation) step {
+		return all(profile(func(p *Plan) { p.ID, p.MayReplace, p.SendsUnchecked = "1", true, true }), run(0), observe(Read, o), want(send))
+	}
+	failedJob := all(respond(task.Response{Class: task.OK, Job: "7"}), observe(Job, Observation{Job: JobStatus{State: task.JobFailed}}))
+	playAll(t, "", map[string]step{
+		"an upsert of a new resource":      all(upsert(nothing), later, want("confirmed/recovered")),
+		"an upsert that changes a field":   all(upsert(before), later, want("confirmed/recovered")),
+		"an upsert that matched all along": all(settles, upsert(after), later, want(unknown), begin(200, TimerFired{}), observe(Read, after), want("nochange")),
+		"a refused upsert":                 all(upsert(after), answer(task.Refused), later, want("rejected/target_refused")),
+		"an upsert whose job failed":       all(upsert(after), failedJob, observe(Read, after), want(unknown)),
+	})
 	moved := observe(Read, partly("2", wire.Match, "a"))
 	playAll(t, `, "if_match": "1"`, map[string]step{
 		"stale before the send": all(update, run(0), moved, run(6), moved, want("conflict/version_changed")),
@@ -160,6 +176,17 @@ func TestReviewNamesTheSendInDoubt(t *testing.T) {
 		}
 		if last := v.Evidence[len(v.Evidence)-1]; last.Send != 2 || last.Outcome != "claimed" || !last.At.Equal(at(20)) {
 			t.Errorf("after %s the evidence lacks the second claim: %+v", name, v.Evidence)
+		}
+	}
+}
+
+func TestFailedLookKeepsTheWritesProblem(t *testing.T) {
+	badGateway := observe(Lookup, Observation{Failure: &task.Response{Class: task.Unknown, Problem: &wire.Problem{Title: "Bad Gateway"}}})
+	for class, verdict := range map[task.Class]string{task.Refused: "rejected/target_refused", task.Unknown: unknown} {
+		s := play(t, "", lookup, lost, respond(task.Response{Class: class, Problem: &wire.Problem{Title: "Too dull"}}),
+			badGateway, run(20), observe(Lookup, nothing), want(verdict))
+		if problem := s.state.Task.Verdict().Problem; problem == nil || problem.Title != "Too dull" {
+			t.Errorf("%s has the problem %+v", verdict, problem)
 		}
 	}
 }

@@ -165,9 +165,12 @@ func (e *evaluation) isWritten(v view) bool {
 }
 
 // showsWrite reports whether a view has found what may be an unaccounted send's write. For a create
-// that is any resource. The resource of an update or a delete was there before.
+// that includes a resource with other content. The resource of an update or a delete was there before.
 func (e *evaluation) showsWrite(v view) bool {
-	return e.provesWrite(v) || e.plan.Kind == task.Create && len(v.items) > 0
+	if e.isWritten(v) {
+		return e.provesWrite(v)
+	}
+	return e.plan.Kind == task.Create && len(v.items) > 0
 }
 
 // wouldShowWrite reports whether a view that shows no trace of a write would have, had the write been
@@ -175,7 +178,7 @@ func (e *evaluation) showsWrite(v view) bool {
 // if the compared fields had its content all along, they say nothing about the rest of it.
 func (e *evaluation) wouldShowWrite(v view) bool {
 	switch {
-	case v.otherProfile:
+	case v.otherProfile, e.plan.MayReplace && e.isWritten(v):
 		return false
 	case e.plan.Kind == task.Update:
 		return e.atVersion(v) || e.t.Baseline != "" && e.t.Baseline == baseline(v) && !e.isWritten(v)

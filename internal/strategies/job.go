@@ -63,7 +63,7 @@ func (e *evaluation) afterFailedJob(send task.Send, id string) Action {
 	if action != nil {
 		return action
 	}
-	changed := e.plan.Kind == task.Update && v.observed && !e.wouldShowWrite(v)
+	changed := e.mayOverwrite() && v.observed && !e.wouldShowWrite(v)
 	e.record(v)
 	if e.showsWrite(v) || changed || v.listedOnly || len(v.unproven) > 0 || v.otherProfile {
 		e.t.SetCandidates(idsOf(v.items))

@@ -72,7 +72,11 @@ type Plan struct {
 	ReadIsTentative bool
 	// Compares is true if the profile names fields to compare.
 	Compares bool
-	// SendsUnchecked is true for an update whose body has compared fields, and also members that none of them reads.
+	// MayReplace is true for a create that may be an upsert: its read could find a resource from before the
+	// send, and neither a precondition nor a lookup rules that out.
+	MayReplace bool
+	// SendsUnchecked is true for an update, or such a create, whose body has compared fields, and also members
+	// that none of them is sure to read.
 	SendsUnchecked bool
 	// ReadWait is how long a stale or missing answer is put down to lag. It has its default even without a read.
 	ReadWait time.Duration

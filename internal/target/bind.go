@@ -72,7 +72,8 @@ func (c *Client) Bind(agent string, in *intent.Intent, fingerprint string) (*Wri
 			return nil, c.cleanError(err)
 		}
 	}
-	w.plan.SendsUnchecked = op.Kind == task.Update && w.sendsUnchecked()
+	w.plan.MayReplace = w.mayReplace()
+	w.plan.SendsUnchecked = (op.Kind == task.Update || w.plan.MayReplace) && w.sendsUnchecked()
 	return w, nil
 }
 

@@ -29,6 +29,8 @@ type expectation struct {
 	hasContent func(*response) bool
 	// isPartial, if it is not nil, reports whether a response says that there is more, or will be.
 	isPartial func(*response) bool
+	// compares is true for a read that has fields to compare.
+	compares bool
 	// isQuery is true if no verdict rests on the response. Then it may come from a cache, and no
 	// expression sees its secrets: an agent's params could be used to test for them.
 	isQuery bool
@@ -52,6 +54,7 @@ func (w *Write) expectResource(fields []profile.Field) expectation {
 	spec := w.op.Read
 	e := expect(spec.Absent, func(r *response) bool { return w.isResource(r.value, fields) }, append(content, spec.Version, spec.URL)...)
 	e.isJSON = e.isJSON || slices.ContainsFunc(fields, w.comparesWholeJSON)
+	e.compares = len(fields) > 0
 	return e
 }
 
@@ -149,6 +152,11 @@ func (e expectation) errorPage(r *response) string {
 		return ""
 	}
 	return inband.NotJSON(r.vars.Bytes, r.value)
+}
+
+// isNotice reports whether the response to a read, which is no absence, is not the resource either.
+func (e expectation) isNotice(r *response) bool {
+	return e.compares && e.isJSON && !r.classified && !e.namesStatus(r.HTTPStatus) && inband.IsNotice(r.value) && !e.hasContent(r)
 }
 
 // namesStatus reports whether the profile provides for a special status, such as 202 for a job that still runs.

@@ -137,7 +137,7 @@ func TestQueryPassesOnAnErrorPage(t *testing.T) {
 func TestCacheHitWithoutAnAgeHasFailed(t *testing.T) {
 	t.Parallel()
 	for headers, fails := range map[string]bool{
-		"X-Cache|HIT": true, "X-Cache|MISS, Hit from cloudfront": true, "X-Cache|TCP_MEM_HIT": true, "CF-Cache-Status|STALE": true,
+		"X-Cache|HIT": true, "X-Cache|MISS, Hit from cloudfront": true, "X-Cache|TCP_MEM_HIT": true, "X-Cache|TCP_REMOTE_HIT": true, "CF-Cache-Status|STALE": true,
 		"Cache-Status|Origin; fwd=miss, Edge; hit; ttl=30": true,
 		"X-Cache|HIT|Age|0": false, "X-Cache|MISS from hit.example": false, "X-Cache|RefreshHit from cloudfront": false,
 		"CF-Cache-Status|DYNAMIC": false, "Cache-Status|Edge; fwd=request; hit=?0": false,

@@ -64,6 +64,9 @@ func (c *Client) read(ctx context.Context, spec *profile.Read, req *transport.Re
 			return r.observed()
 		case r.Class != task.OK:
 			return failedWith(r.Response)
+		case e.isNotice(r):
+			c.overrule(r, req.Spec, "it holds no resource")
+			return failedWith(r.Response)
 		}
 		var resource wire.Resource
 		var err error

@@ -4,8 +4,10 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/writeproof/writeproof/internal/config/expr"
+	"github.com/writeproof/writeproof/internal/task"
 )
 
 const (
@@ -13,13 +15,31 @@ const (
 	maxUncheckedBytes = 128
 )
 
-// sendsUnchecked reports whether the write sends both compared fields and members that none of them reads.
+// mayReplace reports whether a create may be an upsert. No key of a profile says so, and a wrong yes costs one read.
+func (w *Write) mayReplace() bool {
+	p := &w.plan
+	readsBeforeSend := p.HasRead && (p.ID != "" || !p.ReadNeedsID)
+	if p.Kind != task.Create || !readsBeforeSend {
+		return false
+	}
+	// No earlier resource can be under an address that is made for this intent.
+	ownAddress := strings.Contains(p.ID, w.token) || w.op.Read.Uses("$token") || w.op.Read.Uses("$sent_at")
+	// Such lookups have rules of their own for what was there before.
+	looksFirst := p.LookupFirst || p.Listing.Name != ""
+	return !ownAddress && !looksFirst && !p.Guarantees.Conditional
+}
+
+// sendsUnchecked reports whether the write sends both compared fields and members that none of them is sure to read.
 func (w *Write) sendsUnchecked() bool {
 	var read []expr.Path
 	compares := false
 	for _, f := range w.op.Compare {
-		if sent := readSide(f.Sent, nil, w.write.value, &w.vars); sent.present || sent.err != nil {
-			compares = true
+		sent := readSide(f.Sent, nil, w.write.value, &w.vars)
+		if !sent.present && sent.err == nil {
+			continue
+		}
+		compares = true
+		if !f.Optional {
 			read = append(read, f.Reads...)
 		}
 	}

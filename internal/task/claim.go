@@ -130,7 +130,7 @@ func (t *Task) errorCanBeChecked(s Send) bool {
 	case r.Class == OK || r.Class == Unsent || r.Class == Unknown:
 		return false
 	case s.Readable:
-		return r.Class != Stale && !r.NotFound // a stale write is read anyway, and a missing resource cannot be
+		return r.Class != Stale // a stale write is read anyway
 	}
 	return t.Kind == Create && t.LookupRequest != ""
 }

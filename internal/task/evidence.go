@@ -83,12 +83,15 @@ func (t *Task) Identify(id string) {
 	}
 }
 
-// ObservationFailed records a failed lookup or read, which may count toward "retry.attempts".
+// ObservationFailed records a failed lookup or read, which may count toward "retry.attempts". Its problem
+// never replaces what the target said of the write, which is what the agent has to act on.
 func (t *Task) ObservationFailed(r Response, counts bool) {
 	if counts {
 		t.ObserveFailures++
 	}
-	if r.Problem != nil && t.Attestation == nil && t.LastSend().JobState != JobFailed {
+	phase := t.Phase()
+	isAboutWrite := t.Problem != nil && (phase == Unconfirmed || phase == TurnedDown || phase == InDoubt)
+	if r.Problem != nil && !isAboutWrite && phase != Attested && t.LastSend().JobState != JobFailed {
 		t.Problem = r.Problem
 	}
 	t.changed = true

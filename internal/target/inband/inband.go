@@ -84,6 +84,17 @@ func IsBareError(body any) bool {
 	if isEmpty(members["error"]) {
 		return false
 	}
+	return hasOnlyEnvelope(members)
+}
+
+// IsNotice reports whether a body is null, or has a "message" and no data, as a maintenance page in JSON has.
+// It does not say that it is an error, so it may be a target's way to say that nothing is there.
+func IsNotice(body any) bool {
+	members, _ := body.(map[string]any)
+	return body == nil || members["message"] != nil && hasOnlyEnvelope(members)
+}
+
+func hasOnlyEnvelope(members map[string]any) bool {
 	for name := range members {
 		isRequestID := name == "id" && members["jsonrpc"] != nil
 		if !isRequestID && !slices.Contains(errorEnvelope, plainName(name)) {

@@ -52,7 +52,7 @@ func Age(h http.Header) (age time.Duration, cached bool) {
 // cacheHits has, for each header in which caches report, the form of an entry that says "served from
 // the store". An entry such as RefreshHit or REVALIDATED does not: that cache has asked the origin.
 var cacheHits = func() map[string]*regexp.Regexp {
-	word := regexp.MustCompile(`(?i)^\s*((tcp_)?(mem_|ims_|negative_|offline_|stale_)?hit|tcp_refresh_fail\w*|stale|updating)($|[^a-z])`)
+	word := regexp.MustCompile(`(?i)^\s*((tcp_)?(mem_|remote_|ims_|negative_|offline_|stale_)?hit|tcp_refresh_fail\w*|stale|updating)($|[^a-z])`)
 	return map[string]*regexp.Regexp{
 		"Cache-Status": regexp.MustCompile(`(?i)(^|;)\s*hit(=\?1)?\s*(;|$)`), // RFC 9211
 		"X-Cache":      word, "Cf-Cache-Status": word, "X-Cache-Status": word, "X-Proxy-Cache": word,
