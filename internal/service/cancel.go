@@ -36,7 +36,8 @@ func (s *Tasks) Cancel(ctx context.Context, ref Ref, by, note string, cancelKey 
 	for {
 		item, err := s.Get(ctx, ref)
 		_, keyCancelled := errors.AsType[*task.CancelledKey](err)
-		switch v := item.Verdict; {
+		v := item.Verdict
+		switch {
 		case keyCancelled:
 			return wire.CancelReply{Cancelled: true}, nil
 		case errors.Is(err, ErrNoTask) && ref.Task == "":

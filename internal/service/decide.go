@@ -75,7 +75,8 @@ func (s *Tasks) StoreDecision(ctx context.Context, item Item, request Decision, 
 
 // discardInvalid removes an invalid intent from the dead letters. It has no task, so no worker is needed.
 func (s *Tasks) discardInvalid(ctx context.Context, item Item, request Decision) error {
-	switch v := item.Verdict; {
+	v := item.Verdict
+	switch {
 	case request.Action != task.Discard || item.letter == nil:
 		return fmt.Errorf("%w: this intent was answered with %s and made no task; its agent must send a new one", ErrRefused, v.Reason)
 	case cmp.Or(request.Revision, v.Revision) != v.Revision:

@@ -88,7 +88,8 @@ func (s *Tasks) getByIntent(ctx context.Context, id, recordKey, fingerprint stri
 		return Item{}, err
 	}
 	item, err := s.Load(ctx, recordKey)
-	switch t := item.Record; {
+	t := item.Record
+	switch {
 	case err == nil && t.Fingerprint != fingerprint:
 		m := task.Message{Agent: t.Agent, Target: t.Target, Seq: seq, StoredAt: t.UpdatedAt, Intent: &intent.Intent{Key: t.Intent.Key}}
 		return Item{Verdict: m.KeyReused(fingerprint, t, time.Now().UTC())}, nil

@@ -3,15 +3,17 @@ package report
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/writeproof/writeproof/internal/service/operators"
 )
 
 func request(s *operators.Screen) string {
-	text := Line(s.Method + " " + s.URL)
+	lines := []string{Line(s.Method + " " + s.URL)}
 	for _, name := range slices.Sorted(maps.Keys(s.Header)) {
-		text += "\n" + Line(name+": "+s.Header[name])
+		lines = append(lines, Line(name+": "+s.Header[name]))
 	}
+	text := strings.Join(lines, "\n")
 	if s.Body != "" {
 		text += "\n\n" + Pretty([]byte(s.Body))
 	}

@@ -50,7 +50,8 @@ func (a *Agent) Status(ctx context.Context, key string, wait time.Duration) (wir
 	if wait > 0 {
 		waiting, cancel := context.WithTimeout(ctx, wait)
 		defer cancel()
-		if v, err := a.client.WaitKey(waiting, key); err == nil {
+		v, err := a.client.WaitKey(waiting, key)
+		if err == nil {
 			return v, nil
 		}
 	}

@@ -95,7 +95,8 @@ func (d *Decider) StopBatch(ctx context.Context, id, by string) error {
 			return nil
 		}
 		b.StoppedBy = by
-		if err := d.store.SaveBatch(ctx, b); !errors.Is(err, task.ErrConflict) {
+		err = d.store.SaveBatch(ctx, b)
+		if !errors.Is(err, task.ErrConflict) {
 			return err
 		}
 	}

@@ -345,3 +345,18 @@ func TestInvalidIntentIsDiscardedOnlyAtItsRevision(t *testing.T) {
 	must(t, err)
 	wantGroups("blog invalid_intent 1; shop unauthorized 1; ")
 }
+
+func TestReviewsAreCountedAlsoWithoutAStatusHeader(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.add("writer", "blog", "new", wire.AwaitingApproval, wire.ApprovalRequired)
+	old := f.newTask("writer", "blog", "format 1")
+	must(t, old.Park(wire.NeedsReview, wire.OutcomeUnknown, "So it is.", time.Now()))
+	_, err := f.JS.Publish(t.Context(), "writeproof.reviews.writer.blog."+old.ID, rig.Must(json.Marshal(old.Verdict())))
+	must(t, err)
+
+	counts, _, err := f.CountReviews(t.Context())
+	must(t, err)
+	rig.Equal(t, "awaiting approval", counts["blog"][wire.AwaitingApproval], 1)
+	rig.Equal(t, "in review", counts["blog"][wire.NeedsReview], 1)
+}
