@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/internal/config"
+	"github.com/writeproof/writeproof/internal/kv"
 )
 
 func TestLedgerGoesByWhenEachIntentWasStored(t *testing.T) {
@@ -133,7 +134,14 @@ func TestLedgerThatNATSCannotReadCountsAsUsedUpAndRefills(t *testing.T) {
 	if got := f.grants(workers, "blog", 1, now, 0, quota); got != 0 {
 		t.Errorf("%d tasks passed a ledger that cannot be read", got)
 	}
-	if got := f.grants(workers, "later", 4, now.Add(31*time.Minute), 0, quota); got != 2 {
-		t.Errorf("%d tasks passed when half of the quota had refilled", got)
+	// Further charges are not stored, since NATS takes seconds over each write to such a key.
+	stored, err := f.LoadLedger(t.Context(), kv.LedgerName{Agent: "writer"})
+	f.Must(err)
+	later := now.Add(31 * time.Minute).UnixMicro()
+	l := ledgerOf(stored, later, quota)
+	for key, want := range []chargeResult{granted, granted, exceeded} {
+		if got := l.add(charge{uint64(key), later}, quota, time.Hour, false); got != want {
+			t.Errorf("with half of the quota refilled, charge %d got %d", key, got)
+		}
 	}
 }
