@@ -4,15 +4,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/service/agents"
 	"github.com/writeproof/writeproof/test/rig"
 )
 
 func TestAgentsLoginFetchesOnlyItsOwnResponses(t *testing.T) {
 	t.Parallel()
 	f := startWithAccounts(t)
-	writer := rig.Must(service.NewAgent(login(f, "writer"), "writer"))
-	editor := rig.Must(service.NewAgent(login(f, "editor"), "editor"))
+	writer := rig.Must(agents.NewAgent(login(f, "writer"), "writer"))
+	editor := rig.Must(agents.NewAgent(login(f, "editor"), "editor"))
 	call := rig.Must(writer.Call(t.Context(), "blog", []byte(post("mine")), time.Minute))
 	f.Expect(call.Verdict, "confirmed/written")
 	if call.Response == nil {
