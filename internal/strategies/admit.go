@@ -64,7 +64,8 @@ func Admit(m Arrival, stored Stored, p Plan, now time.Time) Admission {
 	if key == nil {
 		// Most keys are new, so a fresh intent takes that for granted, and its task's first save finds out
 		// if it was wrong. That will not do before a charge or a rejection: a repeat must get neither.
-		if !m.Fresh || p.Quota != "" || p.Rejects() {
+		// Nor for an old intent: its key may have a task that the retention removes once another holder has answered it.
+		if !m.Fresh || m.outlived(p, now) || p.Quota != "" || p.Rejects() {
 			return LoadKey{}
 		}
 		key = &KeyState{}
@@ -87,6 +88,9 @@ func (p Plan) Rejects() bool {
 	return p.Unbound != nil && p.Unbound.Reason == wire.InvalidIntent && !p.Unfilled && !p.NotAllowed
 }
 
+// outlived reports whether the intent has been stored for a whole retention.
+func (m Arrival) outlived(p Plan, now time.Time) bool { return now.Sub(m.StoredAt) >= p.Retention }
+
 // overtakenPoll is how soon an intent comes back that has overtaken an earlier one with its key.
 const overtakenPoll = 100 * time.Millisecond
 
@@ -99,7 +103,7 @@ func admitFreeKey(m Arrival, stored Stored, p Plan, now time.Time) Admission {
 	}
 
 	// Another holder may have acknowledged an old intent long ago, and its task may have come and gone since.
-	if now.Sub(m.StoredAt) >= p.Retention {
+	if m.outlived(p, now) {
 		switch {
 		case stored.Held == nil:
 			return FindMessage{task.Driver{Seq: m.Seq}}

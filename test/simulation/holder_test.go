@@ -101,7 +101,7 @@ func (h *holder) handle() {
 		// A worker that scans a backlog works on a message beside its holder.
 		Offline: h.mishap(h.upsets),
 		Follow:  func(ctx context.Context, _ *task.Task) (context.Context, func(error)) { return ctx, func(error) {} },
-		Outbox:  h, Bind: h.bind, Lease: lease, Retention: time.Hour, Log: zerolog.Nop(),
+		Outbox:  h, Bind: h.bind, Lease: lease, Retention: h.retention.length, Log: zerolog.Nop(),
 	}
 	if h.deposed {
 		d.StaleFor = staleFor

@@ -75,7 +75,7 @@ func (w *world) store(m *message) {
 	m.Seq, m.storedAt = w.nats.seq, w.now
 	w.nats.messages = append(w.nats.messages, m)
 	w.log("stored %d: %s", m.Seq, m.data)
-	w.deliverAfter(m, w.upTo(3*ms))
+	w.deliverAfter(m, w.upTo(3*ms)+w.backlog())
 }
 
 func (w *world) storeDecision(d task.Decision) {
@@ -112,7 +112,7 @@ func (h *holder) Load(_ context.Context, slot string) (t *task.Task, err error) 
 				h.reached["stale read"]++
 			}
 		}
-		if missing = stored == nil; missing {
+		if missing = stored == nil || h.retention.removed[slot]; missing {
 			return
 		}
 		if t = clone(stored); h.encoded {
@@ -134,7 +134,7 @@ func (h *holder) Load(_ context.Context, slot string) (t *task.Task, err error) 
 func (h *holder) Save(_ context.Context, t *task.Task) error {
 	return h.swap(func() bool {
 		old := h.nats.tasks[t.RecordKey()]
-		if old == nil && t.KVRevision != 0 || old != nil && old.KVRevision != t.KVRevision {
+		if !h.mayReplace(t) || old == nil && t.KVRevision != 0 || old != nil && old.KVRevision != t.KVRevision {
 			return false
 		}
 		h.nats.seq++

@@ -63,7 +63,7 @@ func TestPromisesHoldInEveryHistory(t *testing.T) {
 		"cached", "found in a list", "shifting pages", "error after commit", "wrong id", "recheck", "failed job", "key_honored", "conditional", "proved_absent",
 		"failure in a 2xx", "error page", "lag after an error", "unchecked members", "edit during an approval", "volatile resource",
 	}
-	want = append(want, "restore", "repair")
+	want = append(want, "restore", "repair", "removed task", "removed lock", "lock without a holder", "removed duplicate list")
 	for _, reason := range wire.Reasons() {
 		if !slices.Contains(notModelled, reason) {
 			want = append(want, fmt.Sprint(reason))

@@ -56,6 +56,7 @@ type world struct {
 	approvals approvalModel
 	flow      flowModel
 	steps     stepsModel
+	retention retentionModel
 }
 
 type event struct {
@@ -73,6 +74,7 @@ func newWorld(seed uint64, c *crew) *world {
 	} else {
 		w.setUp()
 	}
+	w.setUpRetention(seed%8 == 2)
 	return w
 }
 
