@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/rs/zerolog"
 
 	"github.com/writeproof/writeproof/internal/loop"
 )
@@ -65,11 +66,8 @@ func (s *Store) SaveFlow(ctx context.Context, kind FlowKind, target string, data
 func (s *Store) FollowFlow(ctx context.Context, changed func(target string, v FlowValue), reload func() error) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
-	watch := func(ctx context.Context) error {
-		s.watchFlow(ctx, changed)
-		return nil // the poll reports what is wrong
-	}
-	watching.Go(func() { loop.Loop{Pass: watch, Pause: loop.Every(flowPollEvery)}.Run(ctx, s.log) })
+	watch := func(ctx context.Context) error { return s.watchFlow(ctx, changed) }
+	watching.Go(func() { loop.Loop{Pass: watch, Pause: loop.Every(flowPollEvery)}.Run(ctx, zerolog.Nop()) }) // the poll logs what is wrong
 	var seen uint64
 	poll := func(ctx context.Context) error { return s.pollFlow(ctx, &seen, reload) }
 	loop.Loop{Pass: poll, Pause: loop.Every(flowPollEvery), Failure: "cannot read the targets' pauses and breakers"}.Run(ctx, s.log)
@@ -94,22 +92,27 @@ func (s *Store) pollFlow(ctx context.Context, seen *uint64, reload func() error)
 	return nil
 }
 
-func (s *Store) watchFlow(ctx context.Context, changed func(target string, v FlowValue)) {
+func (s *Store) watchFlow(ctx context.Context, changed func(target string, v FlowValue)) error {
 	bucket, err := s.JS.KeyValue(ctx, strings.TrimPrefix(s.Flow.name, "KV_"))
 	if err != nil {
-		return
+		return err
 	}
 	prefix := string(FlowState) + "."
 	watcher, err := bucket.Watch(ctx, prefix+"*", jetstream.IgnoreDeletes())
-	for open := err == nil; open; {
-		var e jetstream.KeyValueEntry
+	if err != nil {
+		return err
+	}
+	for {
 		select {
-		case e, open = <-watcher.Updates():
+		case e, open := <-watcher.Updates():
+			if !open {
+				return nil
+			}
+			if e != nil {
+				changed(strings.TrimPrefix(e.Key(), prefix), flowValue(e.Value(), e.Revision(), e.Created()))
+			}
 		case <-ctx.Done():
-			return
-		}
-		if e != nil {
-			changed(strings.TrimPrefix(e.Key(), prefix), flowValue(e.Value(), e.Revision(), e.Created()))
+			return ctx.Err()
 		}
 	}
 }

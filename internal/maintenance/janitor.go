@@ -120,9 +120,12 @@ func (j *janitor) judgeStretch(ctx context.Context, w *walk) error {
 		}
 		fate, err := j.judge(ctx, v, w)
 		switch {
-		case err != nil && !errors.Is(err, errNotSurveyed) && !errors.Is(err, task.ErrConflict):
+		case errors.Is(err, errNotSurveyed) || errors.Is(err, task.ErrConflict):
+			w.ended = true
+			return nil
+		case err != nil:
 			return err
-		case err != nil || fate == retention.TooYoung:
+		case fate == retention.TooYoung:
 			w.ended = true
 			return nil
 		case fate == retention.Goes:
