@@ -23,7 +23,7 @@ import (
 )
 
 // Each folder in testdata is what one format stored, and every later release must pass on it as it is.
-// A new format adds a folder and a test, like those in format2_test.go.
+// A new format adds a folder and a test, like those in format_steps_test.go.
 
 // snapshot is a store at the moment when its worker was killed.
 type snapshot struct {
@@ -142,7 +142,7 @@ func (f snapshot) resume(t *testing.T, r *rig.Rig, prepare func(config string)) 
 func (f snapshot) write(t *testing.T, r *rig.Rig, name string) {
 	folder := filepath.Join(rig.Root(), "test", "fleet", "testdata", name)
 	rig.Check(t, os.Mkdir(folder, 0o755)) // a fixture is never replaced
-	for _, stream := range []string{kv.TaskStream, wire.VerdictStream, kv.ReviewStream, wire.DeadLetterStream, kv.DecisionStream, wire.IntentStream, "WRITEPROOF_WAITERS", "WRITEPROOF_TIMERS"} {
+	for _, stream := range []string{kv.TaskStream, wire.VerdictStream, kv.ReviewStream, wire.DeadLetterStream, kv.DecisionStream, wire.IntentStream, "WRITEPROOF_WAITERS", "WRITEPROOF_TIMERS", "WRITEPROOF_NOTICES"} {
 		for _, m := range r.Stored(stream, ">") {
 			maps.DeleteFunc(m.Header, func(name string, _ []string) bool { return strings.HasPrefix(name, "Nats-") })
 			f.Messages = append(f.Messages, storedMessage{stream, m.Sequence, m.Subject, m.Header, string(m.Data)})

@@ -8,11 +8,12 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/tools/sandbox"
 	"github.com/writeproof/writeproof/test/rig"
 )
 
-var writeFixture = flag.Bool("write-fixture", false, "write testdata/format-2, which must not exist")
+var writeFixture = flag.Bool("write-fixture", false, "write the newest format's folder in testdata, which must not exist")
 
 const twoApprovalsOperation = `      launch:
         risk: high
@@ -25,14 +26,27 @@ const twoApprovalsOperation = `      launch:
         compare: {markdown: .markdown}
 `
 
+const listedOperation = `      listed:
+        duplicate_window: 1h
+        write: {path: /posts, id: .id}
+        lookup: {by: name, before_write: false, path: /posts, query: {slug: $body.slug}, matches: ".items[]", id: .id}
+        read: {path: "/posts/{id}", wait: 1ms}
+        compare: {markdown: .markdown}
+`
+
+const listedIntent = `{"key": "listed", "operation": "listed", "body": {"slug": "listed", "markdown": "x"}}`
+
 // The store has a task with one approval of two and a timer, a task that takes its id from that one,
 // an ordered task that waits for approval with another behind it, and a key that was cancelled without a task.
-func writeFormat2(t *testing.T) {
+// Since format 3 it also has a finished task that was found in a list, under a duplicate_window.
+func writeNewestFormat(t *testing.T) {
 	r, api := rig.New(t), rig.StartSandbox(t, sandbox.Behavior{})
 	api.Seed(sandbox.Posts, sandbox.Texts(map[string]string{"slug": "old"}))
 	blog := sandbox.Profile{Timeout: sendTime, ReadWait: time.Millisecond}.YAML("blog", api.URL)
-	f, agent := snapshot{Config: quick + blog + orderedOperation + twoApprovalsOperation, URL: api.URL}, r.NewAgent("writer", "blog")
+	f, agent := snapshot{Config: quick + blog + orderedOperation + twoApprovalsOperation + listedOperation, URL: api.URL}, r.NewAgent("writer", "blog")
 	w := r.Start(rig.Setup{Config: []string{f.Config}})
+	api.Script(sandbox.Create, sandbox.LoseAnswer())
+	r.Expect(agent.Submit(listedIntent), "confirmed/recovered")
 	agent.Submit(`{"key": "launch", "operation": "launch", "body": {"slug": "new", "markdown": "x"}, "expires_at": "2200-01-01T00:00:00Z"}`)
 	r.MustRun("review", "approve", "launch", "--agent", "writer", "--by", "first")
 	agent.Publish(orderedEdit("dependent", `"from": {"/params/id": {"key": "launch", "path": "/resource/id"}}`))
@@ -44,15 +58,25 @@ func writeFormat2(t *testing.T) {
 	settle(r)
 	w.Stop()
 	agent.Publish(orderedEdit("behind", `"params": {"id": 1}`)) // a queued repeat, from which the stream gets its sequence back
-	f.write(t, r, "format-2")
+	f.write(t, r, fmt.Sprint("format-", task.Format))
 }
 
 func TestStoredFormat2StillWorks(t *testing.T) {
 	t.Parallel()
+	resumeSteps(t, "format-2", func(*rig.Rig, *rig.Agent) {})
+}
+
+func TestStoredFormat3StillWorks(t *testing.T) {
+	t.Parallel()
 	if *writeFixture {
-		writeFormat2(t)
+		writeNewestFormat(t)
 	}
-	f, backup := readFixture(t, "format-2")
+	resumeSteps(t, "format-3", func(r *rig.Rig, agent *rig.Agent) { r.Expect(agent.Submit(listedIntent), "confirmed/recovered sends=1") })
+}
+
+// resumeSteps finishes the work in a fixture, from its store and from its backup. Then it makes that format's own checks.
+func resumeSteps(t *testing.T, fixture string, check func(*rig.Rig, *rig.Agent)) {
+	f, backup := readFixture(t, fixture)
 	for _, restored := range []bool{false, true} {
 		t.Run(fmt.Sprint("from the backup: ", restored), func(t *testing.T) {
 			t.Parallel()
@@ -82,6 +106,7 @@ func TestStoredFormat2StillWorks(t *testing.T) {
 				}
 				return confirmed
 			})
+			check(r, agent)
 			rig.Equal(t, "the number of writes", len(api.Writes()), 4)
 			for id, last := range map[string]string{"1": "behind", "2": "dependent"} {
 				history := api.History(sandbox.Posts, id)
