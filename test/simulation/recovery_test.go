@@ -174,6 +174,8 @@ func (w *world) repair() {
 			mayHaveRun := t.Status.Active() || t.Parked() && len(w.storedDecisions(t.ID)) > 0
 			if mayHaveRun {
 				r.bringBack(task.Remains{Record: t, Since: t.UpdatedAt}, t.Intent, t.Fingerprint)
+			} else if t.Parked() {
+				r.Leave(t, task.Operation{Ordered: r.steps.ordered})
 			}
 		}
 		for _, t := range w.nats.lost {
