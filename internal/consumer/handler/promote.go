@@ -86,7 +86,7 @@ func (h *Handler) promote(ctx context.Context, dependents task.List, upTo uint64
 			continue
 		case state == strategies.Absent:
 			return errStaleRead
-		case state == strategies.Present && t.Status.Active():
+		case state == strategies.Present: // even a dead letter, which the tasks behind it must wait for
 			if err := h.appendIfReady(ctx, t, confirmed); err != nil {
 				return err
 			}
