@@ -259,10 +259,7 @@ const rescuePause = 250 * time.Millisecond
 // rescue puts a response that a failed run has left unsaved into the latest record, and keeps trying
 // while the store is full or unreachable. It returns task.ErrConflict, so that the task is loaded again.
 func (r *run) rescue(ctx context.Context, err error) error {
-	for {
-		if task.Unreadable(err) {
-			break
-		}
+	for !task.Unreadable(err) {
 		if !errors.Is(err, task.ErrConflict) && r.Sleep(ctx, rescuePause) != nil {
 			break
 		}
