@@ -18,12 +18,16 @@ var (
 	describingEnd = regexp.MustCompile(`_(ids?|name|type|count|at|in|expiry|expires|status|scopes?|user|username|email)$`)
 	// openKey is a key that opens nothing.
 	openKey = regexp.MustCompile(`(^|_)(public|idempotency|partition|sort|primary|foreign|issue|project|object|resource)_key$`)
+	// memberInText is a member of JSON that stands in a text, with its name and its string as groups.
+	memberInText = regexp.MustCompile(`"([\w .-]+)"\s*:\s*("(?:[^"\\]|\\.)*")`)
 )
 
 // RedactMembers copies a JSON value with Mask in place of each member, at any depth, that is named like a credential.
 // It is for credentials that a target issues, whose values the worker cannot know.
 func RedactMembers(value any) any {
 	switch value := value.(type) {
+	case string:
+		return redactMembersInText(value)
 	case []any:
 		items := make([]any, len(value))
 		for i, item := range value {
@@ -42,6 +46,18 @@ func RedactMembers(value any) any {
 		return members
 	}
 	return value
+}
+
+// redactMembersInText is for MCP tools, many of which give their JSON after a sentence, or as the text of a member.
+func redactMembersInText(text string) string {
+	return memberInText.ReplaceAllStringFunc(text, func(member string) string {
+		groups := memberInText.FindStringSubmatch(member)
+		name, value := groups[1], groups[2]
+		if !holdsCredential(name, value) {
+			return member
+		}
+		return strings.TrimSuffix(member, value) + `"` + Mask + `"`
+	})
 }
 
 func holdsCredential(name string, value any) bool {

@@ -25,3 +25,10 @@ func TestMembersNamedLikeCredentialsAreRedactedAtAnyDepth(t *testing.T) {
 		t.Errorf("the input was changed: %s", original)
 	}
 }
+
+func TestMembersAreRedactedInJSONThatComesAsText(t *testing.T) {
+	got := RedactMembers(`Created: {"name": "ci", "key": {"apiKey" : "hu\"sh"}, "token_type": "bearer"}`)
+	if want := `Created: {"name": "ci", "key": {"apiKey" : "` + Mask + `"}, "token_type": "bearer"}`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

@@ -19,6 +19,8 @@ type comparison struct {
 	from place
 	// optional is true if the response may turn out not to show the field.
 	optional bool
+	// onlySentKeys is the end of remote that leaves out the other keys of a free-form map.
+	onlySentKeys string
 }
 
 func (c comparison) entry() entry {
@@ -175,7 +177,8 @@ func (c *comparison) fit(sent, remote place) bool {
 	switch member := reference(sent.shape, remote.shape); {
 	case sent.is("object") && remote.is("object"):
 		// A free-form map is often merged into what was there, so only the keys that were sent count.
-		c.remote += " as $found | " + sent.inBody() + " | objects | with_entries(.value = $found[.key])"
+		c.onlySentKeys = " as $found | " + sent.inBody() + " | objects | with_entries(.value = $found[.key])"
+		c.remote += c.onlySentKeys
 		c.sent += " | objects"
 		c.normalize = "tidy"
 	case sent.is("array") && remote.is("array"):
@@ -195,6 +198,15 @@ func (c *comparison) fit(sent, remote place) bool {
 		c.remote = jqPath(c.remote, member) + ` // ""`
 	}
 	return true
+}
+
+// compareWholeMaps is for a write that replaces its resource. All that it does may be to remove a key.
+func compareWholeMaps(compare []comparison) {
+	for i, c := range compare {
+		if c.onlySentKeys != "" {
+			compare[i].remote = strings.TrimSuffix(c.remote, c.onlySentKeys) + " // {}"
+		}
+	}
 }
 
 func (c *comparison) fitList(name string, sent, remote shape) bool {

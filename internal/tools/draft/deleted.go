@@ -43,6 +43,8 @@ func softDeleted(w *endpoint, resource place) string {
 		name := at.find(stateNames...)
 		if state := at.field(name).enumValue(states...); state != "" {
 			add(at, name, " == "+jqString(state))
+		} else if at.field(name).is("string") && len(at.field(name).enum) == 0 {
+			add(at, name, " | tostring | ascii_downcase | IN("+jqList(deletedStates)+")")
 		}
 	}
 	if len(signs) == 1 {

@@ -9,11 +9,14 @@ import (
 var (
 	// destroyingWords count only by themselves: a droplet is not dropped, and nothing is wiped by a swipe.
 	destroyingWords = []string{
-		"drop", "del", "rm", "rmdir", "wipe", "clear", "prune", "flush", "kill", "nuke", "trash", "discard", "forget",
+		"drop", "del", "rm", "rmdir", "rmtree", "wipe", "clear", "prune", "flush", "kill", "nuke", "trash", "discard", "forget",
 		"revoke", "reset", "unlink", "evict", "shred", "deletion", "removal", "teardown", "cleanup",
 	}
 	// destroyingStem also counts within a word, for names such as bulkdelete and S3DELETEObject.
-	destroyingStem = regexp.MustCompile(`delete|remove|purge|destroy|erase|truncate|expunge|obliterate|uninstall|deprovision|^terminate|^drop(table|db|database|collection|index)`)
+	destroyingStem = regexp.MustCompile(`delete|remove|purge|destroy|erase|truncate|expunge|obliterate|uninstall|deprovision|^terminate|` +
+		`^(drop|flush|clear|wipe)(all|table|db|database|collection|index)`)
+	// harmlessForm is a form of such a stem that names no action: restore_deleted_file destroys nothing.
+	harmlessForm = regexp.MustCompile(`^undelete|(delet|remov|purg|destroy|eras|truncat|expung|obliterat|uninstall|deprovision|terminat)ed$`)
 )
 
 // saysDestroy reports whether the name of a tool or an operation says that it destroys something, in any spelling.
@@ -26,10 +29,7 @@ func saysDestroy(name string) bool {
 		return r
 	}, acronymEnd.ReplaceAllString(name, "$1 $2"))
 	return slices.ContainsFunc(words(spaced), func(word string) bool {
-		if strings.HasSuffix(word, "ed") || word == "undelete" {
-			return false // restore_deleted_file destroys nothing
-		}
-		return slices.Contains(destroyingWords, word) || destroyingStem.MatchString(word)
+		return slices.Contains(destroyingWords, word) || destroyingStem.MatchString(harmlessForm.ReplaceAllString(word, ""))
 	})
 }
 

@@ -119,6 +119,7 @@ func TestEachSignOfDeletionIsAbsence(t *testing.T) {
 		{"isDeleted: {type: boolean}", `{"isDeleted": true}`, `{"isDeleted": false}`},
 		{"deleted_at: TEXT", `{"deleted_at": "2031-06-01T10:00:00Z"}`, `{"deleted_at": "0001-01-01T00:00:00Z"}`},
 		{"status: {type: string, enum: [Live, Trashed]}", `{"status": "Trashed"}`, `{"status": "Live"}`},
+		{"state: TEXT", `{"state": "DELETED"}`, `{"state": "open"}`},
 	} {
 		note := object("id: TEXT, text: TEXT, " + c.member)
 		d := draftOfPaths(t, fmt.Sprintf(`/notes: {post: {operationId: add, requestBody: <%s>, responses: {201: <%[1]s>}}, get: {responses: {200: <%s>}}},

@@ -7,10 +7,15 @@ import (
 )
 
 var (
-	jobWords      = []string{"job", "jobs", "task", "tasks", "operation", "operations"}
-	doneStates    = []string{"succeeded", "success", "successful", "done", "completed", "complete", "finished"}
-	failedStates  = []string{"failed", "failure", "error", "errored", "canceled", "cancelled", "aborted"}
-	runningStates = []string{"running", "pending", "queued", "enqueued", "accepted", "started", "notstarted", "processing", "inprogress", "in_progress"}
+	jobWords     = []string{"job", "jobs", "task", "tasks", "operation", "operations"}
+	doneStates   = []string{"succeeded", "success", "successful", "done", "completed", "complete", "finished"}
+	failedStates = []string{"failed", "failure", "error", "errored", "canceled", "cancelled", "aborted"}
+)
+
+// These match a state in lower case, in any of its spellings.
+const (
+	failedPattern  = `fail|error|cancel|abort|reject|^fault|timed?.?out`
+	runningPattern = `running|pending|queue|accepted|started|starting|processing|progress|waiting|scheduled|submitted|received|retry|executing|working`
 )
 
 // job is how a draft finds the job that a write has started, and reads it.
@@ -75,8 +80,8 @@ func addressedJob(w *endpoint) (job, bool) {
 	}
 	// Location may as well be the address of the resource. So whatever is no known state of a job ends the wait.
 	j := job{
-		state: fmt.Sprintf(`%s | tostring | ascii_downcase | if IN(%s) then "failed" elif $status == 202 or IN(%s) then "running" else "done" end`,
-			state, jqList(failedStates), jqList(runningStates)),
+		state: fmt.Sprintf(`%s | tostring | ascii_downcase | if test(%s) then "failed" elif $status == 202 or test(%s) then "running" else "done" end`,
+			state, jqString(failedPattern), jqString(runningPattern)),
 		why: "the Location of a 202 is the address of a job, whose status says how it ended.",
 	}
 	return j, w.hasResponseHeader("202", "Location")

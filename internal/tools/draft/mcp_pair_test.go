@@ -53,8 +53,9 @@ func draftServer(t *testing.T, name string, lines ...string) *Draft {
 
 func TestOnlyAToolThatPlainlyReadsIsAQuery(t *testing.T) {
 	d := draftServer(t, "", "get_post", "searchDocs", "list-rows", `peek {"readOnlyHint": true}`, `read_next {"readOnlyHint": false}`,
-		"get_or_create_user", "find_and_replace", "getAndDelete", "read_mark_seen", "query sql*", "fetch url* method", "message_read", "settle")
-	if got := strings.Join(d.Queries, " "); got != "get_post list-rows peek searchDocs" {
+		"get_or_create_user", "find_and_replace", "getAndDelete", "read_mark_seen", "query sql*", "fetch url* method", "message_read", "settle",
+		"list_manager action=show|add", "read_mail delete_after?", "list_subscribe", "search_mail op=AND|OR include_trash?")
+	if got := strings.Join(d.Queries, " "); got != "get_post list-rows peek searchDocs search_mail" {
 		t.Errorf("the queries are %s", got)
 	}
 	expect(t, d, "queries.", map[string]string{"peek.hint": "read_only", "get_post.hint": "null"})

@@ -26,6 +26,7 @@ var (
 		"and", "or", "then", "create", "replace", "set", "update", "upsert", "write", "add", "insert", "append", "put", "edit", "modify",
 		"save", "send", "mark", "ack", "acknowledge", "consume", "pop", "dequeue", "claim", "acquire", "lock", "reserve", "increment",
 		"execute", "exec", "move", "rename", "apply", "submit", "publish", "generate", "rotate", "refresh", "renew", "fix", "install", "import",
+		"subscribe", "unsubscribe", "reorder", "reindex", "prepend",
 	}
 	// actionArguments pick what a tool does, in a tool that does several things.
 	actionArguments = []string{"method", "action", "operation", "op", "command"}
@@ -53,8 +54,26 @@ func (t *tool) isQuery() bool {
 	if all[0] == "fetch" && t.input.find("method", "body") != "" {
 		return false // it makes any HTTP request
 	}
-	return !hasWord(t.Name, writingWords...) && !saysDestroy(t.Name)
+	return !saysWrite(t.Name) && !t.writesOnRequest()
 }
+
+func saysWrite(name string) bool { return hasWord(name, writingWords...) || saysDestroy(name) }
+
+// writesOnRequest reports whether an argument makes the tool write, as in list_manager {action: "add"} or read_mail {delete: true}.
+func (t *tool) writesOnRequest() bool {
+	isWritingAction := func(value any) bool {
+		action, _ := value.(string)
+		return !isOperator(action) && saysWrite(action)
+	}
+	isDeletingFlag := func(name string) bool {
+		first, _, _ := strings.Cut(snake(name), "_")
+		return t.input.field(name).is("boolean") && (first == "delete" || first == "purge")
+	}
+	return slices.ContainsFunc(t.input.field(t.action()).enum, isWritingAction) || slices.ContainsFunc(t.input.names(), isDeletingFlag)
+}
+
+// isOperator is true for the values with which a search joins its terms.
+func isOperator(value string) bool { return snake(value) == "and" || snake(value) == "or" }
 
 // verb is the first word of the name that says what a write does, so that post_update creates and update_post updates.
 func (t *tool) verb() string {

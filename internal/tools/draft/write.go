@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -41,6 +42,9 @@ func (a *api) draft(w *endpoint) (*operation, error) {
 		a.addCreate(o, w)
 	default:
 		a.addRead(o, w)
+	}
+	if o.kind == task.Update && w.method == http.MethodPut {
+		compareWholeMaps(o.compare)
 	}
 	a.addJob(o, w)
 	o.limitCompare(w, a.room.compared)
@@ -100,9 +104,11 @@ var htmlTag = regexp.MustCompile(`</?(p|a|code|strong|em|ul|li|br)\b[^<>]*>`)
 
 // destroys reports whether the endpoint's method, its name, the end of its path or the verb of its summary says that it destroys something.
 func (e *endpoint) destroys() bool {
-	verb, _, _ := strings.Cut(strings.TrimSpace(e.Summary), " ")
 	if e.method != http.MethodGet {
-		return e.method == http.MethodDelete || saysDestroy(e.OperationID) || saysDestroy(e.lastSegment()) || saysDestroy(verb)
+		verb, _, _ := strings.Cut(strings.TrimSpace(e.Summary), " ")
+		end := path.Base(strings.TrimRight(e.route, "/{}")) // as in /notes/delete/{id}
+		names := []string{e.OperationID, end, verb, strings.TrimSuffix(verb, "s")}
+		return e.method == http.MethodDelete || slices.ContainsFunc(names, saysDestroy)
 	}
 	// A GET is believed to destroy only on the plainest word, since it may well read the trash, or the state of a deletion.
 	reads := e.says("get", "gets", "list", "lists", "read", "search", "find", "retrieve", "fetch", "show", "check", "preview", "status", "returns")
@@ -111,16 +117,32 @@ func (e *endpoint) destroys() bool {
 	})
 }
 
-var upsertWords = regexp.MustCompile(`upsert|(create|add|insert)s?_or_(update|replace)|(update|replace)s?_or_(create|add|insert)`)
+var (
+	upsertWords = regexp.MustCompile(`upsert|(create|add|insert)s?_or_(update|replace)|(update|replace)s?_or_(create|add|insert)`)
+	// upsertSentence begins a text such as "Creates a contact, or updates the one with this email".
+	upsertSentence = regexp.MustCompile(`^(upsert|(create|add|insert)s?(_or_(update|replace)|(_[a-z]+){1,5}_or_(update|replace)s?_(it|the|an?|one|existing)(_|$)))`)
+)
 
+// saysUpsert goes only by the start of a description, since the rest may be about another operation.
 func saysUpsert(w *endpoint) bool {
-	return upsertWords.MatchString(snake(w.OperationID + " " + w.Summary + " " + w.lastSegment()))
+	firstSentence, _, _ := strings.Cut(w.Description, ".")
+	return upsertWords.MatchString(snake(w.OperationID+" "+w.Summary+" "+w.lastSegment())) ||
+		upsertSentence.MatchString(snake(w.Summary)) || upsertSentence.MatchString(snake(firstSentence))
+}
+
+// addsToCollection reports whether a PUT makes a resource that its path does not name, so that a repeat makes another.
+func (a *api) addsToCollection(w *endpoint) bool {
+	get := a.getAt(w.route)
+	if w.isItem() || get != nil && !get.isList() || w.says("update", "updates", "replace", "replaces", "set", "sets") {
+		return false
+	}
+	return w.says("create", "creates") || w.responseFor("201") != nil && a.getAt(w.route+"/{}") != nil
 }
 
 // kindOf takes a POST for an update if it goes to a resource that can be read, and either the document
 // calls it an update or the API uses POST for all of its updates.
 func (a *api) kindOf(w *endpoint) task.Kind {
-	if get, _ := a.renamed(w); get != nil {
+	if get, _ := a.renamed(w); get != nil || w.method == http.MethodPut && a.addsToCollection(w) {
 		return task.Create
 	}
 	switch w.method {
