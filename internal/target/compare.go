@@ -83,7 +83,7 @@ func (w *Write) compare(k strategies.Known, remote any, vars *expr.Vars) task.Co
 		}
 	}
 	if err == nil && w.op.Kind != task.Delete {
-		result.Unchecked = w.client.unchecked(r.value, read)
+		result.Unchecked = append(w.client.unchecked(r.value, read), w.uncheckedQuery()...)
 	}
 	if len(result.Compared) == 0 {
 		return result

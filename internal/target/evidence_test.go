@@ -32,6 +32,19 @@ func TestUncheckedNamesWhatNoFieldReads(t *testing.T) {
 	}
 }
 
+func TestUncheckedNamesAnUpdatesQueryValueThatNoFieldReads(t *testing.T) {
+	t.Parallel()
+	const update = `kind: update, compare: {a: .a, size: {sent: $params.size}}, read: {path: "/posts/{id}", query: {branch: $params.branch}},
+		write: {method: PUT, path: "/posts/{id}", query: {to: $params.to, size: $params.size, branch: $params.branch, v: "2"}}`
+	f := start(t, "", strings.ReplaceAll(update, "\n\t\t", " "), answer(200, `{"a":1}`))
+	for params, want := range map[string]string{`"to":"x"`: "[?to] true", `"size":"1","branch":"b"`: "[] false"} {
+		fields := `"body":{"a":1},"params":{"id":"7",` + params + `}`
+		if got := fmt.Sprint(f.read(fields).Items[0].Comparison.Unchecked, f.bind(fields).Plan().SendsUnchecked); got != want {
+			t.Errorf("%s: got %s, want %s", params, got, want)
+		}
+	}
+}
+
 func TestObservationIsAsOldAsItsOldestPage(t *testing.T) {
 	t.Parallel()
 	for header, want := range map[string]time.Duration{"0": 0, "7": 7 * time.Second, "3, 9": 9 * time.Second, "soon": 365 * 24 * time.Hour} {

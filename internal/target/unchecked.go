@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/writeproof/writeproof/internal/config/expr"
+	"github.com/writeproof/writeproof/internal/config/profile"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -43,7 +44,26 @@ func (w *Write) sendsUnchecked() bool {
 			read = append(read, f.Reads...)
 		}
 	}
-	return compares && len(w.client.unchecked(w.write.value, read)) > 0
+	return compares && len(w.client.unchecked(w.write.value, read))+len(w.uncheckedQuery()) > 0
+}
+
+// uncheckedQuery lists, as ?name, the values that an update's query takes from its params, since all that it
+// changes may be there. It leaves out those that have a compared field's name, and those with which the read picks the resource.
+func (w *Write) uncheckedQuery() (names []string) {
+	if w.op.Kind != task.Update || w.op.Read == nil {
+		return nil
+	}
+	for _, q := range w.op.Write.Query {
+		isCompared := slices.ContainsFunc(w.op.Compare, func(f profile.Field) bool { return f.Name == q.Name })
+		picksResource := slices.ContainsFunc(w.op.Read.Query, func(read profile.QueryValue) bool { return read.Name == q.Name })
+		if isCompared || picksResource || !q.Value.Uses("$params") {
+			continue
+		}
+		if value, err := q.Value.One(nil, &w.vars); value != nil || err != nil {
+			names = append(names, "?"+q.Name)
+		}
+	}
+	return names
 }
 
 // unchecked lists, as dotted paths, the members of a body that none of the paths reads. A member that
