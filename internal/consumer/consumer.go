@@ -21,6 +21,7 @@ import (
 	"github.com/writeproof/writeproof/internal/consumer/handler"
 	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/limit"
+	"github.com/writeproof/writeproof/internal/loop"
 )
 
 // After an error a message keeps its credit for errorPause, so that a broken store is not hammered,
@@ -75,26 +76,28 @@ func New(store *kv.Store, fallback *handler.Handler, log zerolog.Logger) *Consum
 	}
 	c.pulling, c.stopPulling = context.WithCancel(context.Background())
 	c.working, c.stopWorking = context.WithCancel(context.Background())
-	c.renewing.Go(c.renewLeases)
+	renewing := loop.Loop{Pass: c.renewLeases, Pause: loop.Every(fallback.Lease / 3)}
+	c.renewing.Go(func() { renewing.Run(c.working, c.log) })
 	return c
 }
 
 // Start begins the scans. The targets must be started first, or they would count as unknown.
 func (c *Consumer) Start() {
-	c.loops.Go((&orphanScanner{Consumer: c}).run)
-	c.loops.Go(c.watchTargets)
+	watching := loop.Loop{Pass: c.watchTargets, Pause: loop.Every(scanEvery)}
+	for _, l := range []loop.Loop{(&orphanScanner{Consumer: c}).loop(), watching} {
+		c.loops.Go(func() { l.Run(c.pulling, c.log) })
+	}
 }
 
-// watchTargets is one loop for all targets, so that an idle target needs no timer of its own.
-func (c *Consumer) watchTargets() {
-	for clock.Sleep(c.pulling, scanEvery) == nil {
-		reconnects := c.store.Conn.Stats().Reconnects
-		for _, t := range c.running() {
-			t.backlog.startIfHeld()
-			t.intents.interruptIfReconnected(reconnects)
-			t.decisions.interruptIfReconnected(reconnects)
-		}
+// watchTargets is one pass for all targets, so that an idle target needs no timer of its own.
+func (c *Consumer) watchTargets(context.Context) error {
+	reconnects := c.store.Conn.Stats().Reconnects
+	for _, t := range c.running() {
+		t.backlog.startIfHeld()
+		t.intents.interruptIfReconnected(reconnects)
+		t.decisions.interruptIfReconnected(reconnects)
 	}
+	return nil
 }
 
 func (c *Consumer) running() []*Target {
@@ -135,15 +138,14 @@ func (c *Consumer) endLease(id messageID) {
 	delete(c.leased, id)
 }
 
-// renewLeases tells the server, three times a lease, that the messages in hand are being worked on.
-func (c *Consumer) renewLeases() {
-	for clock.Sleep(c.working, c.fallback.Lease/3) == nil {
-		c.mu.Lock()
-		for _, m := range c.leased {
-			_ = m.InProgress() // a lease that lapses costs a reconciliation, never a duplicate
-		}
-		c.mu.Unlock()
+// renewLeases tells the server that the messages in hand are being worked on. It runs three times a lease.
+func (c *Consumer) renewLeases(context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, m := range c.leased {
+		_ = m.InProgress() // a lease that lapses costs a reconciliation, never a duplicate
 	}
+	return nil
 }
 
 // deliveryOf describes a message that may run at once.

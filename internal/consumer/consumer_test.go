@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/semaphore"
 
@@ -34,8 +35,7 @@ func TestMessageIsKeptAfterAnErrorOrAPanic(t *testing.T) {
 }
 
 func TestMessageInHandIsNotHandledTwice(t *testing.T) {
-	c := New(nil, &handler.Handler{Lease: time.Hour}, zerolog.Nop())
-	defer c.stopWorking()
+	c := &Consumer{leased: map[messageID]jetstream.Msg{}}
 	intent, decision := messageID{"intents", 1}, messageID{"decisions", 1}
 	if !c.lease(intent, nil) || !c.lease(decision, nil) || c.lease(intent, nil) {
 		t.Error("only the second delivery of the intent should be dropped")

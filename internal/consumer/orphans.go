@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
-	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/consumer/handler"
 	"github.com/writeproof/writeproof/internal/fleet"
 	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/loop"
 )
 
 // servedTimeout is how long a worker has to say that it serves a target.
@@ -25,15 +25,21 @@ type orphanScanner struct {
 	unservedSince map[string]time.Time
 }
 
-func (s *orphanScanner) run() {
-	for s.pulling.Err() == nil {
-		removed, err := s.pass(s.pulling)
-		if err != nil && s.pulling.Err() == nil {
-			s.log.Warn().Err(err).Msg("cannot look for intents to unknown targets; trying again")
-		}
-		if !removed {
-			_ = clock.Sleep(s.pulling, scanEvery)
-		}
+// loop makes the next pass at once for as long as there is something to remove.
+func (s *orphanScanner) loop() loop.Loop {
+	removed := false
+	return loop.Loop{
+		Failure: "cannot look for intents to unknown targets",
+		Pass: func(ctx context.Context) (err error) {
+			removed, err = s.pass(ctx)
+			return err
+		},
+		Pause: func() time.Duration {
+			if removed {
+				return 0
+			}
+			return scanEvery
+		},
 	}
 }
 

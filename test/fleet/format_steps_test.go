@@ -71,7 +71,9 @@ func TestStoredFormat3StillWorks(t *testing.T) {
 	if *writeFixture {
 		writeNewestFormat(t)
 	}
-	resumeSteps(t, "format-3", func(r *rig.Rig, agent *rig.Agent) { r.Expect(agent.Submit(listedIntent), "confirmed/recovered sends=1") })
+	resumeSteps(t, "format-3", func(r *rig.Rig, agent *rig.Agent) {
+		r.Expect(agent.Submit(listedIntent), "confirmed/recovered sends=1")
+	})
 }
 
 // resumeSteps finishes the work in a fixture, from its store and from its backup. Then it makes that format's own checks.
