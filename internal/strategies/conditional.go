@@ -74,10 +74,14 @@ func (e *evaluation) observeAfterStale() Action {
 			return action
 		}
 	}
-	if v.listedOnly {
+	switch {
+	case v.listedOnly:
 		return e.unreadableMatch()
-	} else if v.empty() && v.otherProfile && send.NeedsLookup {
+	case v.empty() && v.otherProfile && send.NeedsLookup:
 		e.t.DoubtErrors(errorUnderOtherProfile, e.now)
+		return e.evaluate()
+	case len(v.items) > 0 && e.plan.LookupByToken && e.t.AbsentBefore && send.NeedsLookup:
+		e.t.DoubtErrors("the target answered with a conflict, but a resource has turned up with this task's token", e.now)
 		return e.evaluate()
 	}
 	e.t.ConfirmErrors()

@@ -239,3 +239,12 @@ func TestJobIsFollowedToItsEnd(t *testing.T) {
 			run(66), observe(Lookup, nothing), want("needs_review/unverifiable")),
 	})
 }
+
+func TestConflictAfterACommitIsTheTasksOwnWrite(t *testing.T) {
+	byToken := profile(func(p *Plan) { p.LookupFirst, p.LookupByToken, p.HasRead = true, true, false })
+	there := observe(Lookup, found("1", "", wire.Match))
+	s := play(t, "", lookup, byToken, run(0), observe(Lookup, nothing), answer(task.Stale), there, want("confirmed/recovered"))
+	if created := s.state.Task.Verdict().Created; created == nil || !*created {
+		t.Errorf("created is %v", created)
+	}
+}

@@ -49,7 +49,7 @@ func (e *evaluation) confirm(reason wire.Reason, summary string) Action {
 	}
 	if unchecked := e.t.Comparison.Unchecked; len(unchecked) > 0 {
 		lead := " Sent but not checked: "
-		if !e.t.MayHaveWritten() && !e.t.WasUnclear {
+		if e.t.Sent == 0 {
 			lead = " Neither written nor checked: "
 		}
 		summary += lead + namesOf(unchecked) + "."

@@ -121,6 +121,7 @@ func (t *Task) presumeSend(op Operation, since, now time.Time) {
 		t.Baseline = ""
 	}
 	t.addSend(t.Sends, send)
+	t.AbsentBefore = false // another task may have made the resource since that look
 	if op.Kind != "" {
 		t.Kind, t.LookupRequest = op.Kind, op.LookupRequest
 	}

@@ -63,6 +63,7 @@ func (w *world) checkApply(truth *write) {
 			case earlier.by == nil || earlier.by == truth:
 			case s.kind == task.Create && s.lookup && s.lookupFirst && !w.overruled:
 				w.fail("%s and %s both create the locked resource", earlier.by.key, truth.key)
+			case s.recovery == restore && saidNotWritten(t): // the later update may be known only to the lost system
 			case s.replaces && w.taskOf(earlier.by).IntentSeq > t.IntentSeq:
 				w.fail("%s overwrites the later update %s", truth.key, earlier.by.key)
 			}
@@ -215,7 +216,8 @@ func (w *world) checkEnd() {
 
 func (w *world) checkFinal(v wire.Verdict) {
 	if v.Reason == wire.InvalidIntent {
-		if t := w.nats.tasks[task.RecordKey(v.Agent, v.Key)]; t != nil && t.IntentSeq == v.IntentSeq {
+		// Two holders on either side of a change of policy may each reject it, for another reason.
+		if t := w.nats.tasks[task.RecordKey(v.Agent, v.Key)]; t != nil && t.IntentSeq == v.IntentSeq && t.Reason != wire.NotAllowed {
 			w.fail("P3: intent %d is called invalid, and makes a task", v.IntentSeq)
 		}
 		return

@@ -253,3 +253,7 @@ func (h *holder) planOf(in *intent.Intent) strategies.Plan {
 
 // isPresumed reports whether a send is one that a recovery has added. A worker's own has no more time than the timeout.
 func (w *world) isPresumed(s task.Send) bool { return s.Deadline.Sub(s.At) > timeout }
+
+func saidNotWritten(t *task.Task) bool {
+	return slices.ContainsFunc(t.Evidence, func(e wire.Evidence) bool { return e.Outcome == string(task.NotWritten) })
+}

@@ -121,7 +121,7 @@ func (a *admission) carryOut(ctx context.Context, outcome strategies.Admission) 
 	case strategies.ComeBack:
 		return Result{Disposition: Defer, At: outcome.At}, nil
 	case strategies.Ignore:
-		return ack, nil
+		return ack, a.releaseDependents(ctx) // the worker that answered may have died before it did this
 	}
 	return Result{}, fmt.Errorf("cannot carry out the admission %T", outcome)
 }
@@ -149,8 +149,12 @@ func (a *admission) rejectInvalid(ctx context.Context, v wire.Verdict) error {
 	if err := a.tellPeople(ctx, v); err != nil {
 		return err
 	}
-	// Tasks that depend on the key may have been waiting for this intent to get a task.
-	return a.Recheck(ctx, task.DependentsOf(task.RecordKey(v.Agent, v.Key)))
+	return a.releaseDependents(ctx)
+}
+
+// releaseDependents is for the tasks that may have been waiting for this intent to get a task.
+func (a *admission) releaseDependents(ctx context.Context) error {
+	return a.Recheck(ctx, task.DependentsOf(task.RecordKey(a.arrival.Agent, a.arrival.Intent.Key)))
 }
 
 func (a *admission) answerRepeat(ctx context.Context, repeat strategies.Repeat) error {
