@@ -24,7 +24,7 @@ func (e *evaluation) readBaseline() Action {
 	byFields := e.plan.Kind == task.Update && e.t.Intent.IfMatch == ""
 	absentBefore := e.plan.Kind == task.Create && e.t.AbsentBefore
 	mayRuleOut := byFields && (g.Settles || g.JobWait > 0)
-	if !mayRuleOut && !e.plan.SendsUnchecked || !e.canRead(e.plan.ID) {
+	if !mayRuleOut && !e.plan.SendsUnchecked && !e.plan.Clears || !e.canRead(e.plan.ID) {
 		e.t.SawBeforeWrite(absentBefore, "")
 		e.t.ForgetDifference()
 		return nil
@@ -93,12 +93,12 @@ func basisOf(v view) string {
 // provesWrite reports whether a view can confirm a task that has no accepted send.
 //
 // An update or an upsert may send members that no compared field reads, and may be meant to change only those.
-// Its compared fields then match whether it was applied or not. So that match counts only if it is new.
+// Or it may be meant only to remove what it leaves out. Its compared fields then match whether it was applied or not. So that match counts only if it is new.
 func (e *evaluation) provesWrite(v view) bool {
 	if !e.isWritten(v) {
 		return false
 	}
-	if !e.mayOverwrite() || len(v.items[0].Comparison.Unchecked) == 0 {
+	if !e.mayOverwrite() || len(v.items[0].Comparison.Unchecked) == 0 && !e.plan.Clears {
 		return true
 	}
 	return e.t.Sent > 0 && !v.otherProfile && e.t.DifferedUnder(basisOf(v))

@@ -248,3 +248,14 @@ func TestConflictAfterACommitIsTheTasksOwnWrite(t *testing.T) {
 		t.Errorf("created is %v", created)
 	}
 }
+
+func TestUpdateThatClearsIsConfirmedOnlyByAChange(t *testing.T) {
+	clears := profile(func(p *Plan) { p.Clears = true })
+	lostAfter := func(before wire.Content) step {
+		return all(update, clears, run(0), observe(Read, found("1", "", before)), answer(task.Unknown), observe(Read, found("1", "", wire.Match)))
+	}
+	playAll(t, "", map[string]step{
+		"a field has changed": all(lostAfter(wire.Mismatch), want("confirmed/recovered")),
+		"nothing has":         all(lostAfter(wire.Match), want("wait"), run(13), observe(Read, found("1", "", wire.Match)), want("needs_review/outcome_unknown")),
+	})
+}

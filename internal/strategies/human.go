@@ -42,7 +42,8 @@ func (e *evaluation) reviewOnceOver(v view, notBefore time.Time, why string) Act
 		until, seen = task.Latest(until, last.RespondedAt.Add(e.plan.ReadWait)), "A look did not show it"
 	}
 	if e.isWritten(v) {
-		seen = "The compared fields match, but are not known to have changed, so they say nothing about " + namesOf(e.t.Comparison.Unchecked)
+		seen = "The compared fields match, but are not known to have changed, so they say nothing about " +
+			cmp.Or(namesOf(e.t.Comparison.Unchecked), "what the write leaves out")
 	}
 	if v.inconclusive != "" {
 		seen = "A look could not tell, because " + v.inconclusive

@@ -53,6 +53,8 @@ type Plan struct {
 	ResourceKey string
 	// Replaces makes an update yield to a later one that has been applied.
 	Replaces bool
+	// Clears is true for an update that may remove what its body leaves out, which no compared field shows.
+	Clears bool
 	// DuplicateWindow is for how long a create keeps the same one from being made under a new key.
 	DuplicateWindow time.Duration
 

@@ -58,7 +58,7 @@ func (c *Client) Bind(agent string, in *intent.Intent, fingerprint string) (*Wri
 	w := c.newWrite(op, agent, in, fingerprint)
 	w.plan = strategies.Plan{
 		Kind: op.Kind, Guarantees: op.Guarantees(w.base), Retry: c.target.Retry, LowRisk: op.Risk == profile.Low,
-		Replaces: op.Replaces, Compares: len(op.Compare) > 0, ReadWait: profile.DefaultReadWait,
+		Replaces: op.Replaces, Clears: op.Clears, Compares: len(op.Compare) > 0, ReadWait: profile.DefaultReadWait,
 		Approvals: op.Approvals, Recheck: strategies.Recheck(c.target.Recheck), DuplicateWindow: op.DuplicateWindow,
 	}
 	// The id is bound first, since the other expressions see it. An error of "require" is clearer, and is reported first.

@@ -19,7 +19,7 @@ func (t *Target) readOperation(n source.Node) *Operation {
 		n.Fail("an operation's name has 1 to %d bytes. Rename it.", wire.MaxKeyBytes)
 	}
 	clean := n.Checkpoint()
-	f := n.Fields("description", "hint", "schema", "params", "kind", "risk", "require", "approval", "approvals", "resource_key", "replaces",
+	f := n.Fields("description", "hint", "schema", "params", "kind", "risk", "require", "approval", "approvals", "resource_key", "replaces", "clears",
 		"ordered", "duplicate_window", "settles_in", "max_resends", "idempotency", "write", "job", "lookup", "read", "compare", "result")
 	o := &Operation{
 		Name: n.Key, target: t, About: readAbout(f, Additive),
@@ -29,6 +29,7 @@ func (t *Target) readOperation(n source.Node) *Operation {
 		Approval:        f["approval"].Expr(expr.Intent),
 		ResourceKey:     f["resource_key"].Expr(expr.Intent),
 		Replaces:        f["replaces"].Bool(false),
+		Clears:          f["clears"].Bool(false),
 		Idempotency:     t.idempotency,
 		Lookup:          t.readLookup(f["lookup"]),
 		Job:             t.readJob(f["job"]),
@@ -100,6 +101,9 @@ func (o *Operation) check(n source.Node, f map[string]source.Node) {
 	}
 	if o.DuplicateWindow > 0 && o.Kind != task.Create {
 		f["duplicate_window"].Fail("duplicate_window is for creates, and the kind of %s is %s. Remove it.", o.Name, o.Kind)
+	}
+	if o.Clears && o.Kind != task.Update {
+		f["clears"].Fail("clears is for updates, and the kind of %s is %s. Remove it.", o.Name, o.Kind)
 	}
 	if o.Replaces && (o.Kind != task.Update || o.ResourceKey == nil) {
 		f["replaces"].Fail("replaces orders the updates of one resource. It needs \"kind: update\" and \"resource_key\".")

@@ -97,7 +97,9 @@ type Operation struct {
 
 	Require, Approval, ResourceKey *expr.Expr
 	Replaces                       bool
-	Idempotency                    Idempotency
+	// Clears is true for an update that may remove what its body leaves out.
+	Clears      bool
+	Idempotency Idempotency
 	// Ordered runs the tasks of one resource key in the order in which their intents were stored.
 	Ordered bool
 	// Approvals is how many different people must approve a task that needs approval. Default 1.

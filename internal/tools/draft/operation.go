@@ -84,6 +84,8 @@ type operation struct {
 	job                  entry
 	lookup, read         *request
 	compare              []comparison
+	// clears is true for an update that may remove what its body leaves out.
+	clears bool
 	// optional is true if the target may turn out not to show the compared fields.
 	optional bool
 	result   string
@@ -97,7 +99,7 @@ func (o *operation) entry() entry {
 	if o.shipped != nil {
 		return pair(o.name, mapping(append(append(o.entries(), o.approval), o.shipped...)...))
 	}
-	var risk, window, idempotency entry
+	var risk, window, clears, idempotency entry
 	if !o.verified() {
 		risk = pair("risk", scalar("low")).commented("Confirmed without being read back: " + o.unverified)
 	} else if o.sometimesUnverified != "" {
@@ -105,6 +107,9 @@ func (o *operation) entry() entry {
 	}
 	if o.kind == task.Create && !o.upsert {
 		window = pair("duplicate_window", scalar(duplicateWindow))
+	}
+	if o.clears {
+		clears = pair("clears", jsonNode(true))
 	}
 	if o.idempotencyHeader != "" {
 		idempotency = pair("idempotency", inline(mapping(pair("header", scalar(o.idempotencyHeader))))).
@@ -125,7 +130,7 @@ func (o *operation) entry() entry {
 	}
 	return pair(o.name, mapping(append(o.entries(),
 		pair("kind", scalar(string(o.kind))), risk, o.approval, o.require.entry("require"), o.resourceKey.entry("resource_key"),
-		window, idempotency, pair("write", mapping(write.entries()...)), o.job, o.lookup.entry("lookup"), o.read.entry("read"), compared,
+		window, clears, idempotency, pair("write", mapping(write.entries()...)), o.job, o.lookup.entry("lookup"), o.read.entry("read"), compared,
 		pair("result", text(o.result)),
 	)...))
 }

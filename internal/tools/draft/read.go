@@ -148,6 +148,9 @@ func (a *api) setRead(o *operation, w, get *endpoint, variables []string, compar
 	}
 	read.more = append(read.more, absence(deleted))
 	o.read, o.compare = read, compare
+	// A PUT may drop the fields that it lacks, and any update may replace a map of which only some keys are sent.
+	sendsMap := slices.ContainsFunc(compare, func(c comparison) bool { return c.onlySentKeys != "" })
+	o.clears = o.kind == task.Update && (w.method == http.MethodPut || sendsMap)
 	if o.kind == task.Delete {
 		o.doubtRead()
 	} else if !alwaysCompares(w, compare) {
