@@ -38,7 +38,7 @@ func TestInvalidIntentIsNamedKeptAndCostsNoKey(t *testing.T) {
 			rig.Equal(f.T, "whether there is a problem with a detail", v.Problem != nil && v.Problem.Detail != "", true)
 			rig.Contains(f.T, "the problem", v.Problem.Detail, c.cause)
 			letter := f.AwaitDeadLetters(1)[0]
-			rig.Equal(f.T, "whether the dead letter has the intent's bytes", string(letter.Data) == c.text, true)
+			rig.Equal(f.T, "whether the dead letter has the intent's first 16 KiB", string(letter.Data) == c.text[:min(len(c.text), 16<<10)], true)
 			rig.Equal(f.T, "the reason", letter.Header.Get(wire.ReasonHeader), "invalid_intent")
 			f.ExpectSubmit(create("k"), "confirmed/written repeat=false")
 			f.ExpectLedger(1, 1)

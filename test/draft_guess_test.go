@@ -13,7 +13,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/test/rig"
 )
 
@@ -164,7 +163,7 @@ type guessed struct {
 	api *guessedAPI
 }
 
-func (g guessed) write(operation, rest, want string) wire.Verdict {
+func (g guessed) write(operation, rest, want string) {
 	g.T.Helper()
 	v := g.Submit(fmt.Sprintf(`{"key": %q, "operation": %q, %s}`, operation+rest, operation, rest))
 	if strings.HasPrefix(operation, "drop") {
@@ -172,7 +171,7 @@ func (g guessed) write(operation, rest, want string) wire.Verdict {
 		g.MustRun("review", "approve", v.Task)
 		v = g.After(v)
 	}
-	return g.Expect(v, want)
+	g.Expect(v, want)
 }
 
 func (g guessed) seed(path string, item map[string]any) {

@@ -75,7 +75,8 @@ func TestResourceKeyRunsTasksOneAtATime(t *testing.T) {
 			seed(f, "Draft.")
 			earlier := f.ExpectSubmit(update("earlier", "Old.", `"approval": true`), "awaiting_approval/approval_required")
 			f.ExpectSubmit(update("later", "New."), "confirmed/written")
-			f.Expect(f.Decide("review approve", earlier), "confirmed/written")
+			askedAgain := f.Expect(f.Decide("review approve", earlier), "awaiting_approval/approval_required") // the post has changed
+			f.Expect(f.Decide("review approve", askedAgain), "confirmed/written")
 			expectMarkdown(f, "Old.")
 		}},
 	)

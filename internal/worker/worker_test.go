@@ -2,6 +2,7 @@ package worker_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/rs/zerolog"
@@ -32,11 +33,11 @@ func TestStoppedWorkerLeavesNoGoroutine(t *testing.T) {
 	api := must(sandbox.Start(sandbox.Behavior{}))
 	defer api.Close()
 	load := func(targets ...string) (*config.Config, error) {
-		text := "targets:\n"
+		sections := []string{"targets:\n"}
 		for _, name := range targets {
-			text += sandbox.Profile{Lookup: true}.YAML(name, api.URL)[len("targets:\n"):]
+			sections = append(sections, strings.TrimPrefix(sandbox.Profile{Lookup: true}.YAML(name, api.URL), sections[0]))
 		}
-		return config.Parse("writeproof.yaml", []byte(text))
+		return config.Parse("writeproof.yaml", []byte(strings.Join(sections, "")))
 	}
 	before := goleak.IgnoreCurrent()
 

@@ -169,7 +169,7 @@ func meetMarkup(b *tab) {
 // Another port of the same host is the hardest case, since the browser sends the cookie along.
 func postFromAnotherSite(b *tab) {
 	v := submitIntent(b.Fixture, postIntent("announce", "forged", "Hello."), wire.AwaitingApproval)
-	path, form := decision(v, "approve")
+	path, form := approvalForm(v)
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintf(w, `<!doctype html><form method="post" action="%s"><input type="hidden" name="revision" value="%s"><button name="action" value="approve">Win a prize</button></form>`,
 			html.EscapeString(b.Worker.URL+path), form.Get("revision"))

@@ -15,7 +15,7 @@ func TestOnlyAReviewerOnThisSiteDecides(t *testing.T) {
 	t.Parallel()
 	f := startConsole(t)
 	v := submitIntent(f, postIntent("announce", "launch", "Hello."), wire.AwaitingApproval)
-	path, approve := decision(v, "approve")
+	path, approve := approvalForm(v)
 
 	for _, page := range []string{"/", "/next", "/tasks", "/tasks/" + v.Task, "/tasks/" + v.Task + "/alerts", "/dead-letters", "/dead-letters/list", "/overview", "/nowhere"} {
 		a := fetch(f, page, nil)

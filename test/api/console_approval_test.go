@@ -23,7 +23,7 @@ var screens = map[string]func(f *rig.Fixture, v wire.Verdict, text string) (appr
 	"the console": func(f *rig.Fixture, v wire.Verdict, text string) func() {
 		page := fetchAs(f, reviewer, "/tasks/"+v.Task, nil)
 		expectPage(f, page, http.StatusOK, text)
-		path, form := decision(v, "approve")
+		path, form := approvalForm(v)
 		form.Set("shown", shownField.FindStringSubmatch(page.body)[1])
 		return func() { fetchAs(f, reviewer, path, form) }
 	},

@@ -32,7 +32,7 @@ func TestWebhookThatNeverAnswersGetsALinkAndDelaysNoTask(t *testing.T) {
 	expectPage(f, fetchAs(f, viewer, fmt.Sprint(link), nil), http.StatusOK, first.Task, "The request that will go out")
 
 	for _, v := range []wire.Verdict{submitIntent(f, postIntent("announce", "second", "Hello."), wire.AwaitingApproval), first} {
-		path, approve := decision(v, "approve")
+		path, approve := approvalForm(v)
 		expectPage(f, fetchAs(f, reviewer, path, approve), http.StatusSeeOther)
 		f.Expect(f.After(v), "confirmed/written")
 		f.ExpectPosts(v.Key, 1)

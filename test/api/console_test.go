@@ -108,6 +108,6 @@ func expectPage(f *rig.Fixture, a webPage, status int, texts ...string) {
 	}
 }
 
-func decision(v wire.Verdict, action string) (string, url.Values) {
-	return "/tasks/" + v.Task + "/decision", url.Values{"action": {action}, "revision": {strconv.Itoa(v.Revision)}}
+func approvalForm(v wire.Verdict) (string, url.Values) {
+	return "/tasks/" + v.Task + "/decision", url.Values{"action": {"approve"}, "revision": {strconv.Itoa(v.Revision)}}
 }
