@@ -116,7 +116,10 @@ func TestGitHubMCPServerFindsEachWriteWhoseAnswerIsLost(t *testing.T) {
 	t.Parallel()
 	server, r := (&githubTools{commits: map[string][]object{}}).serve(t), rig.New(t)
 	config := r.MustRun("init", "-", "--name", "github", "--mcp-url", server.URL)
-	r.Start(rig.Setup{Config: []string{regexp.MustCompile(`rate: .*`).ReplaceAllString(config, "")}})
+	// The mock has no lag and no limit, so the test need not wait for either.
+	config = regexp.MustCompile(`rate: .*`).ReplaceAllString(config, "timeout: 5s")
+	config = regexp.MustCompile(`(?m)^( +)read:( &\w+)?$`).ReplaceAllString(config, "$0\n$1  wait: 100ms")
+	r.Start(rig.Setup{Config: []string{"margin: 100ms\n" + config}})
 	agent := r.NewAgent("writer", "github")
 	submit := func(key, operation, members string) wire.Verdict {
 		v := agent.Submit(fmt.Sprintf(`{"key": %q, "operation": %q, "body": {"owner": "me", "repo": "demo", %s}}`, key, operation, members))
