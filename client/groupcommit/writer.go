@@ -41,6 +41,9 @@ type Writer struct {
 	mu      sync.Mutex
 	busy    bool
 	waiting []*write
+
+	// mode belongs to whoever has set busy.
+	mode batchMode
 }
 
 type write struct {
@@ -107,10 +110,16 @@ func HasRoom(messages, bytes int) bool { return messages < maxGroup && bytes < m
 
 func (w *Writer) drain(group []*write) {
 	for ; group != nil; group = w.next() {
-		stored := len(group) >= MinBatch && w.atomically(group)
+		if len(group) < MinBatch {
+			singly(group)
+			continue
+		}
+		began := time.Now()
+		stored := w.mode.batchNext() && w.atomically(group)
 		if !stored {
 			singly(group)
 		}
+		w.mode.took(len(group), time.Since(began))
 	}
 }
 

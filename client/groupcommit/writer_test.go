@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"runtime"
 	"sync"
@@ -43,7 +44,7 @@ type result struct {
 // writeAsBatch has the writer take the messages as one group, in order, and try it as a batch.
 func writeAsBatch(w *Writer, messages []*nats.Msg) []result {
 	results := make([]result, len(messages))
-	w.busy = true
+	w.busy, w.mode = true, batchMode{batch: true}
 	var writing sync.WaitGroup
 	for i, m := range messages {
 		results[i].msg = m
@@ -151,5 +152,33 @@ func TestBatchThatIsSlowToUploadIsNotGivenUp(t *testing.T) {
 	time.AfterFunc(commitTimeout+time.Second, link.Unlock)
 	if first, err := Commit(t.Context(), nc, creations(20)[1:]); err != nil || first != 2 {
 		t.Errorf("the batch begins at %d: %v", first, err)
+	}
+}
+
+func TestBatchModeFollowsTheServerThroughNoise(t *testing.T) {
+	const groups, size = 50_000, 40
+	random := rand.New(rand.NewPCG(1, 2))
+	var mode batchMode
+	for _, server := range []struct {
+		name            string
+		singly, batched time.Duration // per write
+		least, most     int           // percent of groups that go as a batch
+	}{
+		{"syncs", 600 * time.Microsecond, 250 * time.Microsecond, 95, 100},
+		{"does not sync", 200 * time.Microsecond, 220 * time.Microsecond, 0, 10},
+		{"syncs again", 600 * time.Microsecond, 250 * time.Microsecond, 95, 100},
+		{"never answers a batch", 600 * time.Microsecond, commitTimeout / size, 0, 0},
+	} {
+		batches := 0
+		for range groups {
+			each := server.singly
+			if mode.batchNext() {
+				batches, each = batches+1, server.batched
+			}
+			mode.took(size, size*(each/2+time.Duration(random.Int64N(int64(each)))))
+		}
+		if share := 100 * batches / groups; share < server.least || share > server.most {
+			t.Errorf("the server %s, and %d%% of the groups went as a batch", server.name, share)
+		}
 	}
 }

@@ -39,6 +39,7 @@ type Store struct {
 	lastCheck  atomic.Pointer[check]
 	reused     *reusedKeys
 	valueRoom  valueRoom
+	emptiness  sharedEmptiness
 	keyIndexes keyIndexes
 
 	ns       Namespace

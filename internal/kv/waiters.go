@@ -100,6 +100,9 @@ func (s *Store) FirstWaiters(ctx context.Context, list task.List, limit int) ([]
 
 // EachWaiter calls visit for every entry of a list, for several at once.
 func (s *Store) EachWaiter(ctx context.Context, list task.List, visit func(task.Waiter) error) error {
+	if s.noListHasEntries(ctx) {
+		return nil
+	}
 	var visits errgroup.Group
 	visits.SetLimit(maxVisiting)
 	for entry, err := range s.Waiters(ctx, list) {
