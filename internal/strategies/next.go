@@ -13,6 +13,7 @@ package strategies
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/writeproof/writeproof/internal/task"
@@ -75,13 +76,28 @@ const (
 // After every event the decision is made again from the top, at the time now. If it needs a fact that
 // the run does not have yet, it returns the action that gets that fact.
 func Next(s State, p Plan, event Event, now time.Time) (State, Action) {
-	e := &evaluation{t: &s.Task, facts: &s.facts, plan: &p, now: now}
+	own := arguments.Get().(*nextArguments)
+	defer arguments.Put(own)
+	own.state, own.plan = s, p
+
+	e := &evaluation{t: &own.state.Task, facts: &own.state.facts, plan: &own.plan, now: now}
 	action := e.apply(event)
 	if action == nil {
 		action = e.evaluate()
 	}
+	s = own.state
+	*own = nextArguments{}
 	return s, action
 }
+
+// nextArguments is one call's copy of its arguments. Those take several kilobytes, and would be an
+// eighth of all that a write allocates, so they are reused. Nothing in them outlasts the call.
+type nextArguments struct {
+	state State
+	plan  Plan
+}
+
+var arguments = sync.Pool{New: func() any { return new(nextArguments) }}
 
 // evaluation is one call of Next, and works on that call's own copy of the state. A method that
 // returns an Action returns nil to say that the decision goes on with its next step.
