@@ -37,6 +37,8 @@ type Writer struct {
 	// Single publishes one message, and returns its sequence once it is stored. It takes every message
 	// that does not go in a batch, or whose batch has failed.
 	Single func(context.Context, *nats.Msg) (uint64, error)
+	// ServerSyncs says that the server is known to sync every message, so that batches need no trial.
+	ServerSyncs bool
 
 	mu      sync.Mutex
 	busy    bool
@@ -115,7 +117,7 @@ func (w *Writer) drain(group []*write) {
 			continue
 		}
 		began := time.Now()
-		stored := w.mode.batchNext() && w.atomically(group)
+		stored := (w.ServerSyncs || w.mode.batchNext()) && w.atomically(group)
 		if !stored {
 			singly(group)
 		}

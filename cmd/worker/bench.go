@@ -120,6 +120,7 @@ func runBench(ctx context.Context, options broker.ConnectOptions, embed broker.E
 			return bench.Result{}, err
 		}
 		defer server.Close()
+		o.ServerSyncs = server.Syncs()
 		options.URL = server.URL()
 		connectWorker = func() (*nats.Conn, error) { return server.Connect(ctx, options) }
 	}

@@ -155,6 +155,7 @@ func (r *runner) run(ctx context.Context, options broker.ConnectOptions, termina
 	workerOptions := worker.Options{Version: version(), Log: log}
 	if r.embedded != nil {
 		workerOptions.Data = r.embedded.Data()
+		workerOptions.ServerSyncs = r.embedded.Syncs()
 	}
 	w, err := onceLed(ctx, log, func() (*worker.Worker, error) {
 		return worker.Start(ctx, nc, cfg, workerOptions)

@@ -51,6 +51,7 @@ type Embedded struct {
 	// token is empty if the configuration has logins of its own.
 	token  string
 	failed chan error
+	syncs  bool
 }
 
 // Embed starts a server and returns once it takes connections. It leaves signals to the caller.
@@ -83,7 +84,8 @@ func (e *Embedded) start(ctx context.Context, opts *server.Options, log zerolog.
 		}
 		opts.Authorization = e.token
 	}
-	if opts.SyncAlways {
+	e.syncs = opts.SyncAlways
+	if e.syncs {
 		addThreadsForSyncs()
 	}
 	if !HasStore(e.data) {
@@ -202,6 +204,9 @@ func (e *Embedded) Failed() <-chan error { return e.failed }
 
 // Data is the absolute path of the server's folder.
 func (e *Embedded) Data() string { return e.data }
+
+// Syncs reports whether the server syncs every message.
+func (e *Embedded) Syncs() bool { return e.syncs }
 
 // Connect opens a connection that does not leave the process. It ignores o.URL.
 func (e *Embedded) Connect(ctx context.Context, o ConnectOptions) (*nats.Conn, error) {

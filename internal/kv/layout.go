@@ -33,6 +33,8 @@ type Settings struct {
 	Retention time.Duration
 	Storage   config.Storage
 	Namespace Namespace
+	// ServerSyncs is true if the server is known to sync every message.
+	ServerSyncs bool
 	// MayChange, unless it is nil, is asked before a set-up changes anything. The store has no streams yet.
 	MayChange func(context.Context, *Store) error
 	// Log is told of failures in background work.

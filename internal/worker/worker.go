@@ -54,6 +54,8 @@ type Options struct {
 	Version string
 	// Namespace is empty except in a benchmark. A worker in any other answers no requests.
 	Namespace kv.Namespace
+	// ServerSyncs is true if NATS is known to sync every message, which only an embedded server can tell.
+	ServerSyncs bool
 	// Data is the folder of the embedded NATS server, or empty if there is none.
 	Data string
 	Log  zerolog.Logger
@@ -96,7 +98,7 @@ func Start(ctx context.Context, nc *nats.Conn, cfg *config.Config, options Optio
 		return nil, fmt.Errorf("the NATS server's max_payload is %d bytes, and a task's record needs up to %d: set it to 1MB or more", nc.MaxPayload(), minPayload)
 	}
 	settings := kv.SettingsOf(cfg)
-	settings.Namespace, settings.Log = options.Namespace, options.Log
+	settings.Namespace, settings.Log, settings.ServerSyncs = options.Namespace, options.Log, options.ServerSyncs
 	settings.MayChange = fleet.CheckRelease
 	store, err := kv.SetUp(ctx, nc, settings)
 	if err != nil {

@@ -36,6 +36,8 @@ type Options struct {
 	HTTP bool
 	// Shared is true if the NATS server may have a real installation, which the run then keeps apart from.
 	Shared bool
+	// ServerSyncs is true if the server is embedded, and syncs every message.
+	ServerSyncs bool
 	// Latency is what the target takes for each request.
 	Latency time.Duration
 	// Faults is the share of write requests that go wrong, from 0 to 1.
@@ -78,7 +80,7 @@ func Run(ctx context.Context, agents *nats.Conn, connect func() (*nats.Conn, err
 			return Result{}, err
 		}
 		defer nc.Close()
-		if workers[i], err = worker.Start(ctx, nc, cfg, worker.Options{Namespace: namespace, Log: o.Log}); err != nil {
+		if workers[i], err = worker.Start(ctx, nc, cfg, worker.Options{Namespace: namespace, ServerSyncs: o.ServerSyncs, Log: o.Log}); err != nil {
 			return Result{}, err
 		}
 		defer workers[i].Stop()
