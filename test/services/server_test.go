@@ -40,7 +40,7 @@ func TestMain(m *testing.M) {
 
 // parallel is low because real servers have to answer within a profile's timeout. With all the tests
 // at once on two cores, a program can take over ten times as long as it does alone.
-const parallel = 8
+const parallel = 12
 
 // startLimit is long because several servers start at once, on what may be two cores.
 const startLimit = 2 * time.Minute
