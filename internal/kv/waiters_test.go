@@ -72,11 +72,11 @@ func TestEntryIsSeenRightAfterEveryListWasEmpty(t *testing.T) {
 	f := newTestStore(t)
 	entry := task.Waiter{List: task.DependentsOf("a"), Task: "b-1"}
 	count := func() (n int) {
-		f.must(f.EachWaiter(t.Context(), entry.List, func(task.Waiter) error { n++; return nil }))
+		f.Must(f.EachWaiter(t.Context(), entry.List, func(task.Waiter) error { n++; return nil }))
 		return n
 	}
 	before := count()
-	f.must(f.AddWaiter(t.Context(), entry))
+	f.Must(f.AddWaiter(t.Context(), entry))
 	if after := count(); before != 0 || after != 1 {
 		t.Errorf("%d entries, and then %d", before, after)
 	}
