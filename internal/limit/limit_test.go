@@ -22,6 +22,7 @@ func TestOnePartysBacklogIsNotInFrontOfAnother(t *testing.T) {
 			synctest.Wait()
 		}
 		time.Sleep(time.Minute)
+		synctest.Wait()
 		if first, second := <-served, <-served; first != "greedy" || second != "other" || len(pool.parties) > 0 {
 			t.Errorf("served %s and then %s, and %d parties are left", first, second, len(pool.parties))
 		}
