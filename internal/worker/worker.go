@@ -48,6 +48,11 @@ const deposedFor = 15 * time.Second
 // minPayload is the least max_payload that fits the largest intent together with the rest of its task's record.
 const minPayload = 1 << 20
 
+// ballastBytes makes garbage collections rarer. The live heap of a worker without an embedded server is a few
+// megabytes, which it would otherwise scan, with every task's stack, once in a hundred writes. The ballast is
+// never touched, so it takes no memory, and unlike a higher GOGC it does not multiply what large intents need.
+const ballastBytes = 16 << 20
+
 // Options is what a worker needs beside its configuration.
 type Options struct {
 	// Version is this program's, for the registry of workers and the API.
@@ -70,6 +75,7 @@ type Worker struct {
 	Operators *operators.Service
 	Catalog   *catalog.Catalog
 
+	ballast  []byte
 	inForce  atomic.Pointer[setup]
 	secrets  secret.Pool
 	registry *fleet.Registry
@@ -104,7 +110,7 @@ func Start(ctx context.Context, nc *nats.Conn, cfg *config.Config, options Optio
 	if err != nil {
 		return nil, err
 	}
-	w := &Worker{Options: options, Store: store, grace: recordingTime, failed: make(chan error, 1)}
+	w := &Worker{Options: options, ballast: make([]byte, ballastBytes), Store: store, grace: recordingTime, failed: make(chan error, 1)}
 	w.inForce.Store(&setup{config: cfg})
 	for _, step := range []func(context.Context) error{w.openCommands, w.join, w.checkStore, store.SetUpResponses, w.startWork, w.answerRequests} {
 		if err := step(ctx); err != nil {
