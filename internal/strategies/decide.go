@@ -83,7 +83,7 @@ func (e *evaluation) write() Action {
 	if !e.t.HasAttemptsLeft(e.plan.Retry) {
 		return e.giveUp(wire.AttemptsExhausted, fmt.Sprintf("%d attempts failed%s", e.t.Attempts, e.causeOf(e.t.LastSend())))
 	}
-	for _, check := range [...]func(*evaluation) Action{
+	action := e.firstAction(
 		(*evaluation).checkApproval, // strategy 6: may this happen?
 		(*evaluation).permitToPrepare,
 		(*evaluation).takeLock,
@@ -94,12 +94,21 @@ func (e *evaluation) write() Action {
 		(*evaluation).readBaseline,
 		(*evaluation).preflight,
 		(*evaluation).permitToSend,
-	} {
-		if action := check(e); action != nil {
+	)
+	if action != nil {
+		return action
+	}
+	return e.claim() // strategy 5: the claim is stored before the request leaves
+}
+
+// firstAction applies rules in order, and stops at the first that asks for an action. It returns nil if none does.
+func (e *evaluation) firstAction(rules ...func(*evaluation) Action) Action {
+	for _, rule := range rules {
+		if action := rule(e); action != nil {
 			return action
 		}
 	}
-	return e.claim() // strategy 5: the claim is stored before the request leaves
+	return nil
 }
 
 // maxBusyRetries is how often a write is tried again after a conflict although its version is current.

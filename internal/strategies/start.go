@@ -37,17 +37,16 @@ import (
 
 // start returns nil once the task may use its target.
 func (e *evaluation) start() Action {
-	for _, rule := range [...]func(*evaluation) Action{
+	action := e.firstAction(
 		(*evaluation).checkPolicy,
 		(*evaluation).leaveToOtherWorker,
 		(*evaluation).chargeQuota,
 		(*evaluation).awaitOtherTasks,
 		(*evaluation).takeSlot,
 		(*evaluation).prepare,
-	} {
-		if action := rule(e); action != nil {
-			return action
-		}
+	)
+	if action != nil {
+		return action
 	}
 	e.started = true
 	return nil
@@ -58,18 +57,13 @@ func (e *evaluation) awaitOtherTasks() Action {
 	if e.t.Attestation != nil {
 		return nil // a person's statement is only checked, which sends nothing
 	}
-	for _, rule := range [...]func(*evaluation) Action{
+	return e.firstAction(
 		(*evaluation).fillLines,
 		(*evaluation).awaitDependencies,
 		(*evaluation).bindValues,
 		(*evaluation).checkDuplicates,
 		(*evaluation).awaitTurn,
-	} {
-		if action := rule(e); action != nil {
-			return action
-		}
-	}
-	return nil
+	)
 }
 
 // otherWorkerPause is how long a message stays away so that a worker that has its operation can take it.
