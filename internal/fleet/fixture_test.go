@@ -2,23 +2,13 @@ package fleet
 
 import (
 	"testing"
-	"time"
 
-	"github.com/writeproof/writeproof/internal/broker/brokertest"
-	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/kv/kvtest"
 )
 
-// testStore is a store on a server of its own.
-type testStore struct {
-	*brokertest.Server
-	*kv.Store
-}
+// testStore takes the helper methods of this package's tests.
+type testStore struct{ *kvtest.Fixture }
 
-func newTestStore(t *testing.T) *testStore {
-	server := brokertest.Start(t)
-	store, err := kv.SetUp(t.Context(), server.Client, kv.Settings{Replicas: 1, Retention: time.Hour})
-	server.Must(err)
-	return &testStore{server, store}
-}
+func newTestStore(t *testing.T) *testStore { return &testStore{kvtest.Start(t)} }
 
 const workersStream = "KV_writeproof_workers"
