@@ -10,6 +10,7 @@ import (
 	"github.com/writeproof/writeproof/internal/config/expr"
 	"github.com/writeproof/writeproof/internal/target/inband"
 	"github.com/writeproof/writeproof/internal/task"
+	"github.com/writeproof/writeproof/internal/task/canon"
 )
 
 // noSuchAPI has the words of gateways, frameworks and retired APIs for "nothing serves this request".
@@ -95,7 +96,7 @@ const unnamed = "\uFFFD"
 
 // withoutNames gives another error of the same shape: every text, and every number but zero, is a different one.
 func withoutNames(value any) any {
-	return mapScalars(value, func(name string) string { return name }, func(value any) any {
+	return canon.MapScalars(value, func(name string) string { return name }, func(value any) any {
 		text, _ := scalar(value)
 		switch expr.TypeOf(value) {
 		case "string":

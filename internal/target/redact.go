@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/writeproof/writeproof/internal/config/expr"
+	"github.com/writeproof/writeproof/internal/task/canon"
 )
 
 // A response is used in two ways. Decisions, such as whether it matches, are made on the response as it
@@ -36,30 +37,11 @@ func (c *Client) redacted(value any, vars expr.Vars) (any, *expr.Vars) {
 // redactValue copies a JSON value without its secrets. Redacting its text could leave invalid JSON.
 func (c *Client) redactValue(value any) any {
 	redact := c.target.Secrets.Redact
-	return mapScalars(value, redact, func(value any) any {
+	return canon.MapScalars(value, redact, func(value any) any {
 		text, _ := scalar(value)
 		if hidden := redact(text); hidden != text {
 			return hidden
 		}
 		return value
 	})
-}
-
-// mapScalars copies a JSON value, with other names for its members and other scalars.
-func mapScalars(value any, rename func(string) string, replace func(any) any) any {
-	switch value := value.(type) {
-	case map[string]any:
-		copied := make(map[string]any, len(value))
-		for name, member := range value {
-			copied[rename(name)] = mapScalars(member, rename, replace)
-		}
-		return copied
-	case []any:
-		copied := make([]any, len(value))
-		for i, item := range value {
-			copied[i] = mapScalars(item, rename, replace)
-		}
-		return copied
-	}
-	return replace(value)
 }

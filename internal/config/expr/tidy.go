@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/itchyny/gojq"
+
+	"github.com/writeproof/writeproof/internal/task/canon"
 )
 
 var tidyFunction = gojq.WithFunction("tidy", 0, 0, func(input any, _ []any) any { return tidy(input) })
@@ -14,27 +16,20 @@ var tidyFunction = gojq.WithFunction("tidy", 0, 0, func(input any, _ []any) any 
 // tidy undoes the ordinary rewriting of what a target stores. At any depth it trims texts, makes each
 // line end a \n, and spells a time as its instant in UTC.
 func tidy(value any) any {
-	switch value := value.(type) {
-	case string:
-		text := strings.TrimSpace(lineEnds.Replace(value))
-		if at, ok := ParseTime(text); ok {
-			return at.UTC().Format(time.RFC3339Nano)
-		}
-		return text
-	case []any:
-		items := make([]any, len(value))
-		for i, item := range value {
-			items[i] = tidy(item)
-		}
-		return items
-	case map[string]any:
-		members := make(map[string]any, len(value))
-		for name, member := range value {
-			members[name] = tidy(member)
-		}
-		return members
+	keepName := func(name string) string { return name }
+	return canon.MapScalars(value, keepName, tidyScalar)
+}
+
+func tidyScalar(value any) any {
+	text, isText := value.(string)
+	if !isText {
+		return value
 	}
-	return value
+	text = strings.TrimSpace(lineEnds.Replace(text))
+	if at, ok := ParseTime(text); ok {
+		return at.UTC().Format(time.RFC3339Nano)
+	}
+	return text
 }
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
