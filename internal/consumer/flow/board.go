@@ -49,6 +49,9 @@ type Status struct {
 
 	// ThrottledUntil is the end of a wait that the target has named, while that lies ahead.
 	ThrottledUntil time.Time `json:"throttled_until,omitzero"`
+
+	// Failing is set from a failed request until the target works again, whatever the breaker does.
+	Failing Failing `json:"failing,omitzero"`
 }
 
 // ErrUnknownTarget means that no worker has ever had a profile for the target.
@@ -101,6 +104,7 @@ func statusOf(s state, now time.Time) Status {
 	status := Status{
 		Paused: s.paused(), PausedBy: s.Pause.By, PausedAt: s.Pause.At, Note: s.Pause.Note,
 		Breaker: BreakerClosed, OpenSince: s.Outage.Since, Cause: s.Outage.Cause, CauseCode: s.Outage.CauseCode, NextTrial: s.Outage.NextTrial,
+		Failing: s.Failing,
 	}
 	if s.Open() {
 		status.Breaker = BreakerOpen

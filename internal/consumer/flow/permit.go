@@ -160,6 +160,9 @@ func (p *permit) Report(ctx context.Context, step handler.Step, r task.Response)
 	if namesWait {
 		p.HoldReads(ctx, r.RetryAfter)
 	}
+	if step != handler.Rechecking {
+		p.trackFailing(ctx, r, write)
+	}
 	switch {
 	case step == handler.Rechecking || o.Outcome == "":
 		return

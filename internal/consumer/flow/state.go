@@ -33,6 +33,8 @@ type state struct {
 	Until time.Time `json:"until,omitzero"`
 	// ReadsUntil is the same for queries and verifications, which also keep to the waits that hold no task.
 	ReadsUntil time.Time `json:"reads_until,omitzero"`
+	// Failing holds nothing. It is for people.
+	Failing Failing `json:"failing,omitzero"`
 
 	revision uint64
 }
