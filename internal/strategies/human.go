@@ -94,7 +94,26 @@ func (e *evaluation) checkAttestation() Action {
 	case v.content() == wire.Mismatch || v.single() && e.plan.Kind == task.Delete:
 		return e.confirmAttested(v, "It reads back with other content.")
 	}
-	return e.confirmAttested(v, "Its content could not be checked.")
+	return e.confirmAttested(v, unconvincing(v))
+}
+
+// unconvincing says what was found by a look that neither matches the intent nor differs from it.
+func unconvincing(v view) string {
+	switch {
+	case !v.observed:
+		return "There is no way to look for it, so its content was not checked."
+	case v.absent():
+		return "The worker looked for it just then, and did not find it."
+	case v.empty():
+		return "The worker did not find it, which proves nothing, since the profile has changed after the send."
+	case v.several():
+		return fmt.Sprintf("The worker found %d resources that could be this write, and compared none of them.", len(v.items))
+	case v.single():
+		return "The worker found the resource, but not one field could be compared."
+	case v.listedOnly:
+		return "The lookup lists a resource that the read does not find."
+	}
+	return "A look could not tell, because " + v.inconclusive + "."
 }
 
 // observeAttested observes the resource with that id. A read that takes no id cannot tell about another resource.
@@ -131,7 +150,11 @@ func (e *evaluation) confirmAttested(v view, readBack string) Action {
 	e.record(v)
 	e.t.Identify(a.ResourceID)
 	e.t.WriteFound()
-	return e.confirm(wire.Reviewed, a.By+" says that the write is there. "+readBack)
+	statement := a.By + " says that the write is there. "
+	if a.Force {
+		statement = a.By + " says that the write is there, and forced that decision. "
+	}
+	return e.confirm(wire.Reviewed, statement+readBack)
 }
 
 func (e *evaluation) refuseOtherID() Action {

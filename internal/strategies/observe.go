@@ -85,7 +85,7 @@ func (e *evaluation) fetch(request Observe) (view, Action) {
 	switch phase := e.t.Phase(); {
 	case e.purpose == rechecking:
 		request.Step = Rechecking
-	case e.purpose == cancelling || phase == task.Attested:
+	case e.purpose == cancelling || phase == task.Attested || e.t.Look != nil:
 		request.Step = Answering
 	case phase == task.Unwritten:
 		request.Step = Preparing
@@ -110,6 +110,10 @@ func (e *evaluation) observationFailed(source Source, failure task.Response) Act
 	}
 	if e.purpose == cancelling {
 		return e.refuseCancel("the target answered a send with an error, and the " + string(source) + " that must confirm it failed (" + failure.Detail + ")")
+	}
+	if e.t.Look != nil {
+		// The person can ask again. Retries would leave them without a choice for as long as those last.
+		return e.stopped(e.t.ReturnToReview(e.now))
 	}
 	if action := e.retryLater(failure); action != nil {
 		return action

@@ -39,6 +39,7 @@ func (t *Task) nextSend(g Guarantees, earliest, latest time.Time) Send {
 
 func (t *Task) addSend(earlier []Send, send Send) {
 	t.Sends = append(slices.Clip(earlier), send)
+	t.Look = nil
 	t.Sent++
 	if t.SentAt.IsZero() {
 		t.SentAt = send.At
@@ -65,6 +66,7 @@ func fold(sends []Send) []Send {
 // editSend returns a send to change. It copies the list first, which other copies of the task share.
 func (t *Task) editSend(i int) *Send {
 	t.Sends, t.changed = slices.Clone(t.Sends), true
+	t.Look = nil
 	return &t.Sends[i]
 }
 

@@ -199,6 +199,10 @@ func (t *Task) Apply(d Decision, seq uint64, now time.Time) error {
 		t.ExcludedIDs = tail(t.ExcludedIDs, t.CandidateIDs, keepExcludedIDs)
 		t.Attempts, t.Problem = 0, nil
 		t.ruleOutSends()
+	case Recheck:
+		if !t.LateResponse { // or else the review is out of date, and there is none to return to
+			t.Look = &Look{Reason: t.Reason, Summary: t.Summary, CandidateIDs: t.CandidateIDs}
+		}
 	case Replay:
 		if t.LastSend().turnedDown() {
 			t.editSend(len(t.Sends) - 1).Account = Replayed

@@ -12,12 +12,19 @@ type Review struct {
 	// ParkedRevision and ParkedAt say when that wait began. Format 1 does not record them.
 	ParkedRevision int       `json:"parked_revision,omitempty"`
 	ParkedAt       time.Time `json:"parked_at,omitzero"`
+	// QueuedRevision is set if that wait goes on with an earlier one's entry in the queue, because another
+	// look changed nothing. The task then keeps its place, and nobody is notified again.
+	QueuedRevision int `json:"queued_revision,omitempty"`
+	// DeadLetterRevision is the ParkedRevision of the latest time that the task became a dead letter.
+	DeadLetterRevision int `json:"dead_letter_revision,omitempty"`
 	// CandidateIDs are the resources that the review is about. They become ExcludedIDs when a person
 	// says that the write is not there, and lookups then ignore them.
 	CandidateIDs []string `json:"shown,omitempty"`
 	ExcludedIDs  []string `json:"disowned,omitempty"`
 	// Attestation is set from a Written decision until the write has been read back.
 	Attestation *Attestation `json:"vouch,omitempty"`
+	// Look is set from a Recheck decision until the task stops again, or anything changes about its sends.
+	Look *Look `json:"look,omitempty"`
 	// Refusal is about the latest decision that a worker turned down after observing the target.
 	Refusal *Refusal `json:"refusal,omitempty"`
 	// LateResponse is set when a response arrives after the task was parked, so that it is evaluated again.
@@ -36,6 +43,13 @@ type Attestation struct {
 	Reason wire.Reason `json:"reason"`
 }
 
+// Look is the review that a person has asked the worker to look into again.
+type Look struct {
+	Reason       wire.Reason `json:"reason"`
+	Summary      string      `json:"summary"`
+	CandidateIDs []string    `json:"candidate_ids,omitempty"`
+}
+
 // Refusal says why a decision was not carried out.
 type Refusal struct {
 	Decision string `json:"decision"`
@@ -47,10 +61,10 @@ type Refusal struct {
 // QueueRevision is the revision of the task's entry in a queue for people, or zero if it should have
 // none. It stays the same through one wait, so the task keeps its place in the queue.
 func (t *Task) QueueRevision() int {
-	if !t.Parked() && t.Attestation == nil {
+	if !t.Parked() && t.Attestation == nil && t.Look == nil {
 		return 0
 	}
-	return cmp.Or(t.ParkedRevision, t.Revision)
+	return cmp.Or(t.QueuedRevision, t.ParkedRevision, t.Revision)
 }
 
 // SetCandidates records which resources the review is about.
@@ -65,6 +79,13 @@ func (t *Task) RefuseAttestation(why string, diff []wire.Difference, now time.Ti
 	t.LateResponse = late
 	t.refuse(Refusal{a.Decision, why, diff}, now)
 	return nil
+}
+
+// ReturnToReview ends a look that has failed. The review is as it was before.
+func (t *Task) ReturnToReview(now time.Time) error {
+	look := t.Look
+	t.CandidateIDs = look.CandidateIDs
+	return t.Park(wire.NeedsReview, look.Reason, look.Summary, now)
 }
 
 func (t *Task) refuse(r Refusal, now time.Time) {

@@ -46,10 +46,18 @@ func (t *Task) Park(status wire.Status, reason wire.Reason, summary string, now 
 	if status.Final() || status.Active() {
 		return fmt.Errorf("%w: no task waits for a person as %s", ErrIllegalTransition, status)
 	}
+	queuedRevision := 0
+	if t.Look != nil && t.Look.Reason == reason {
+		queuedRevision = t.QueueRevision()
+	}
 	if err := t.stop(status, reason, summary); err != nil {
 		return err
 	}
 	t.ParkedRevision, t.ParkedAt, t.Refusal = t.Revision+1, now, nil
+	t.QueuedRevision = queuedRevision
+	if status == wire.DeadLetter {
+		t.DeadLetterRevision = t.ParkedRevision
+	}
 	return nil
 }
 
@@ -69,6 +77,7 @@ func (t *Task) stop(status wire.Status, reason wire.Reason, summary string) erro
 	t.Status, t.Reason, t.Summary = status, reason, summary
 	t.Waiting = Waiting{Lock: t.Lock}
 	t.Attestation, t.LateResponse, t.changed = nil, false, true
+	t.Look = nil
 	return nil
 }
 
