@@ -18,6 +18,9 @@ type batchMode struct {
 const (
 	trialTime = 50 * time.Millisecond
 	maxWins   = 4
+	// trialGroup bounds a group of single messages until they have proved faster. On a slow disk that syncs, a
+	// full group of them takes half a second.
+	trialGroup = 32
 )
 
 type timing struct {
@@ -31,6 +34,14 @@ func (m *batchMode) onTrial() bool { return m.usual.spent >= max(m.gap, trialTim
 
 // batchNext reports whether the next group should go as a batch.
 func (m *batchMode) batchNext() bool { return m.batch != m.onTrial() }
+
+// groupLimit is the most writes that the next group may have.
+func (m *batchMode) groupLimit() int {
+	if m.batchNext() || !m.batch && m.wins > 0 {
+		return maxGroup
+	}
+	return trialGroup
+}
 
 // took records the time of the group that batchNext was last asked about.
 func (m *batchMode) took(writes int, spent time.Duration) {
@@ -51,6 +62,9 @@ func (m *batchMode) took(writes int, spent time.Duration) {
 	next := batchMode{batch: batched.perWrite() < singly.perWrite()*3/4}
 	if next.batch == m.batch {
 		next.wins = min(m.wins+1, maxWins)
+	}
+	if batched.perWrite() < singly.perWrite()/4 { // no noise explains that, and here a trial costs the most
+		next.wins = maxWins
 	}
 	next.gap = m.trial.spent * 2 << (2 * next.wins)
 	*m = next

@@ -24,6 +24,10 @@ const (
 	// how long a slow link has to get it there.
 	commitTimeout = 3 * time.Second
 	uploadTimeout = 2 * time.Minute
+	// linger is the pause after a batch, in which the next can fill. Writes that come one by one never wait for it.
+	linger = time.Millisecond
+	// maxTries bounds the batches that are tried for one group.
+	maxTries = 3
 )
 
 // ErrBatchFailed is joined to the error of a message that was in a batch which failed, and that then failed
@@ -39,10 +43,14 @@ type Writer struct {
 	Single func(context.Context, *nats.Msg) (uint64, error)
 	// ServerSyncs says that the server is known to sync every message, so that batches need no trial.
 	ServerSyncs bool
+	// Stream lets a batch whose compare-and-set has failed go again without its offenders. If it is nil,
+	// every message of that batch goes alone.
+	Stream jetstream.Stream
 
 	mu      sync.Mutex
 	busy    bool
 	waiting []*write
+	created creations
 
 	// mode belongs to whoever has set busy.
 	mode batchMode
@@ -57,6 +65,8 @@ type write struct {
 	alone chan *sync.WaitGroup
 	// batched is set before anything is sent on alone, if the message has been in a batch.
 	batched bool
+	// suspect is true if the message is likely to be refused, and so stays out of batches.
+	suspect bool
 }
 
 // Write returns the message's sequence once it is stored, or else the error of Single or of the context.
@@ -64,16 +74,18 @@ type write struct {
 // The message must not be changed afterwards, since it may still be sent after the context has ended.
 func (w *Writer) Write(ctx context.Context, m *nats.Msg) (uint64, error) {
 	w.mu.Lock()
+	again := w.created.add(m)
 	if !w.busy {
 		w.busy = true
 		w.mu.Unlock()
 		seq, err := w.Single(ctx, m)
-		if group := w.next(); group != nil {
+		group := w.next()
+		if group != nil {
 			go w.drain(group)
 		}
 		return seq, err
 	}
-	queued := &write{ctx: ctx, msg: m, stored: make(chan uint64, 1), alone: make(chan *sync.WaitGroup)}
+	queued := &write{ctx: ctx, msg: m, suspect: again, stored: make(chan uint64, 1), alone: make(chan *sync.WaitGroup)}
 	w.waiting = append(w.waiting, queued)
 	w.mu.Unlock()
 	select {
@@ -96,7 +108,11 @@ func (w *Writer) Write(ctx context.Context, m *nats.Msg) (uint64, error) {
 func (w *Writer) next() (group []*write) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for size := 0; len(w.waiting) > 0 && HasRoom(len(group), size); w.waiting = w.waiting[1:] {
+	most := maxGroup
+	if !w.ServerSyncs {
+		most = w.mode.groupLimit()
+	}
+	for size := 0; len(w.waiting) > 0 && len(group) < most && size < maxGroupBytes; w.waiting = w.waiting[1:] {
 		if wr := w.waiting[0]; wr.ctx.Err() == nil {
 			group, size = append(group, wr), size+len(wr.msg.Data)
 		}
@@ -112,17 +128,33 @@ func HasRoom(messages, bytes int) bool { return messages < maxGroup && bytes < m
 
 func (w *Writer) drain(group []*write) {
 	for ; group != nil; group = w.next() {
-		if len(group) < MinBatch {
-			singly(group)
-			continue
+		batched := w.send(group)
+		if batched && !w.hasFullGroup() {
+			time.Sleep(linger)
 		}
-		began := time.Now()
-		stored := (w.ServerSyncs || w.mode.batchNext()) && w.atomically(group)
-		if !stored {
-			singly(group)
-		}
-		w.mode.took(len(group), time.Since(began))
 	}
+}
+
+func (w *Writer) hasFullGroup() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.waiting) >= maxGroup
+}
+
+// send stores a group in the way that is fastest, and reports whether that was as a batch.
+func (w *Writer) send(group []*write) (batched bool) {
+	if len(group) < MinBatch {
+		singly(group)
+		return false
+	}
+	began := time.Now()
+	left := group
+	if w.ServerSyncs || w.mode.batchNext() {
+		left = w.atomically(group)
+	}
+	singly(left)
+	w.mode.took(len(group), time.Since(began))
+	return len(left) < len(group)
 }
 
 // singly has each write sent on its own, all at once, and waits for the answers.
@@ -139,21 +171,40 @@ func singly(group []*write) {
 	sending.Wait()
 }
 
-// atomically reports false if the batch failed, as it does when any one of its messages is refused.
-func (w *Writer) atomically(group []*write) bool {
-	messages := make([]*nats.Msg, len(group))
-	for i, wr := range group {
+// atomically stores what it can of a group as one batch, and returns the writes that are left.
+func (w *Writer) atomically(group []*write) (left []*write) {
+	for try := range maxTries {
+		batch, suspects := partition(group)
+		if len(batch) < MinBatch {
+			break
+		}
+		err := w.commit(batch)
+		if err == nil {
+			return suspects
+		}
+		found := w.markOffenders(batch, err, try > 0)
+		if !found {
+			break
+		}
+	}
+	return group
+}
+
+// commit gives each write its sequence, or fails, as it does when any one of them is refused.
+func (w *Writer) commit(batch []*write) error {
+	messages := make([]*nats.Msg, len(batch))
+	for i, wr := range batch {
 		messages[i] = wr.msg
 		wr.batched = true
 	}
 	first, err := Commit(context.Background(), w.Conn, messages)
 	if err != nil {
-		return false
+		return err
 	}
-	for i, wr := range group {
+	for i, wr := range batch {
 		wr.stored <- first + uint64(i)
 	}
-	return true
+	return nil
 }
 
 // Commit stores all of the messages, in order, or none. It returns the sequence of the first, which the

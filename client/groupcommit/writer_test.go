@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -23,7 +24,7 @@ func startWriter(t *testing.T) (*Writer, jetstream.Stream) {
 	r := rig.New(t)
 	stream, err := r.JS.CreateStream(t.Context(), jetstream.StreamConfig{Name: "keys", Subjects: []string{"keys.*"}, AllowAtomicPublish: true})
 	r.Check(err)
-	return &Writer{Conn: r.Conn, Single: func(ctx context.Context, m *nats.Msg) (uint64, error) {
+	return &Writer{Conn: r.Conn, Stream: stream, Single: func(ctx context.Context, m *nats.Msg) (uint64, error) {
 		ack, err := r.JS.PublishMsg(ctx, m)
 		return cmp.Or(ack, &jetstream.PubAck{}).Sequence, err
 	}}, stream
@@ -60,7 +61,7 @@ func writeAsBatch(w *Writer, messages []*nats.Msg) []result {
 	return results
 }
 
-func creations(n int) (messages []*nats.Msg) {
+func newKeys(n int) (messages []*nats.Msg) {
 	for i := range n {
 		messages = append(messages, creation(fmt.Sprint("k", i), fmt.Sprint("v", i)))
 	}
@@ -69,7 +70,7 @@ func creations(n int) (messages []*nats.Msg) {
 
 func TestBatchGivesEachWriteItsOwnSequence(t *testing.T) {
 	w, stream := startWriter(t)
-	for _, wr := range writeAsBatch(w, creations(20)) {
+	for _, wr := range writeAsBatch(w, newKeys(20)) {
 		m, err := stream.GetMsg(t.Context(), wr.seq)
 		if wr.err != nil || err != nil || m == nil || m.Subject != wr.msg.Subject || m.Header.Get("Nats-Batch-Id") == "" {
 			t.Errorf("%s: %v, and at %d there is %+v, %v", wr.msg.Subject, wr.err, wr.seq, m, err)
@@ -77,20 +78,62 @@ func TestBatchGivesEachWriteItsOwnSequence(t *testing.T) {
 	}
 }
 
-func TestLostRaceInABatchFailsOnlyItsOwnWrite(t *testing.T) {
-	w, stream := startWriter(t)
-	if _, err := w.Write(t.Context(), creation("k3", "first")); err != nil {
-		t.Fatal(err)
+func TestBatchGoesWithoutItsOffenders(t *testing.T) {
+	// A write that loses has been in a batch only if the writer could not know that it would.
+	for name, test := range map[string]struct {
+		byItself, byAnother []int
+		rival               bool
+	}{
+		"a key that it has created":      {byItself: []int{3, 7}},
+		"a key twice in one group":       {rival: true},
+		"a key that another has created": {byAnother: []int{3}},
+		"several such keys":              {byAnother: []int{0, 3, 4, 11, 19}, byItself: []int{5}, rival: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, stream := startWriter(t)
+			for _, i := range test.byItself {
+				rig.Must(w.Write(t.Context(), creation(fmt.Sprint("k", i), "first")))
+			}
+			for _, i := range test.byAnother {
+				rig.Must(w.Single(t.Context(), creation(fmt.Sprint("k", i), "first")))
+			}
+			messages := newKeys(20)
+			if test.rival {
+				messages = append(messages, creation("k9", "rival"))
+			}
+			for i, wr := range writeAsBatch(w, messages) {
+				last := rig.Must(stream.GetLastMsgForSubject(t.Context(), wr.msg.Subject))
+				surprises := slices.Contains(test.byAnother, i)
+				loses := surprises || slices.Contains(test.byItself, i) || i == 20
+				inBatch := wr.seq == last.Sequence && string(last.Data) == string(wr.msg.Data) && last.Header.Get("Nats-Batch-Id") != ""
+				if lostRace(wr.err) != loses || errors.Is(wr.err, ErrBatchFailed) != surprises || inBatch == loses {
+					t.Errorf("write %d: sequence %d, %v; the stream has %q at %d, with %v", i, wr.seq, wr.err, last.Data, last.Sequence, last.Header)
+				}
+			}
+		})
 	}
-	for i, wr := range writeAsBatch(w, append(creations(20), creation("k3", "another rival"))) {
-		last, err := stream.GetLastMsgForSubject(t.Context(), wr.msg.Subject)
-		if err != nil || last == nil {
-			t.Fatal(last, err)
-		}
-		loses, stored := i == 3 || i == 20, string(last.Data) == string(wr.msg.Data)
-		if lostRace(wr.err) != loses || errors.Is(wr.err, ErrBatchFailed) != loses || stored == loses || !loses && wr.seq != last.Sequence {
-			t.Errorf("write %d: sequence %d, %v; the stream has %q at %d", i, wr.seq, wr.err, last.Data, last.Sequence)
-		}
+}
+
+func TestTwoUpdatesOfOneKeyFailOnlyTheSecond(t *testing.T) {
+	w, stream := startWriter(t)
+	seq := rig.Must(w.Write(t.Context(), creation("shared", "first")))
+	updates := []*nats.Msg{creation("shared", "second"), creation("shared", "rival")}
+	for _, m := range updates {
+		m.Header.Set(jetstream.ExpectedLastSubjSeqHeader, fmt.Sprint(seq))
+	}
+	results := writeAsBatch(w, append(newKeys(20), updates...))
+	last := rig.Must(stream.GetLastMsgForSubject(t.Context(), "keys.shared"))
+	if string(last.Data) != "second" || last.Header.Get("Nats-Batch-Id") == "" || !lostRace(results[21].err) {
+		t.Errorf("the stream has %q with %v, and the rival got %v", last.Data, last.Header, results[21].err)
+	}
+}
+
+func TestKeyThatWasDeletedCanBeCreatedAgain(t *testing.T) {
+	w, stream := startWriter(t)
+	rig.Must(w.Write(t.Context(), creation("k3", "first")))
+	rig.Check(t, stream.Purge(t.Context()))
+	for _, wr := range writeAsBatch(w, newKeys(20)) {
+		rig.Check(t, wr.err)
 	}
 }
 
@@ -145,12 +188,12 @@ func TestBatchThatIsSlowToUploadIsNotGivenUp(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer nc.Close()
-	if _, err := Commit(t.Context(), nc, creations(1)); err != nil { // it sets up the connection's inbox
+	if _, err := Commit(t.Context(), nc, newKeys(1)); err != nil { // it sets up the connection's inbox
 		t.Fatal(err)
 	}
 	link.Lock()
 	time.AfterFunc(commitTimeout+time.Second, link.Unlock)
-	if first, err := Commit(t.Context(), nc, creations(20)[1:]); err != nil || first != 2 {
+	if first, err := Commit(t.Context(), nc, newKeys(20)[1:]); err != nil || first != 2 {
 		t.Errorf("the batch begins at %d: %v", first, err)
 	}
 }
@@ -180,5 +223,24 @@ func TestBatchModeFollowsTheServerThroughNoise(t *testing.T) {
 		if share := 100 * batches / groups; share < server.least || share > server.most {
 			t.Errorf("the server %s, and %d%% of the groups went as a batch", server.name, share)
 		}
+	}
+}
+
+func TestTrialsCostLittleOnASlowDisk(t *testing.T) {
+	const fsync = 2 * time.Millisecond
+	var mode batchMode
+	var singly, total time.Duration
+	for total < 10*time.Second {
+		size := mode.groupLimit()
+		spent := 4*fsync + time.Duration(size)*20*time.Microsecond
+		if !mode.batchNext() {
+			spent = time.Duration(size) * fsync
+			singly += spent
+		}
+		mode.took(size, spent)
+		total += spent
+	}
+	if singly > total/100 {
+		t.Errorf("single messages took %s of the first %s", singly, total)
 	}
 }

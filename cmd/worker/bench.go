@@ -82,6 +82,7 @@ With --via nats, the default, agents submit through the Go client and read the v
 	parsedFlag(cmd, &o.Replicas, "replicas", "keep `N` copies, on a cluster (default: 1)", parsePositive)
 	parsedFlag(cmd, &o.Latency, "latency", "the target takes this `TIME` for each request", parseLatency)
 	parsedFlag(cmd, &o.Faults, "faults", "this `SHARE` of writes is lost or answered 5xx, such as 5% or 0.05", parseShare)
+	parsedFlag(cmd, &o.Repeats, "repeats", "this `SHARE` of intents is submitted again after its verdict", parseShare)
 	cmd.Flags().StringVar(&embed.Data, "data", "", "make the embedded server's temporary folder in `DIR`, to measure that disk")
 	cmd.Flags().StringVar(&embed.ConfigFile, "nats-config", "", "configure the embedded server with this `FILE` in place of nats.conf")
 	return cmd

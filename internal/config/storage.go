@@ -7,13 +7,16 @@ import (
 	"github.com/writeproof/writeproof/internal/config/source"
 )
 
-// Storage limits what NATS keeps.
+// Storage limits what NATS keeps, and says how it keeps it.
 type Storage struct {
 	// MaxSize is the most bytes that one copy of all streams may hold. Too little, and intents are
 	// refused until old tasks expire. Zero takes 16 GiB, or less where the server lacks the room.
 	MaxSize int64
 	// MaxBacklog is the most intents that may wait for their verdicts. Zero leaves it to MaxSize.
 	MaxBacklog int
+	// ServerSyncs says that a server which the worker does not embed has "sync_interval: always". Writes then always
+	// go in batches, which is slower on any other server. Without it, a worker finds out by trials. No promise rests on it.
+	ServerSyncs bool
 }
 
 // MinStorage is the least MaxSize: below it the largest intent would never fit.
@@ -30,9 +33,10 @@ var (
 )
 
 func (l *loader) readStorage(n source.Node) {
-	f, s := n.Fields("max_size", "max_backlog"), &l.config.Storage
+	f, s := n.Fields("max_size", "max_backlog", "server_syncs"), &l.config.Storage
 	setOnce(l, f["max_size"], &s.MaxSize, readSize(f["max_size"]))
 	setOnce(l, f["max_backlog"], &s.MaxBacklog, f["max_backlog"].Count(0, maxBacklog))
+	setOnce(l, f["server_syncs"], &s.ServerSyncs, f["server_syncs"].Bool(false))
 }
 
 func readSize(n source.Node) int64 {

@@ -92,7 +92,7 @@ func (s *Store) attach(d definition, handle jetstream.Stream) {
 	if handle != nil {
 		// Replicated streams share their syncs without batches.
 		if config := handle.CachedInfo().Config; config.AllowAtomicPublish && config.Replicas == 1 {
-			st.group = &groupcommit.Writer{Conn: s.Conn, Single: st.publish, ServerSyncs: s.settings.ServerSyncs}
+			st.group = &groupcommit.Writer{Conn: s.Conn, Single: st.publish, Stream: handle, ServerSyncs: s.settings.ServerSyncs || s.settings.Storage.ServerSyncs}
 		}
 	}
 	*d.field = st

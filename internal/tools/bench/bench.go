@@ -42,6 +42,8 @@ type Options struct {
 	Latency time.Duration
 	// Faults is the share of write requests that go wrong, from 0 to 1.
 	Faults float64
+	// Repeats is the share of intents that are submitted a second time, from 0 to 1.
+	Repeats float64
 	// Step is called for each verdict, by one goroutine at a time.
 	Step func()
 	Log  zerolog.Logger

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -34,7 +35,6 @@ type write struct {
 // verdict is the part of a verdict that is checked.
 type verdict struct {
 	Key      string        `json:"key"`
-	Repeat   bool          `json:"repeat"`
 	Status   wire.Status   `json:"status"`
 	Content  wire.Content  `json:"content"`
 	Resource wire.Resource `json:"resource"`
@@ -43,6 +43,10 @@ type verdict struct {
 func newLoad(o Options) *load {
 	const words = "Some words of a post. "
 	return &load{Options: o, text: strings.Repeat(words, o.Size/len(words)+1)[:o.Size], writes: make([]write, o.Intents)}
+}
+
+func (l *load) intent(i int) []byte {
+	return fmt.Appendf(nil, `{"key":"%d","operation":"create_post","body":{"slug":"%[1]d","title":"A post","markdown":"%s"}}`, i, l.text)
 }
 
 // run puts every intent through submit, which returns its verdict.
@@ -60,13 +64,16 @@ func (l *load) run(ctx context.Context, submit func(ctx context.Context, i int, 
 	for range min(l.Agents, l.Intents) {
 		agents.Go(func() error {
 			for i := int(next.Add(1) - 1); i < l.Intents; i = int(next.Add(1) - 1) {
-				intent := fmt.Appendf(nil, `{"key":"%d","operation":"create_post","body":{"slug":"%[1]d","title":"A post","markdown":"%s"}}`, i, l.text)
 				submitted := time.Now()
-				v, err := submit(running, i, intent)
+				v, err := submit(running, i, l.intent(i))
+				waited := time.Since(submitted)
+				if err == nil && rand.Float64() < l.Repeats {
+					_, err = submit(running, i, l.intent(i))
+				}
 				if err != nil {
 					return cmp.Or(context.Cause(running), err)
 				}
-				l.writes[i] = write{time.Since(submitted), v}
+				l.writes[i] = write{waited, v}
 				stepping.Lock()
 				watchdog.Reset(patience)
 				l.Step()

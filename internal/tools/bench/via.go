@@ -37,7 +37,7 @@ func (l *load) overNATS(ctx context.Context, nc *nats.Conn, namespace kv.Namespa
 	}
 	hearing, err := consumer.Consume(func(m jetstream.Msg) {
 		var v verdict
-		if json.Unmarshal(m.Data(), &v) != nil || v.Repeat {
+		if json.Unmarshal(m.Data(), &v) != nil {
 			return
 		}
 		if i, err := strconv.Atoi(v.Key); err == nil && i < len(answers) && len(answers[i]) == 0 {
