@@ -120,6 +120,11 @@ func (l *loader) document(n source.Node) {
 			entry.Fail("the target %q is already defined at %s. Rename or remove one of the two.", t.Name, first.Source)
 			continue
 		}
+		if t.Proxy != nil {
+			for _, other := range c.Targets {
+				t.Proxy.CheckApart(other)
+			}
+		}
 		c.Targets[t.Name] = t
 	}
 }

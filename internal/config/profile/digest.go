@@ -129,7 +129,7 @@ func (t *Target) withIdentityFiles(base Base) (Base, error) {
 
 // Finish does what depends on the worker's settings. Call it once the whole configuration has been read without a fault.
 func (t *Target) Finish(margin, retention time.Duration) {
-	for _, o := range t.Operations {
+	for _, o := range t.allOperations() {
 		if o.DuplicateWindow > retention {
 			o.windowNode.Fail("duplicate_window is longer than retention (%s), after which tasks are forgotten. Shorten it.", duration.Format(retention))
 		}

@@ -20,7 +20,7 @@ func (t *Target) readOperation(n source.Node) *Operation {
 	}
 	clean := n.Checkpoint()
 	f := n.Fields("description", "hint", "schema", "params", "kind", "risk", "require", "approval", "approvals", "resource_key", "replaces", "clears",
-		"ordered", "duplicate_window", "settles_in", "max_resends", "idempotency", "write", "job", "lookup", "read", "compare", "result")
+		"ordered", "duplicate_window", "settles_in", "max_resends", "idempotency", "write", "job", "lookup", "read", "compare", "result", "proxy")
 	o := &Operation{
 		Name: n.Key, target: t, About: readAbout(f, Additive),
 		Kind:            source.Choice(f["kind"], task.Create, task.Create, task.Update, task.Delete),
@@ -54,6 +54,7 @@ func (t *Target) readOperation(n source.Node) *Operation {
 	} else {
 		n.Fail("%s has no write. Add one, such as \"write: {method: POST, path: /posts}\".", o.Name)
 	}
+	o.Proxied = f["proxy"].Bool(o.Write.Body == nil)
 	for i, field := range o.Compare {
 		// $body is the body as sent unless the write has an expression for its body.
 		o.Compare[i].Reads = field.Sent.Reads(field.Normalize, o.Write.Body == nil || strings.TrimSpace(o.Write.Body.String()) == "$body")

@@ -37,7 +37,10 @@ type Target struct {
 	Secrets *secret.Set
 	// OAuth2 is nil unless requests need an access token.
 	OAuth2 *OAuth2
+	// Proxy is nil unless the target takes requests in its own protocol.
+	Proxy *Proxy
 
+	routes         []*Route
 	baseURL        source.Value
 	base           Base // as it was at loading
 	headers        []header
@@ -110,6 +113,9 @@ type Operation struct {
 	DuplicateWindow time.Duration
 	// Result picks the verdict's result from a response.
 	Result *expr.Expr
+	// Proxied is true if the proxy may use the operation, which needs $body to be in the API's own format.
+	// That is the default unless the write has an expression for its body.
+	Proxied bool
 
 	Write  Write
 	Lookup *Lookup

@@ -20,7 +20,7 @@ func ReadTarget(n source.Node) *Target {
 		n.Fail("%.80q cannot name a target. Use 1 to 64 letters, digits, _ and -.", n.Key)
 	}
 	f := n.Fields("base_url", "mcp", "headers", "basic_auth", "oauth2", "tls", "timeout", "concurrency", "rate", "retry", "breaker",
-		"recheck", "cache_bust", "idempotency", "settles_in", "classify", "retry_after", "operations", "queries")
+		"recheck", "cache_bust", "idempotency", "settles_in", "classify", "retry_after", "operations", "queries", "proxy")
 	retry, recheck := f["retry"].Fields("attempts", "backoff", "max_backoff"), f["recheck"].Fields("after", "for")
 	t := &Target{
 		Name: n.Key, Source: n.Place(), Secrets: &secret.Set{}, Operations: map[string]*Operation{}, Queries: map[string]*Query{},
@@ -52,13 +52,16 @@ func ReadTarget(n source.Node) *Target {
 	for _, entry := range f["operations"].Entries() {
 		if entry.Given() {
 			t.Operations[entry.Key] = t.readOperation(entry)
+			t.addRoute(&Route{Operation: t.Operations[entry.Key]})
 		}
 	}
 	for _, entry := range f["queries"].Entries() {
 		if entry.Given() {
 			t.Queries[entry.Key] = t.readQuery(entry)
+			t.addRoute(&Route{Query: t.Queries[entry.Key]})
 		}
 	}
+	t.readProxy(f["proxy"])
 	t.base, _ = t.withIdentityFiles(t.base) // an unreadable file has been reported already
 	return t
 }
