@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -17,28 +18,61 @@ func consoleCommand(g *globals) *cobra.Command {
 user who runs that worker.
 
 If the worker listens beyond loopback, or "access" lists people, they sign in with their tokens. The
-link is then only the console's address.`,
+link is then only the console's address.
+
+On the store of "worker wrap", while no wrap runs, this command serves the console itself until Ctrl-C.`,
 		Example: `  worker console
   worker console --config /home/me/github.yaml`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			nc, err := g.connect(cmd, g.connectOptions(cmd))
+			c, err := g.connectOperator(cmd)
 			if err != nil {
 				return err
 			}
-			defer nc.Close()
-			link, err := web.AskForLink(cmd.Context(), nc)
+			defer c.Close()
+			link, err := web.AskForLink(cmd.Context(), c.Conn)
+			if errors.Is(err, web.ErrNoConsole) && c.desktop != nil {
+				return g.serveConsole(cmd, c)
+			}
 			if err != nil {
 				return err
 			}
-			if g.json {
-				return report.JSON(cmd.OutOrStdout(), link)
-			}
-			if !link.SignsIn {
-				fmt.Fprintln(cmd.ErrOrStderr(), `Sign in there with the token of a viewer or a reviewer from "access".`)
-			}
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), report.Line(link.URL))
-			return err
+			return g.printLink(cmd, link)
 		},
 	}
+}
+
+// serveConsole is for the store of "worker wrap" while no wrap runs. It returns at a signal.
+func (g *globals) serveConsole(cmd *cobra.Command, c connection) error {
+	ctx := cmd.Context()
+	if err := c.desktop.ServeConsole(ctx); err != nil {
+		return err
+	}
+	link, err := web.AskForLink(ctx, c.Conn)
+	if err != nil {
+		return err
+	}
+	if err := g.printLink(cmd, link); err != nil {
+		return err
+	}
+	if !g.json {
+		fmt.Fprintln(cmd.ErrOrStderr(), "No wrap is running, so this command serves the console. Ctrl-C ends it.")
+	}
+	select {
+	case <-ctx.Done():
+		return nil
+	case err := <-c.desktop.Failed():
+		return err
+	}
+}
+
+func (g *globals) printLink(cmd *cobra.Command, link web.Link) error {
+	if g.json {
+		return report.JSON(cmd.OutOrStdout(), link)
+	}
+	if !link.SignsIn {
+		fmt.Fprintln(cmd.ErrOrStderr(), `Sign in there with the token of a viewer or a reviewer from "access".`)
+	}
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), report.Line(link.URL))
+	return err
 }

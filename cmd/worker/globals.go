@@ -1,21 +1,17 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/writeproof/writeproof/internal/api/report"
 	"github.com/writeproof/writeproof/internal/broker"
-	"github.com/writeproof/writeproof/internal/service/operators"
 )
 
 // globals holds the flags that every command takes.
@@ -66,53 +62,6 @@ func (g *globals) findsWorker(cmd *cobra.Command) *cobra.Command {
 	flags.Var(&parsed[string]{into: &g.data, parse: parseText}, "data", "use the worker whose data folder is `DIR` (default: "+broker.DefaultData+")")
 	flags.StringArrayVarP(&g.configs, "config", "c", nil, "use the worker whose first configuration `FILE` is this")
 	return cmd
-}
-
-// connect reaches the server at --nats, or else the embedded one of a running worker.
-func (g *globals) connect(cmd *cobra.Command, options broker.ConnectOptions) (nc *nats.Conn, err error) {
-	if g.data != "" && !cmd.Flags().Changed("nats") {
-		options.URL = "" // a flag wins over NATS_URL
-	}
-	if options.URL == "" {
-		options.Data, err = g.dataFolder()
-		if err != nil {
-			return nil, err
-		}
-	}
-	return broker.Connect(cmd.Context(), options)
-}
-
-// dataFolder is empty if none was named and no worker has run here, which leaves a stock server on its usual port.
-func (g *globals) dataFolder() (string, error) {
-	switch {
-	case g.data != "":
-		return g.data, nil
-	case len(g.configs) > 0:
-		return broker.DataBeside(g.configs)
-	}
-	if _, err := os.Stat(broker.URLFile(broker.DefaultData)); errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	}
-	return broker.DefaultData, nil
-}
-
-// onServer says which server an error is about.
-func onServer(nc *nats.Conn, err error) error {
-	return fmt.Errorf("on the NATS server at %s: %w", broker.Redact(nc.ConnectedUrl()), err)
-}
-
-// withService connects to NATS and runs work.
-func (g *globals) withService(cmd *cobra.Command, work func(*operators.Service) error) error {
-	nc, err := g.connect(cmd, g.connectOptions(cmd))
-	if err != nil {
-		return err
-	}
-	defer nc.Close()
-	svc, err := operators.Open(cmd.Context(), nc)
-	if err != nil {
-		return onServer(nc, err)
-	}
-	return work(svc)
 }
 
 // progress goes to standard error, unless a script has asked for JSON and may be reading it.

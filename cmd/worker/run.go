@@ -172,7 +172,7 @@ func (r *runner) run(ctx context.Context, options broker.ConnectOptions, termina
 	}
 	defer server.Close()
 	if r.embedded != nil {
-		if err := r.embedded.Advertise(cmp.Or(cfg.PublicURL, server.URL())); err != nil {
+		if err := broker.AdvertiseConsole(r.embedded.Data(), cmp.Or(cfg.PublicURL, server.URL())); err != nil {
 			w.Stop()
 			return err
 		}
@@ -183,7 +183,7 @@ func (r *runner) run(ctx context.Context, options broker.ConnectOptions, termina
 		running = false
 		select {
 		case <-hangUp:
-			w.Reload(ctx, r.loadConfig)
+			_ = w.Reload(ctx, r.loadConfig) // it is logged
 			running = true
 		case <-ctx.Done():
 			log.Info().Msg("finishing the sends in flight; a second signal stops at once")

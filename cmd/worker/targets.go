@@ -90,14 +90,14 @@ func (g *globals) changeTarget(cmd *cobra.Command, name string, change func(cont
 
 func (g *globals) targetsAfter(cmd *cobra.Command, change func(context.Context, *flow.Board) error) ([]flow.Status, error) {
 	ctx := cmd.Context()
-	nc, err := g.connect(cmd, g.connectOptions(cmd))
+	c, err := g.connectOperator(cmd)
 	if err != nil {
 		return nil, err
 	}
-	defer nc.Close()
-	board, err := flow.Open(ctx, nc)
+	defer c.Close()
+	board, err := flow.Open(ctx, c.Conn)
 	if err != nil {
-		return nil, onServer(nc, err)
+		return nil, onServer(c.Conn, err)
 	}
 	if err := change(ctx, board); err != nil {
 		return nil, err

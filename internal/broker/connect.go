@@ -7,7 +7,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
 	"strings"
 	"time"
@@ -165,9 +164,8 @@ func checkURL(urls string) error {
 
 func explainConnect(address string, err error) error {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	network, failed := errors.AsType[*net.OpError](err)
 	switch {
-	case errors.Is(err, nats.ErrNoServers), failed && network.Op == "dial":
+	case NoServer(err):
 		return fmt.Errorf("no NATS server answers at %s (%w).\n"+
 			`Start one with "worker run", or name yours with --nats or NATS_URL`, address, err)
 	case errors.Is(err, nats.ErrAuthorization), errors.Is(err, nats.ErrAuthExpired):

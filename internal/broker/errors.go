@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"errors"
+	"net"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -17,6 +18,12 @@ const (
 func Unavailable(err error) bool {
 	return HasCode(err, codeNoLeader) || HasCode(err, codeStreamOffline) ||
 		errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrTimeout) || errors.Is(err, nats.ErrNoResponders)
+}
+
+// NoServer reports whether a connection has failed because nothing listens at its address.
+func NoServer(err error) bool {
+	network, failed := errors.AsType[*net.OpError](err)
+	return errors.Is(err, nats.ErrNoServers) || failed && network.Op == "dial"
 }
 
 // Denied reports whether the server has refused a publish, which to the request looks like a timeout.

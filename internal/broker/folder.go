@@ -101,10 +101,18 @@ func HasStore(dir string) bool { return exists(filepath.Join(dir, storeFolder)) 
 // URLFile is the file in a data folder that holds its server's URL, token included.
 func URLFile(dir string) string { return filepath.Join(dir, natsURLFile) }
 
+// MakeFolder makes a data folder, unless it is there.
+func MakeFolder(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return fmt.Errorf("cannot make the data folder: %w. Name another with --data", err)
+	}
+	return nil
+}
+
 // lockData locks the store's folder, which NATS does not. Two servers on one folder would both grant the same claim.
 func lockData(ctx context.Context, dir string) (*flock.Flock, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("cannot make the data folder: %w. Name another with --data", err)
+	if err := MakeFolder(dir); err != nil {
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lockPatience)
 	defer cancel()
@@ -167,9 +175,9 @@ func readNote(dir, name string) string {
 	return strings.TrimSpace(string(text))
 }
 
-// Advertise writes the address of the worker's console into the data folder.
-func (e *Embedded) Advertise(consoleURL string) error {
-	return writeNote(e.data, consoleURLFile, consoleURL)
+// AdvertiseConsole writes the address of a worker's console into its data folder.
+func AdvertiseConsole(dir, consoleURL string) error {
+	return writeNote(dir, consoleURLFile, consoleURL)
 }
 
 // ConsoleURL is the address of the console of the process that holds a data folder, or empty.

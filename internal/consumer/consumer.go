@@ -33,6 +33,9 @@ const (
 
 // Consumer is all of one worker's consuming.
 type Consumer struct {
+	// Absence is how long after it was stored an intent waits for a worker that has its target. Set it before Start.
+	Absence time.Duration
+
 	store *kv.Store
 	// fallback handles the messages of targets that no worker serves.
 	fallback *handler.Handler

@@ -61,6 +61,9 @@ func (s *orphanScanner) pass(ctx context.Context) (bool, error) {
 			}
 			key := [2]string{src.Name(), target}
 			next, more, err := scan(ctx, src, target, s.cursors[key], func(w *kv.Work) error {
+				if src.Name() == intents.Name() && s.Absence > 0 && time.Since(w.StoredAt) < s.Absence {
+					return nil
+				}
 				result, err := s.deliverInPlace(src, deliveryOf(w))
 				removed.CompareAndSwap(false, result.Disposition == handler.Ack && err == nil)
 				return err

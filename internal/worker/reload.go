@@ -20,8 +20,8 @@ type setup struct {
 }
 
 // Reload applies the configuration that load returns, either whole or not at all. A running task keeps
-// its old profile until its message is next delivered. The outcome goes to the log and the metrics.
-func (w *Worker) Reload(ctx context.Context, load func() (*config.Config, error)) {
+// its old profile until its message is next delivered. The outcome also goes to the log and the metrics.
+func (w *Worker) Reload(ctx context.Context, load func() (*config.Config, error)) error {
 	w.changing.Lock()
 	defer w.changing.Unlock()
 	config, err := load()
@@ -40,7 +40,7 @@ func (w *Worker) Reload(ctx context.Context, load func() (*config.Config, error)
 	if err != nil {
 		w.telemetry.Reloaded.Set(0)
 		w.Log.Error().Err(err).Msg("the configuration was not reloaded, and the old one stays in force")
-		return
+		return err
 	}
 	if err := w.registry.Update(ctx, w.describe()); err != nil {
 		w.Log.Warn().Err(err).Msg("the other workers will learn of the new configuration later")
@@ -55,6 +55,7 @@ func (w *Worker) Reload(ctx context.Context, load func() (*config.Config, error)
 	}
 	w.telemetry.Reloaded.Set(1)
 	w.Log.Info().Int("targets", len(config.Targets)).Msg("configuration reloaded")
+	return nil
 }
 
 // keepFixed restores the old values of the settings that need a restart, because streams, consumers or
@@ -126,7 +127,8 @@ func (w *Worker) apply(ctx context.Context, config *config.Config) error {
 
 // newClient gives the client of a target. An MCP command's next process starts only once its last has gone.
 func (w *Worker) newClient(t *profile.Target) *target.Client {
-	return target.New(t, target.WithLog(w.Log.With().Str("target", t.Name).Logger()), target.WithCommands(w.commands))
+	options := []target.Option{target.WithLog(w.Log.With().Str("target", t.Name).Logger()), target.WithCommands(w.commands)}
+	return target.New(t, append(options, w.ClientOptions...)...)
 }
 
 // openCommands waits for the MCP commands that a killed worker has left running on the data folder.

@@ -63,7 +63,21 @@ type Options struct {
 	ServerSyncs bool
 	// Data is the folder of the embedded NATS server, or empty if there is none.
 	Data string
-	Log  zerolog.Logger
+	// ClientOptions are given to the client of each target.
+	ClientOptions []target.Option
+	// Session is the id of the MCP session whose calls this worker makes. It is empty outside a wrap.
+	Session string
+	// Desktop is nil unless the worker is that of a wrap, or of a command on a wrap's store.
+	Desktop *Desktop
+	Log     zerolog.Logger
+}
+
+// Desktop is what differs where workers come and go with their hosts, each with a configuration of its own.
+type Desktop struct {
+	// Absence is how long an intent waits for a worker that has its target.
+	Absence time.Duration
+	// SessionRunsElsewhere reports whether a call's session is that of another process, which still runs.
+	SessionRunsElsewhere func(session string) bool
 }
 
 // Worker is one running worker.
@@ -110,7 +124,10 @@ func Start(ctx context.Context, nc *nats.Conn, cfg *config.Config, options Optio
 	if err != nil {
 		return nil, err
 	}
-	w := &Worker{Options: options, ballast: make([]byte, ballastBytes), Store: store, grace: recordingTime, failed: make(chan error, 1)}
+	w := &Worker{Options: options, Store: store, grace: recordingTime, failed: make(chan error, 1)}
+	if options.Desktop == nil { // there, memory counts for more than speed
+		w.ballast = make([]byte, ballastBytes)
+	}
 	w.inForce.Store(&setup{config: cfg})
 	for _, step := range []func(context.Context) error{w.openCommands, w.join, w.checkStore, store.SetUpResponses, w.startWork, w.answerRequests} {
 		if err := step(ctx); err != nil {
@@ -150,7 +167,12 @@ func (w *Worker) startWork(ctx context.Context) (err error) {
 	if cfg.Replicas > 1 {
 		w.handler.StaleFor = deposedFor
 	}
-	w.consumer = consumer.New(w.Store, &w.handler, w.Log)
+	fallback := w.handler
+	w.consumer = consumer.New(w.Store, &fallback, w.Log)
+	if w.Desktop != nil {
+		fallback.Policy = nil // this worker's says nothing about the targets of others
+		w.consumer.Absence = w.Desktop.Absence
+	}
 	verifications := telemetry.NewVerifications()
 	w.telemetry.Registry.MustRegister(verifications)
 	w.Agents = agents.New(w.Store, agents.Worker{

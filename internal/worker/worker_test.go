@@ -45,7 +45,9 @@ func TestStoppedWorkerLeavesNoGoroutine(t *testing.T) {
 	agent := must(client.New(nc, "writer"))
 	for i, target := range []string{"blog", "wiki", "news"} {
 		if target == "news" {
-			w.Reload(t.Context(), func() (*config.Config, error) { return load("blog", "news") })
+			if err := w.Reload(t.Context(), func() (*config.Config, error) { return load("blog", "news") }); err != nil {
+				t.Fatal(err)
+			}
 		}
 		body := fmt.Sprintf(`{"key": "k%d", "operation": "create_post", "body": {"slug": "s%d", "title": "T"}}`, i, i)
 		must(agent.SubmitRaw(t.Context(), target, []byte(body)))

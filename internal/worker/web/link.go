@@ -18,6 +18,9 @@ import (
 
 const linkTimeout = 15 * time.Second
 
+// ErrNoConsole means that no worker on this machine serves a console.
+var ErrNoConsole = errors.New(`no worker is running on this machine. Start one with "worker run"`)
+
 // Link leads to a worker's console.
 type Link struct {
 	URL string `json:"url"`
@@ -42,7 +45,7 @@ func AskForLink(ctx context.Context, nc *nats.Conn) (link Link, err error) {
 	}
 	reply, err := nc.RequestWithContext(ctx, linkSubject(store), nil)
 	if errors.Is(err, nats.ErrNoResponders) {
-		return link, errors.New(`no worker is running on this machine. Start one with "worker run"`)
+		return link, ErrNoConsole
 	} else if err != nil {
 		return link, fmt.Errorf("asking a worker for a link: %w", err)
 	}
