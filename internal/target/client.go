@@ -50,6 +50,9 @@ type Option func(*Client)
 // WithLog sends what an MCP server prints on its standard error, and failures to reach it, to a log.
 func WithLog(log zerolog.Logger) Option { return func(c *Client) { c.log = log } }
 
+// WithTransport has the client make its requests through a connection that somebody else keeps.
+func WithTransport(t Transport) Option { return func(c *Client) { c.transport = t } }
+
 // New returns a client that connects when it first has to.
 func New(t *profile.Target, options ...Option) *Client {
 	c := &Client{target: t, log: zerolog.Nop(), commands: new(mcptarget.Commands)}
@@ -57,9 +60,11 @@ func New(t *profile.Target, options ...Option) *Client {
 	for _, apply := range options {
 		apply(c)
 	}
-	if t.MCP != nil {
+	switch {
+	case c.transport != nil:
+	case t.MCP != nil:
 		c.transport = mcptarget.New(t, c.log, c.commands)
-	} else {
+	default:
 		c.transport = httptarget.New(t)
 	}
 	return c

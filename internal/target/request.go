@@ -146,6 +146,7 @@ func (w *Write) writeRequest(k strategies.Known) (*transport.Request, error) {
 		return nil, err
 	}
 	req, idem, token := r.at(base), w.op.Idempotency, w.token
+	req.Key = w.intent.Key
 	req.Repeatable = w.plan.Guarantees.HonoredFor > 0 || w.plan.Guarantees.Conditional
 	if w.trial != nil {
 		idem.Header = w.trial.KeyHeader

@@ -22,8 +22,8 @@ var inheritedVariables = []string{"PATH", "HOME"}
 // by SIGKILL. It gives the server a second to exit, and then kills the whole process group.
 const watchdogScript = `trap '' TERM HUP; read -r _; sleep 1; kill -s KILL 0`
 
-// processGroup holds a command, all that it starts (npx and uvx start the real server), and a watchdog.
-type processGroup struct {
+// ProcessGroup holds a command, all that it starts (npx and uvx start the real server), and a watchdog.
+type ProcessGroup struct {
 	watchdog *exec.Cmd
 	// lifeline is the watchdog's standard input. Nothing is written to it.
 	lifeline io.Closer
@@ -46,8 +46,9 @@ func lockForWatchdogs(ctx context.Context, file *os.File) error {
 	}
 }
 
-func startInGroup(cmd *exec.Cmd, lock *os.File) (*processGroup, error) {
-	g := &processGroup{watchdog: exec.Command("/bin/sh", "-c", watchdogScript)}
+// StartInGroup starts a command so that it cannot outlive this process. The lock, if there is one, lasts until the group has gone.
+func StartInGroup(cmd *exec.Cmd, lock *os.File) (*ProcessGroup, error) {
+	g := &ProcessGroup{watchdog: exec.Command("/bin/sh", "-c", watchdogScript)}
 	g.watchdog.Env, g.watchdog.SysProcAttr = []string{"PATH=/bin:/usr/bin"}, &syscall.SysProcAttr{Setpgid: true}
 	if lock != nil {
 		g.watchdog.ExtraFiles = []*os.File{lock}
@@ -61,17 +62,20 @@ func startInGroup(cmd *exec.Cmd, lock *os.File) (*processGroup, error) {
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: g.watchdog.Process.Pid}
 	if err := cmd.Start(); err != nil {
-		g.kill()
+		g.Kill()
 		return nil, err
 	}
 	return g, nil
 }
 
-func (g *processGroup) terminate() { g.signal(syscall.SIGTERM) }
-func (g *processGroup) kill()      { g.signal(syscall.SIGKILL) }
+// Terminate asks every process to end.
+func (g *ProcessGroup) Terminate() { g.signal(syscall.SIGTERM) }
+
+// Kill ends every process at once.
+func (g *ProcessGroup) Kill() { g.signal(syscall.SIGKILL) }
 
 // signal does nothing once the watchdog has been reaped, since the group's id may then be reused.
-func (g *processGroup) signal(signal syscall.Signal) {
+func (g *ProcessGroup) signal(signal syscall.Signal) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.killed {

@@ -14,9 +14,9 @@ import (
 // they are those without which few Windows programs start.
 var inheritedVariables = []string{"PATH", "HOME", "PATHEXT", "SYSTEMROOT", "COMSPEC", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "TEMP"}
 
-// processGroup is a job object. Windows kills its processes when its handle is closed, which happens
+// ProcessGroup is a job object. Windows kills its processes when its handle is closed, which happens
 // however the worker ends.
-type processGroup struct {
+type ProcessGroup struct {
 	job    windows.Handle
 	closed sync.Once
 }
@@ -24,12 +24,13 @@ type processGroup struct {
 // lockForWatchdogs has nothing to wait for, since a worker's jobs end with it.
 func lockForWatchdogs(context.Context, *os.File) error { return nil }
 
-func startInGroup(cmd *exec.Cmd, _ *os.File) (*processGroup, error) {
+// StartInGroup starts a command so that it cannot outlive this process. The lock, if there is one, lasts until the group has gone.
+func StartInGroup(cmd *exec.Cmd, _ *os.File) (*ProcessGroup, error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, err
 	}
-	g := &processGroup{job: job}
+	g := &ProcessGroup{job: job}
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
 	_, err = windows.SetInformationJobObject(job, windows.JobObjectExtendedLimitInformation, uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
@@ -44,11 +45,14 @@ func startInGroup(cmd *exec.Cmd, _ *os.File) (*processGroup, error) {
 		}
 	}
 	if err != nil {
-		g.kill()
+		g.Kill()
 		return nil, err
 	}
 	return g, nil
 }
 
-func (g *processGroup) terminate() { g.kill() }
-func (g *processGroup) kill()      { g.closed.Do(func() { _ = windows.CloseHandle(g.job) }) }
+// Terminate is Kill, since Windows has no gentler signal for a job.
+func (g *ProcessGroup) Terminate() { g.Kill() }
+
+// Kill ends every process at once.
+func (g *ProcessGroup) Kill() { g.closed.Do(func() { _ = windows.CloseHandle(g.job) }) }

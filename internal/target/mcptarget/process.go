@@ -39,7 +39,7 @@ type process struct {
 	timeout time.Duration
 	secrets *secret.Set
 	log     zerolog.Logger
-	group   *processGroup
+	group   *ProcessGroup
 
 	stdin, stdout, stderr *os.File
 	lines                 *bufio.Scanner
@@ -82,7 +82,7 @@ func startProcess(t *profile.Target, base profile.Base, log zerolog.Logger, lock
 	defer closeAll(in, out, errOut)
 	if err = errors.Join(failed[:]...); err == nil {
 		cmd.Stdin, cmd.Stdout, cmd.Stderr = in, out, errOut
-		p.group, err = startInGroup(cmd, lock)
+		p.group, err = StartInGroup(cmd, lock)
 	}
 	if err != nil {
 		closeAll(p.stdin, p.stdout, p.stderr)
@@ -106,7 +106,7 @@ func (p *process) supervise(cmd *exec.Cmd) {
 	var logging sync.WaitGroup
 	logging.Go(p.logStderr)
 	_ = cmd.Wait() // ProcessState says how it ended
-	p.group.kill()
+	p.group.Kill()
 	// A descendant that has left the group may still hold the pipes open.
 	giveUp := time.AfterFunc(exitGrace, func() { p.stderr.Close() })
 	logging.Wait()
@@ -260,9 +260,9 @@ func (p *process) Close() error {
 		p.stopping.Store(true)
 		p.stdin.Close()
 		if !p.waitForExit() {
-			p.group.terminate()
+			p.group.Terminate()
 			if !p.waitForExit() {
-				p.group.kill()
+				p.group.Kill()
 				p.waitForExit()
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"net/http"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -25,15 +26,16 @@ type toolResult struct {
 	ResultType        string
 }
 
-// responseOf reads the server's reply to a tool call. Nearly any error is Unknown, since a tool can fail after its effect.
-func responseOf(reply *jsonrpc.Response, x *exchange) (*transport.Response, *transport.Failure) {
-	r := &transport.Response{Class: task.Unknown, Status: x.status, Header: x.header}
+// ResponseOf reads the server's reply to a tool call. Nearly any error is Unknown, since a tool can fail after its effect.
+// The status and the header are those of the HTTP response, if there was one.
+func ResponseOf(reply *jsonrpc.Response, status int, header http.Header) (*transport.Response, *transport.Failure) {
+	r := &transport.Response{Class: task.Unknown, Status: status, Header: header}
 	if reply.Error != nil {
 		return withProtocolError(r, reply.Error), nil //nolint:nilerr // an error from the server is a complete response
 	}
 	var result *toolResult
 	if json.Unmarshal(reply.Result, &result) != nil || result == nil {
-		return nil, &transport.Failure{Class: task.Unknown, Status: x.status, Detail: "the answer is not the result of a tool call"}
+		return nil, &transport.Failure{Class: task.Unknown, Status: status, Detail: "the answer is not the result of a tool call"}
 	}
 	r.ToolResult = reply.Result
 	text, attachment := result.parts()

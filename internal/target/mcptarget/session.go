@@ -147,7 +147,7 @@ func (s *session) call(ctx context.Context, x *exchange) (*transport.Response, *
 		if reply.Error != nil {
 			s.suspect.Store(true)
 		}
-		return responseOf(reply, x)
+		return ResponseOf(reply, x.status, x.header)
 	}
 	s.suspect.Store(true)
 	lost := &transport.Failure{Class: task.Unknown}

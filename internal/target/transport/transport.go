@@ -35,6 +35,8 @@ type Request struct {
 	Defaults, Header http.Header
 	// Body is the encoded body, or a tool's arguments as JSON.
 	Body []byte
+	// Key is that of the intent whose write this is. It is empty for any other request.
+	Key string
 	// Repeatable is true for a write that a guarantee allows to be sent again if its response is lost.
 	Repeatable bool
 	// Query is true for an agent's query, which must leave room for the requests of tasks.
