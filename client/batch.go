@@ -72,7 +72,8 @@ func (c *Client) SubmitAllRaw(ctx context.Context, target string, intents [][]by
 func (c *Client) firstBatch(ctx context.Context, target string, intents [][]byte) (batch []*nats.Msg) {
 	size := 0
 	for _, intent := range intents {
-		if !groupcommit.HasRoom(len(batch), size) || checkIntent(target, intent) != nil {
+		intent, err := c.prepare(target, intent)
+		if err != nil || !groupcommit.HasRoom(len(batch), size) {
 			break
 		}
 		size += len(intent)

@@ -23,7 +23,7 @@ func (c *Client) Cancel(ctx context.Context, key string) (wire.CancelReply, erro
 	if !utf8.ValidString(key) { // the encoder would replace its bad bytes, and so name another key
 		return wire.CancelReply{}, errors.New("the key is not UTF-8")
 	}
-	request, _ := json.Marshal(wire.CancelRequest{Key: key}) // a string always encodes
+	request, _ := json.Marshal(wire.CancelRequest{Key: key, User: c.user}) // strings always encode
 	var obstacle error
 	for {
 		reply, err := c.cancelOnce(ctx, request)

@@ -59,6 +59,7 @@ const (
 type Client struct {
 	nc      *nats.Conn
 	agent   string
+	user    string
 	writers *writers
 }
 

@@ -1,10 +1,13 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
+	"unicode/utf8"
 
 	"github.com/writeproof/writeproof/client/wire"
 )
@@ -18,6 +21,13 @@ const queryTimeout = 100 * time.Second
 func (c *Client) Query(ctx context.Context, target string, query wire.QueryRequest) (wire.QueryReply, error) {
 	if err := checkName("target", target); err != nil {
 		return wire.QueryReply{}, err
+	}
+	query.User = cmp.Or(query.User, c.user)
+	if c.user != "" && query.User != c.user {
+		return wire.QueryReply{}, errors.New("the query's user is not the one that this client acts for")
+	}
+	if !utf8.ValidString(query.User) { // the encoder would replace its bad bytes, and so name another user
+		return wire.QueryReply{}, errors.New("the user is not UTF-8")
 	}
 	request, err := marshal(query)
 	if err != nil {

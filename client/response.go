@@ -11,7 +11,7 @@ import (
 // Response asks once for what the target answered to the write with this key. A response is kept only
 // if the key's first intent had KeepResponse, and for at most 24 hours. It fails with ErrNoWorker if none runs.
 func (c *Client) Response(ctx context.Context, key string) (wire.ResponseReply, error) {
-	request, _ := json.Marshal(wire.StatusRequest{Key: key, Response: true}) // strings always encode
+	request, _ := json.Marshal(wire.StatusRequest{Key: key, User: c.user, Response: true}) // strings always encode
 	data, err := c.askWorkers(ctx, wire.StatusSubject(c.agent), request, replyTimeout)
 	if err != nil {
 		return wire.ResponseReply{}, err

@@ -18,7 +18,7 @@ const longPoll = 2 * time.Second
 // Status asks once for the current verdict of the agent's task with this key.
 // It fails with ErrNoTask or ErrNoWorker where those fit.
 func (c *Client) Status(ctx context.Context, key string) (Verdict, error) {
-	request, err := json.Marshal(wire.StatusRequest{Key: key})
+	request, err := json.Marshal(wire.StatusRequest{Key: key, User: c.user})
 	if err != nil {
 		return Verdict{}, err
 	}
@@ -28,7 +28,8 @@ func (c *Client) Status(ctx context.Context, key string) (Verdict, error) {
 // StatusRaw is Status for a whole intent, which it does not submit. Unlike a bare key, an intent
 // can also be answered with key_reused or invalid_intent.
 func (c *Client) StatusRaw(ctx context.Context, target string, intent []byte) (Verdict, error) {
-	if err := checkIntent(target, intent); err != nil {
+	intent, err := c.prepare(target, intent)
+	if err != nil {
 		return Verdict{}, err
 	}
 	return c.ask(ctx, statusRequest(target, intent, 0), 0)
@@ -45,7 +46,8 @@ func (c *Client) Wait(ctx context.Context, target string, in Intent) (Verdict, e
 
 // WaitRaw is Wait for an intent that is JSON already.
 func (c *Client) WaitRaw(ctx context.Context, target string, intent []byte) (Verdict, error) {
-	if err := checkIntent(target, intent); err != nil {
+	intent, err := c.prepare(target, intent)
+	if err != nil {
 		return Verdict{}, err
 	}
 	return c.wait(ctx, func(hold time.Duration) []byte { return statusRequest(target, intent, hold) })
@@ -54,7 +56,7 @@ func (c *Client) WaitRaw(ctx context.Context, target string, intent []byte) (Ver
 // WaitKey is Wait for a caller that has only the key.
 func (c *Client) WaitKey(ctx context.Context, key string) (Verdict, error) {
 	return c.wait(ctx, func(hold time.Duration) []byte {
-		request, _ := json.Marshal(wire.StatusRequest{Key: key, Wait: hold.String()}) // strings always encode
+		request, _ := json.Marshal(wire.StatusRequest{Key: key, User: c.user, Wait: hold.String()}) // strings always encode
 		return request
 	})
 }

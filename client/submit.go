@@ -44,7 +44,8 @@ func (c *Client) SubmitRaw(ctx context.Context, target string, intent []byte) (R
 
 // submit tries until the intent is stored or refused. maybeStored is true if an earlier attempt may have stored it.
 func (c *Client) submit(ctx context.Context, target string, intent []byte, maybeStored bool) (Receipt, error) {
-	if err := checkIntent(target, intent); err != nil {
+	intent, err := c.prepare(target, intent)
+	if err != nil {
 		return Receipt{}, err
 	}
 	var obstacle error
@@ -155,8 +156,8 @@ func (c *Client) publish(ctx context.Context, m *nats.Msg) (uint64, error) {
 }
 
 func encode(in Intent) ([]byte, error) {
-	if !utf8.ValidString(in.Key) { // the encoder would replace its bad bytes, and so make two keys one
-		return nil, fmt.Errorf("%w: its key is not UTF-8", ErrUnsendable)
+	if !utf8.ValidString(in.Key) || !utf8.ValidString(in.User) { // the encoder would replace its bad bytes, and so make two keys one
+		return nil, fmt.Errorf("%w: its key or its user is not UTF-8", ErrUnsendable)
 	}
 	raw, err := marshal(in)
 	if err != nil {

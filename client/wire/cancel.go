@@ -6,6 +6,8 @@ func CancelSubject(agent string) string { return "writeproof.cancel." + agent }
 // CancelRequest asks that nothing be written under a key. The key need not have a task yet.
 type CancelRequest struct {
 	Key string `json:"key"`
+	// User is the end user whose key it is, if any.
+	User string `json:"user,omitempty"`
 }
 
 // CancelReply answers a CancelRequest. A request that fails is answered with a NoVerdict.

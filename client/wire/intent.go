@@ -19,6 +19,8 @@ const (
 type Intent struct {
 	// Key names this one write for this agent, whatever its target.
 	Key string `json:"key"`
+	// User is the end user for whom the agent acts, if any. Each user has keys of their own.
+	User string `json:"user,omitempty"`
 	// Operation is one of the target's operations.
 	Operation string `json:"operation"`
 	// Body is any JSON. Use json.RawMessage or json.Number where every digit counts.
@@ -33,7 +35,7 @@ type Intent struct {
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 	// Metadata comes back in verdicts.
 	Metadata map[string]any `json:"metadata,omitempty"`
-	// After lists keys of this agent whose tasks must be confirmed before this one starts. Their
+	// After lists keys of this agent and user whose tasks must be confirmed before this one starts. Their
 	// intents must have been stored before this one.
 	After []string `json:"after,omitempty"`
 	// From fills parts of this intent with values from earlier verdicts. Each name is a JSON Pointer:
@@ -46,7 +48,7 @@ type Intent struct {
 	KeepResponse bool `json:"keep_response,omitempty"`
 }
 
-// Source names a value in the final verdict of another task of the same agent.
+// Source names a value in the final verdict of another task of the same agent and user.
 type Source struct {
 	Key string `json:"key"`
 	// Path is a JSON Pointer into that verdict, such as /resource/id.
@@ -62,6 +64,8 @@ type StatusRequest struct {
 	Key    string          `json:"key,omitempty"`
 	Target string          `json:"target,omitempty"`
 	Intent json.RawMessage `json:"intent,omitempty"`
+	// User is the end user whose key it is, if any. With Intent, it stands for that intent's.
+	User string `json:"user,omitempty"`
 	// Wait, such as "30s", holds the reply while the task is missing, pending or submitted.
 	Wait string `json:"wait,omitempty"`
 	// Response, with Key alone, asks for a ResponseReply in place of the verdict.

@@ -11,6 +11,8 @@ func QuerySubject(agent, target string) string { return "writeproof.query." + ag
 // QueryRequest asks a worker to run one of a target's queries. It makes no task and stores nothing.
 type QueryRequest struct {
 	Query string `json:"query"`
+	// User is the end user for whom the agent reads, if any.
+	User string `json:"user,omitempty"`
 	// Params holds strings and numbers for the query's path. One that fills a query may be an array of them.
 	Params map[string]any `json:"params,omitempty"`
 	// Body is any JSON. Use json.RawMessage or json.Number where every digit counts.

@@ -16,8 +16,11 @@ type Verdict struct {
 	IntentSeq uint64 `json:"intent_seq"`
 	// Repeat is true in the answer to a key that was seen before.
 	Repeat bool `json:"repeat"`
+	// Erased is true if the task's user has been erased, and with them all that came from the agent or the target.
+	Erased bool `json:"erased,omitempty"`
 
 	Agent       string `json:"agent"`
+	User        string `json:"user,omitempty"`
 	Key         string `json:"key"`
 	Target      string `json:"target"`
 	Operation   string `json:"operation"`

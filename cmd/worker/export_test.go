@@ -95,7 +95,7 @@ func BenchmarkExport(b *testing.B) {
 	model := f.Stored("KV_writeproof_tasks", "$KV.writeproof_tasks.t.*")[0]
 	for i := 1; i < *exported; i++ {
 		other := strconv.Itoa(i)
-		rename := strings.NewReplacer(key, other, task.RecordKey(f.Name, key), task.RecordKey(f.Name, other)).Replace
+		rename := strings.NewReplacer(key, other, task.Owner{Agent: f.Name}.RecordKey(key), task.Owner{Agent: f.Name}.RecordKey(other)).Replace
 		_, err := f.JS.PublishAsync(rename(model.Subject), []byte(rename(string(model.Data))), jetstream.WithStallWait(rig.Patience))
 		rig.Check(b, err)
 	}

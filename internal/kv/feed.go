@@ -3,6 +3,7 @@ package kv
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"time"
 
@@ -17,10 +18,10 @@ const feedReadAhead = 16
 // ErrPastEnd means that a feed was to start after a sequence that the stream has not reached.
 var ErrPastEnd = errors.New("past the newest verdict")
 
-// FeedFilter picks the verdicts of a feed. An empty agent or target matches all.
+// FeedFilter picks the verdicts of a feed. An empty agent, user or target matches all.
 type FeedFilter struct {
-	Agent, Target string
-	Statuses      []wire.Status
+	Agent, User, Target string
+	Statuses            []wire.Status
 	// After is the sequence after which to start. Nil starts after the newest verdict.
 	After *uint64
 }
@@ -29,6 +30,7 @@ type FeedFilter struct {
 type Feed struct {
 	// After is the sequence after which it started.
 	After    uint64
+	user     string
 	messages jetstream.MessagesContext
 }
 
@@ -38,7 +40,7 @@ func (s *Store) FollowVerdicts(ctx context.Context, f FeedFilter) (*Feed, error)
 	if err != nil {
 		return nil, err
 	}
-	feed := &Feed{After: *cmp.Or(f.After, &state.LastSeq)}
+	feed := &Feed{After: *cmp.Or(f.After, &state.LastSeq), user: f.User}
 	if feed.After > state.LastSeq {
 		return nil, ErrPastEnd
 	}
@@ -61,6 +63,9 @@ func (s *Store) FollowVerdicts(ctx context.Context, f FeedFilter) (*Feed, error)
 // Next waits for the next verdict and returns it as it is stored. It fails once the feed has ended.
 func (f *Feed) Next() (seq uint64, verdict []byte, err error) {
 	m, err := f.messages.Next()
+	for err == nil && f.user != "" && userIn(m.Data()) != f.user {
+		m, err = f.messages.Next()
+	}
 	if err != nil {
 		return 0, nil, err
 	}
@@ -69,6 +74,13 @@ func (f *Feed) Next() (seq uint64, verdict []byte, err error) {
 		return 0, nil, err
 	}
 	return meta.Sequence.Stream, m.Data(), nil
+}
+
+// userIn returns the user of a stored verdict, or "".
+func userIn(verdict []byte) string {
+	var v struct{ User string }
+	_ = json.Unmarshal(verdict, &v) // an unreadable verdict is nobody's
+	return v.User
 }
 
 // Stop ends the feed.

@@ -135,11 +135,12 @@ func recordKeyIn(key string) (binary [16]byte, ok bool) {
 
 func verdictRevision(body []byte) int {
 	var v struct {
-		Task, Agent, Key string
-		Revision         int
+		Task, Agent, User, Key string
+		Revision               int
+		Erased                 bool
 	}
 	_ = json.Unmarshal(body, &v) // an unreadable verdict shows nothing
-	return recordRevision(wire.Verdict{Task: v.Task, Agent: v.Agent, Key: v.Key, Revision: v.Revision})
+	return recordRevision(wire.Verdict{Task: v.Task, Agent: v.Agent, User: v.User, Key: v.Key, Revision: v.Revision, Erased: v.Erased})
 }
 
 func storedRevision(body []byte) int {

@@ -21,6 +21,8 @@ const (
 
 var keySeed = maphash.MakeSeed()
 
+func hashKey(user, key string) uint64 { return maphash.Comparable(keySeed, [2]string{user, key}) }
+
 // keyIndexes finds stored intents by their key, which is not part of their subject. An index covers one
 // agent's intents for one target or for all. It is built only when it is asked, and reads each message once.
 type keyIndexes struct {
@@ -61,7 +63,7 @@ func (all *keyIndexes) get(filter string) *keyIndex {
 }
 
 // find returns the sequences at which an intent with the key may be stored. It has all that are before a sequence.
-func (x *keyIndex) find(ctx context.Context, s *Store, filter, key string, before uint64) ([]uint64, error) {
+func (x *keyIndex) find(ctx context.Context, s *Store, filter, user, key string, before uint64) ([]uint64, error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	reconnects := s.Conn.Stats().Reconnects
@@ -81,21 +83,22 @@ func (x *keyIndex) find(ctx context.Context, s *Store, filter, key string, befor
 			break
 		}
 		in, _ := intent.Parse(m.Data)
-		hash := maphash.String(keySeed, in.Key)
+		hash := hashKey(in.User, in.Key)
 		x.seqs[hash] = append(x.seqs[hash], m.Sequence)
 		x.next = m.Sequence + 1
 	}
 	if afresh {
 		x.limit = 2*len(x.seqs) + spareKeys
 	}
-	return x.seqs[maphash.String(keySeed, key)], nil
+	return x.seqs[hashKey(user, key)], nil
 }
 
-// QueuedBefore reports whether an agent's key is that of an intent which is stored before a sequence, and
+// QueuedBefore reports whether an owner's key is that of an intent which is stored before a sequence, and
 // has not been answered as invalid. The target may be "*".
-func (s *Store) QueuedBefore(ctx context.Context, agent, target, key string, before uint64) (bool, error) {
+func (s *Store) QueuedBefore(ctx context.Context, owner task.Owner, target, key string, before uint64) (bool, error) {
+	agent := owner.Agent
 	filter := joinKey(agent, target)
-	seqs, err := s.keyIndexes.get(filter).find(ctx, s, filter, key, before)
+	seqs, err := s.keyIndexes.get(filter).find(ctx, s, filter, owner.User, key, before)
 	for _, seq := range seqs {
 		if seq >= before {
 			break
@@ -107,7 +110,7 @@ func (s *Store) QueuedBefore(ctx context.Context, agent, target, key string, bef
 		if w == nil || !wire.ValidName(w.Target) {
 			continue
 		}
-		if in, err := intent.Parse(w.Data); err != nil || in.Key != key {
+		if in, err := intent.Parse(w.Data); err != nil || in.Key != key || in.User != owner.User {
 			continue
 		}
 		if answer, err := s.Latest(ctx, agent, w.Target, task.MessageID(agent, seq, w.StoredAt)); err != nil || answer == nil {

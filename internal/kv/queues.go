@@ -35,7 +35,7 @@ const (
 	// revisionHeader gives the task's revision on queue entries, records and verdicts.
 	revisionHeader = "Writeproof-Revision"
 	// cutHeader gives the full length of an intent that has been cut. Such a one cannot be parsed, so
-	// cutFieldsHeader has its key and its operation, as a URL's query.
+	// cutFieldsHeader has its key, its user and its operation, as a URL's query.
 	cutHeader       = "Writeproof-Cut-From"
 	cutFieldsHeader = "Writeproof-Cut-Fields"
 	// timerHeader is on the review entries of workers that set timers. The first release sets none.
@@ -92,7 +92,7 @@ func (s *Store) fillDeadLetter(m *nats.Msg, v wire.Verdict, rawIntent []byte) {
 	}, v.Summary)
 	m.Header.Set(wire.ReasonHeader, string(v.Reason))
 	m.Header.Set(wire.DetailHeader, fmt.Sprintf("%.*s", maxDetailRunes, oneLine))
-	fields := url.Values{"key": {v.Key}, "operation": {v.Operation}}.Encode()
+	fields := url.Values{"key": {v.Key}, "user": {v.User}, "operation": {v.Operation}}.Encode()
 	room := max(0, int(s.Conn.MaxPayload())-m.Size()-len(fields)-headerRoom)
 	if v.Reason == wire.InvalidIntent {
 		room = min(room, maxInvalidBytes)
@@ -179,7 +179,7 @@ func letterVerdict(m *Message) wire.Verdict {
 	}
 	return wire.Verdict{
 		Revision: revisionOf(m), Key: cmp.Or(cut.Get("key"), in.Key), Operation: cmp.Or(cut.Get("operation"), in.Operation),
-		Status: status, Reason: reason, Final: status.Final(), Next: status.Next(),
+		User: cmp.Or(cut.Get("user"), in.User), Status: status, Reason: reason, Final: status.Final(), Next: status.Next(),
 		Created: new(false), Content: wire.Unverified, Summary: m.Header.Get(wire.DetailHeader),
 		Compared: []string{}, Skipped: []string{}, Evidence: []wire.Evidence{}, At: m.Time.In(time.UTC),
 	}

@@ -35,8 +35,8 @@ type KeptResponse struct {
 	Response    wire.Response `json:"response"`
 }
 
-func responseSubject(agent, key string) string {
-	return responsePrefix + joinKey(agent, task.RecordKey(agent, key))
+func responseSubject(owner task.Owner, key string) string {
+	return responsePrefix + joinKey(owner.Agent, owner.RecordKey(key))
 }
 
 // SetUpResponses makes the stream of responses, or brings it in line with the settings. It gets one step
@@ -63,23 +63,23 @@ func (s *Store) SetUpResponses(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// KeepResponse stores the response to a send of an agent's key, in place of any earlier one.
-func (s *Store) KeepResponse(ctx context.Context, agent, key string, kept KeptResponse) error {
+// KeepResponse stores the response to a send of an owner's key, in place of any earlier one.
+func (s *Store) KeepResponse(ctx context.Context, owner task.Owner, key string, kept KeptResponse) error {
 	kept.Format = task.Format
 	data, err := Encode(kept)
 	if err == nil {
-		_, err = s.JS.Publish(ctx, responseSubject(agent, key), data)
+		_, err = s.JS.Publish(ctx, responseSubject(owner, key), data)
 	}
 	return responsesFailed(err)
 }
 
-// LoadResponse returns nil if no response is kept for an agent's key.
-func (s *Store) LoadResponse(ctx context.Context, agent, key string) (*KeptResponse, error) {
+// LoadResponse returns nil if no response is kept for an owner's key.
+func (s *Store) LoadResponse(ctx context.Context, owner task.Owner, key string) (*KeptResponse, error) {
 	stream, err := s.JS.Stream(ctx, responseStream)
 	if err != nil {
 		return nil, responsesFailed(err)
 	}
-	m, err := orNil(stream.GetLastMsgForSubject(ctx, responseSubject(agent, key)))
+	m, err := orNil(stream.GetLastMsgForSubject(ctx, responseSubject(owner, key)))
 	if m == nil {
 		return nil, responsesFailed(err)
 	}

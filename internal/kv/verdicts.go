@@ -52,7 +52,7 @@ func (s *Store) Publish(ctx context.Context, v wire.Verdict) error {
 		return nil
 	}
 	if err == nil && v.Reason == wire.KeyReused {
-		if oldest := s.reused.add(task.RecordKey(v.Agent, v.Key), seq); oldest != 0 {
+		if oldest := s.reused.add(task.RecordKeyFor(v), seq); oldest != 0 {
 			_ = s.Verdicts.remove(ctx, oldest) // or else it goes with the retention
 		}
 	}
@@ -62,7 +62,7 @@ func (s *Store) Publish(ctx context.Context, v wire.Verdict) error {
 // recordRevision is the lowest revision that the record behind a verdict can have. It is 0 for a repeat,
 // and for the answer to an intent that made no task.
 func recordRevision(v wire.Verdict) int {
-	if v.Repeat || !strings.HasPrefix(v.Task, task.RecordKey(v.Agent, v.Key)) {
+	if v.Repeat || !strings.HasPrefix(v.Task, task.RecordKeyFor(v)) {
 		return 0
 	}
 	return v.Revision

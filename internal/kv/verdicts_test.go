@@ -10,7 +10,7 @@ import (
 
 func TestAnswersToOneKeyAreBounded(t *testing.T) {
 	f := newTestStore(t)
-	first := wire.Verdict{Agent: "writer", Target: "blog", Key: "k", Task: task.NewID(task.RecordKey("writer", "k"), 1), Status: wire.Confirmed, Final: true}
+	first := wire.Verdict{Agent: "writer", Target: "blog", Key: "k", Task: task.NewID(task.Owner{Agent: "writer"}.RecordKey("k"), 1), Status: wire.Confirmed, Final: true}
 	f.Must(f.Publish(t.Context(), first))
 	for seq := range uint64(maxAnswers + 10) {
 		repeat := first

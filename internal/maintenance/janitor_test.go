@@ -115,7 +115,7 @@ func (f *fixture) lock(name string) task.Lock {
 
 func TestLockIsRemovedWithItsLastTask(t *testing.T) {
 	f := setUpJanitor(t)
-	f.Must(f.SaveLock(t.Context(), "orphan", &task.Lock{Task: task.NewID(task.RecordKey("writer", "gone"), 1)}))
+	f.Must(f.SaveLock(t.Context(), "orphan", &task.Lock{Task: task.NewID(task.Owner{Agent: "writer"}.RecordKey("gone"), 1)}))
 	f.Must(f.SaveLock(t.Context(), "released", &task.Lock{Applied: 3})) // as the first release left them
 	f.lockAfterRetention(task.Create, "a")
 	f.lockAfterRetention(task.Update, "b")

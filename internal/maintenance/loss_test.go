@@ -23,7 +23,7 @@ import (
 
 // finish stores a task at revision 2 and its verdict, with or without the headers that the first release lacks.
 func (f *testStore) finish(key string, firstRelease bool) wire.Verdict {
-	recordKey := task.RecordKey("writer", key)
+	recordKey := task.Owner{Agent: "writer"}.RecordKey(key)
 	v := wire.Verdict{
 		Task: task.NewID(recordKey, 1), Revision: 2, IntentSeq: 1, Agent: "writer", Key: key, Target: "blog",
 		Status: wire.Confirmed, Final: true, At: time.Now(),
@@ -50,7 +50,7 @@ func (f *testStore) putRecord(v wire.Verdict, firstRelease bool) {
 	}
 	record := fmt.Appendf(nil, `{"format":1,"id":%q,"agent":"writer","target":"blog","intent_seq":1,"revision":%d,"status":"confirmed"}`+"\n"+`{"key":%q,"operation":"create"}`,
 		v.Task, v.Revision, v.Key)
-	f.Put(kv.TaskStream, "t."+task.RecordKey("writer", v.Key), header, string(record))
+	f.Put(kv.TaskStream, "t."+task.Owner{Agent: "writer"}.RecordKey(v.Key), header, string(record))
 }
 
 func (f *testStore) create(ctx context.Context, key string) error {
@@ -88,10 +88,10 @@ func TestMissingAndOlderRecordsAreLost(t *testing.T) {
 			invalid.Task = task.MessageID("writer", 2, time.Now())
 			invalid.Status = wire.Rejected
 			repeat.Key = "repeat"
-			repeat.Task = task.NewID(task.RecordKey("writer", "repeat"), 1)
+			repeat.Task = task.NewID(task.Owner{Agent: "writer"}.RecordKey("repeat"), 1)
 			repeat.Repeat = true
 			expired.Key = "expired"
-			expired.Task = task.NewID(task.RecordKey("writer", "expired"), 1)
+			expired.Task = task.NewID(task.Owner{Agent: "writer"}.RecordKey("expired"), 1)
 			expired.At = time.Now().Add(-2 * time.Hour)
 			f.Must(errors.Join(f.Publish(ctx, invalid), f.Publish(ctx, repeat), f.Publish(ctx, expired)))
 			f.expectLost()
@@ -102,8 +102,8 @@ func TestMissingAndOlderRecordsAreLost(t *testing.T) {
 			newer.Revision = 3
 			f.putRecord(older, firstRelease)
 			f.putRecord(newer, firstRelease)
-			f.Must(f.Tasks.Purge(ctx, jetstream.WithPurgeSubject(kv.KeySubject("t."+task.RecordKey("writer", "missing")))))
-			f.Put(kv.TaskStream, "t."+task.RecordKey("writer", "garbage"), nil, "garbage")
+			f.Must(f.Tasks.Purge(ctx, jetstream.WithPurgeSubject(kv.KeySubject("t."+task.Owner{Agent: "writer"}.RecordKey("missing")))))
+			f.Put(kv.TaskStream, "t."+task.Owner{Agent: "writer"}.RecordKey("garbage"), nil, "garbage")
 			f.expectLost("missing", "older")
 		})
 	}
@@ -123,7 +123,7 @@ func TestRecordWithABadChecksumIsDamagedAndNeverNew(t *testing.T) {
 		f.finish(key, false)
 	}
 	f.FlipBit(kv.TaskStream, "flipped")
-	key := task.RecordKey("writer", "flipped")
+	key := task.Owner{Agent: "writer"}.RecordKey("flipped")
 	if err := f.create(t.Context(), "flipped"); !errors.Is(err, task.ErrConflict) {
 		t.Fatalf("creating the task again gave %v", err)
 	}
@@ -146,7 +146,7 @@ func BenchmarkCheckRecords(b *testing.B) {
 	rig.Check(b, err)
 	body := bytes.Repeat([]byte("x"), 1400)
 	for i := range tasks {
-		key := task.RecordKey("writer", strconv.Itoa(i))
+		key := task.Owner{Agent: "writer"}.RecordKey(strconv.Itoa(i))
 		for _, subject := range []string{kv.KeySubject("t." + key), wire.VerdictSubject("writer", "blog", "confirmed", task.NewID(key, 1))} {
 			rig.Check(b, store.Put(b.Context(), kv.Exported{Subject: subject, Header: withRevision(2), Data: body}))
 		}
@@ -160,7 +160,7 @@ func BenchmarkCheckRecords(b *testing.B) {
 
 func TestKeyWithADamagedVerdictAndNoRecordIsNeverNew(t *testing.T) {
 	f := newTestStore(t)
-	key := task.RecordKey("writer", "k")
+	key := task.Owner{Agent: "writer"}.RecordKey("k")
 	f.Put(wire.VerdictStream, "writer.blog.confirmed."+task.NewID(key, 1), withRevision(2), "damaged")
 	f.Must(f.lossCheck().checkRecords(t.Context()))
 	if _, err := f.Load(t.Context(), key); !task.Unreadable(err) {

@@ -57,7 +57,7 @@ func lostVerdict(ctx context.Context, store *kv.Store, seq uint64, maxAge time.D
 	if time.Since(v.At) > maxAge {
 		return nil, nil
 	}
-	t, err := store.LoadChecked(ctx, task.RecordKey(v.Agent, v.Key))
+	t, err := store.LoadChecked(ctx, task.RecordKeyFor(v))
 	switch {
 	case task.Unreadable(err): // it is there, and nobody takes it for missing
 		return nil, nil

@@ -123,7 +123,7 @@ func TestDamagedTimerFiresForTheTaskThatItsKeyNames(t *testing.T) {
 		f.Put(timerStream, id, nil, damaged)
 		want = append(want, id)
 	}
-	f.Put(timerStream, task.NewID(task.RecordKey("writer", "gone"), 1), nil, "{damaged")
+	f.Put(timerStream, task.NewID(task.Owner{Agent: "writer"}.RecordKey("gone"), 1), nil, "{damaged")
 	f.Background(f.runTimers)
 	slices.Sort(want)
 	if got := f.fired(0, 0); !slices.Equal(got, want) {

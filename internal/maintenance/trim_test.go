@@ -99,7 +99,7 @@ func TestRefusalsOfOneAgentTakeOnlyItsShare(t *testing.T) {
 		t.Errorf("the store holds %+v, %v", space, err)
 	}
 	for key, want := range map[string]error{
-		task.RecordKey("writer", confirmed.Key): nil, quiet.RecordKey(): nil, last.RecordKey(): nil, first.RecordKey(): task.ErrMissing,
+		task.Owner{Agent: "writer"}.RecordKey(confirmed.Key): nil, quiet.RecordKey(): nil, last.RecordKey(): nil, first.RecordKey(): task.ErrMissing,
 	} {
 		if _, err := f.Load(ctx, key); !errors.Is(err, want) {
 			t.Errorf("%s: got %v, want %v", key, err, want)
@@ -111,7 +111,7 @@ func TestRefusalsOfOneAgentTakeOnlyItsShare(t *testing.T) {
 func TestAgentWithTooManyCancelledKeysIsRefusedMore(t *testing.T) {
 	f := newSmallStore(t)
 	cancel := func(agent string, n int) error {
-		return f.CancelKey(t.Context(), task.RecordKey(agent, fmt.Sprint(n)), task.CancelledKey{By: agent, Note: strings.Repeat("x", 1900)})
+		return f.CancelKey(t.Context(), task.Owner{Agent: agent}.RecordKey(fmt.Sprint(n)), task.CancelledKey{By: agent, Note: strings.Repeat("x", 1900)})
 	}
 	for n := range 80 {
 		f.Must(cancel("barred", n))

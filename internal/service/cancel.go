@@ -41,7 +41,7 @@ func (s *Tasks) Cancel(ctx context.Context, ref Ref, by, note string, cancelKey 
 		case keyCancelled:
 			return wire.CancelReply{Cancelled: true}, nil
 		case errors.Is(err, ErrNoTask) && ref.Task == "":
-			request := KeyCancellation{task.RecordKey(ref.Agent, ref.Key), task.CancelledKey{By: by, Note: note, At: time.Now().UTC()}}
+			request := KeyCancellation{ref.Owner().RecordKey(ref.Key), task.CancelledKey{By: by, Note: note, At: time.Now().UTC()}}
 			stored, err := cancelKey(ctx, request)
 			if stored || err != nil {
 				return wire.CancelReply{Cancelled: err == nil}, err

@@ -91,7 +91,7 @@ func (s *Tasks) AwaitDecision(ctx context.Context, v wire.Verdict, decision task
 	recordKey, _ := task.RecordKeyOf(decision.Task)
 	outcome := ErrNotApplied
 	// Applying a decision need not publish a verdict, so the first polls are quick.
-	s.WaitUntil(ctx, v.Agent, v.Key, time.Millisecond, func() bool {
+	s.WaitUntil(ctx, task.OwnerOf(v), v.Key, time.Millisecond, func() bool {
 		item, err := s.Load(ctx, recordKey)
 		if errors.Is(err, task.ErrMissing) {
 			outcome = fmt.Errorf("%w: it was removed meanwhile", ErrNoTask)

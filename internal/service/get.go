@@ -19,13 +19,16 @@ import (
 // ErrNoTask means that nothing is stored under an id or a key.
 var ErrNoTask = errors.New("no such task")
 
-// Ref names a task, either by its id or by its agent and key.
+// Ref names a task, either by its id or by its agent, user and key.
 type Ref struct {
-	Task       string
-	Agent, Key string
+	Task             string
+	Agent, User, Key string
 	// Fingerprint, with Task, names an intent that may still be queued. See [RefOf].
 	Fingerprint string
 }
+
+// Owner is the agent and the user whose key is named.
+func (r Ref) Owner() task.Owner { return task.Owner{Agent: r.Agent, User: r.User} }
 
 // RefOf names the task of a verdict. A queued intent has no task yet, and another intent with the
 // same key may be ahead of it. So it is named by the id that it would get and by its fingerprint.
@@ -33,12 +36,12 @@ func RefOf(v wire.Verdict) Ref {
 	if v.Task != "" {
 		return Ref{Task: v.Task}
 	}
-	return Ref{Task: task.NewID(task.RecordKey(v.Agent, v.Key), v.IntentSeq), Fingerprint: v.Fingerprint}
+	return Ref{Task: task.NewID(task.RecordKeyFor(v), v.IntentSeq), Fingerprint: v.Fingerprint}
 }
 
 // Get returns a task as it is now.
 func (s *Tasks) Get(ctx context.Context, ref Ref) (Item, error) {
-	id, key := strings.ToLower(strings.TrimSpace(ref.Task)), task.RecordKey(ref.Agent, ref.Key)
+	id, key := strings.ToLower(strings.TrimSpace(ref.Task)), ref.Owner().RecordKey(ref.Key)
 	if ref.Task != "" {
 		var ok bool
 		key, ok = task.RecordKeyOf(id)
@@ -91,7 +94,7 @@ func (s *Tasks) getByIntent(ctx context.Context, id, recordKey, fingerprint stri
 	t := item.Record
 	switch {
 	case err == nil && t.Fingerprint != fingerprint:
-		m := task.Message{Agent: t.Agent, Target: t.Target, Seq: seq, StoredAt: t.UpdatedAt, Intent: &intent.Intent{Key: t.Intent.Key}}
+		m := task.Message{Agent: t.Agent, Target: t.Target, Seq: seq, StoredAt: t.UpdatedAt, Intent: &intent.Intent{Key: t.Intent.Key, User: t.Intent.User}}
 		return Item{Verdict: m.KeyReused(fingerprint, t, time.Now().UTC())}, nil
 	case !errors.Is(err, task.ErrMissing):
 		return item, err
@@ -99,8 +102,10 @@ func (s *Tasks) getByIntent(ctx context.Context, id, recordKey, fingerprint stri
 		if err := limit.Reserve(ctx, queued.Data); err != nil {
 			return Item{}, err
 		}
-		if in, err := intent.Parse(queued.Data); err == nil && task.RecordKey(queued.Agent, in.Key) == recordKey {
-			return Item{Verdict: QueuedVerdict(task.Message{Agent: queued.Agent, Target: queued.Target, Seq: seq, Intent: in})}, nil
+		in, err := intent.Parse(queued.Data)
+		m := task.Message{Agent: queued.Agent, Target: queued.Target, Seq: seq, Intent: in}
+		if err == nil && m.RecordKey() == recordKey {
+			return Item{Verdict: QueuedVerdict(m)}, nil
 		}
 	}
 	return Item{}, ErrNoTask
@@ -148,7 +153,7 @@ func (s *Tasks) findQueued(ctx context.Context, id string, ref Ref) (*kv.Row, er
 			if err != nil {
 				return nil, err
 			}
-			if entry.Verdict.Key == ref.Key && entry.Verdict.Reason != wire.InvalidIntent {
+			if entry.Verdict.Key == ref.Key && entry.Verdict.User == ref.User && entry.Verdict.Reason != wire.InvalidIntent {
 				return &entry, nil
 			}
 		}

@@ -23,7 +23,7 @@ func IsRepeat(v wire.Verdict, seq uint64) bool {
 func QueuedVerdict(m task.Message) wire.Verdict {
 	in := m.Intent
 	return wire.Verdict{
-		IntentSeq: m.Seq, Agent: m.Agent, Key: in.Key, Target: m.Target, Operation: in.Operation, Fingerprint: in.Fingerprint(m.Target),
+		IntentSeq: m.Seq, Agent: m.Agent, User: in.User, Key: in.Key, Target: m.Target, Operation: in.Operation, Fingerprint: in.Fingerprint(m.Target),
 		Status: wire.Pending, Content: wire.Unverified, Next: wire.Wait,
 		Summary:  "The intent is stored, and waits for a worker to admit it.",
 		Compared: []string{}, Skipped: []string{}, Evidence: []wire.Evidence{},

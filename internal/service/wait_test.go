@@ -43,7 +43,7 @@ func (p pendingTask) finishDuringWait(t testing.TB, firstPause time.Duration, pu
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
 	defer cancel()
-	p.WaitUntil(ctx, "writer", p.task.Intent.Key, firstPause, func() bool {
+	p.WaitUntil(ctx, p.task.Owner(), p.task.Intent.Key, firstPause, func() bool {
 		item, err := p.Get(ctx, service.Ref{Task: p.task.ID})
 		rig.Check(t, err)
 		seen = item.Verdict.Status

@@ -33,7 +33,7 @@ func (s *Tasks) refreshWait(ctx context.Context, t *task.Task) {
 func (s *Tasks) nameFirstUnfinishedDependency(ctx context.Context, t *task.Task) {
 	for _, key := range t.OpenDependencies() {
 		id := t.Dependencies[key].Task
-		dependency, err := s.store.Load(ctx, task.RecordKey(t.Agent, key))
+		dependency, err := s.store.Load(ctx, t.Owner().RecordKey(key))
 		if err == nil && dependency.Status.Final() {
 			continue
 		}

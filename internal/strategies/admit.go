@@ -157,14 +157,14 @@ func admitUnreadable(m Arrival, cause error, last *wire.Verdict, now time.Time) 
 	case !damaged:
 		return AwaitRepair{}
 	case last == nil:
-		return FindVerdict{task.NewID(task.RecordKey(m.Agent, m.Intent.Key), m.Seq)}
+		return FindVerdict{task.NewID(m.RecordKey(), m.Seq)}
 	case last.Final && !last.Repeat:
 		return Ignore{}
 	case last.Problem != nil && last.Problem.Title == task.DamageProblem:
 		return AwaitRepair{}
 	}
 	salvage := task.Salvage{
-		Agent: m.Agent, Key: m.Intent.Key, Target: m.Target, Operation: m.Intent.Operation,
+		Agent: m.Agent, User: m.Intent.User, Key: m.Intent.Key, Target: m.Target, Operation: m.Intent.Operation,
 		Fingerprint: m.Fingerprint, IntentSeq: m.Seq, Revision: last.Revision + 1,
 	}
 	standIn := task.Recover(salvage.Remains(damage), now)

@@ -78,7 +78,7 @@ func (c *Client) Bind(agent string, in *intent.Intent, fingerprint string) (*Wri
 }
 
 func (c *Client) newWrite(op *profile.Operation, agent string, in *intent.Intent, fingerprint string) *Write {
-	w := &Write{client: c, op: op, intent: in, token: intent.Token(agent, in.Key, fingerprint)}
+	w := &Write{client: c, op: op, intent: in, token: task.Owner{Agent: agent, User: in.User}.Token(in.Key, fingerprint)}
 	w.base, _ = c.target.Base() // an unreadable file fails each request, not the intent
 	w.vars = expr.Vars{Body: in.Body, Params: in.Params, IfMatch: orNull(in.IfMatch), Agent: agent, Key: in.Key, Token: w.token}
 	if in.Params == nil {

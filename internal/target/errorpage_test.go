@@ -127,7 +127,7 @@ func TestQueryPassesOnAnErrorPage(t *testing.T) {
 	t.Parallel()
 	for _, query := range []string{"", "absent: .data.card == null", "result: .data.card"} {
 		f := start(t, "queries: {get: {path: /p, "+query+"}},", post, answer(200, graphQLError))
-		got := f.client.Query(t.Context(), "writer", "get", nil, nil)
+		got := f.client.Query(t.Context(), task.Owner{Agent: "writer"}, "get", nil, nil)
 		if text := string(got.Result); got.Problem != nil && !strings.Contains(got.Problem.Detail, "RATE_LIMITED") || got.Problem == nil && !strings.Contains(text, "RATE_LIMITED") {
 			t.Errorf("%s: got %s, %+v", query, text, got.Problem)
 		}

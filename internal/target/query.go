@@ -21,13 +21,13 @@ import (
 
 // Query runs one of the profile's queries for an agent. Params and body are JSON values as package
 // canon reads them. A problem's status is the one that an HTTP API should answer with.
-func (c *Client) Query(ctx context.Context, agent, name string, params map[string]any, body any) wire.QueryReply {
+func (c *Client) Query(ctx context.Context, owner task.Owner, name string, params map[string]any, body any) wire.QueryReply {
 	q, ok := c.target.Queries[name]
 	if !ok {
 		names := strings.Join(slices.Sorted(maps.Keys(c.target.Queries)), ", ")
 		return c.queryProblem(http.StatusNotFound, "Unknown query", fmt.Sprintf("%s has no query %.100q. It has: %s", c.target.Name, name, cmp.Or(names, "none")))
 	}
-	vars := &expr.Vars{Agent: agent, Body: body, Params: params}
+	vars := &expr.Vars{Agent: owner.Agent, Body: body, Params: params}
 	r, err := renderQuery(q, vars, params)
 	if err != nil {
 		return c.queryProblem(http.StatusBadRequest, "Invalid query", err.Error())

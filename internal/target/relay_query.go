@@ -10,15 +10,16 @@ import (
 	"github.com/writeproof/writeproof/internal/config/profile"
 	"github.com/writeproof/writeproof/internal/target/inband"
 	"github.com/writeproof/writeproof/internal/target/transport"
+	"github.com/writeproof/writeproof/internal/task"
 )
 
 // maxReplyBytes bounds a query's result and response together, so that they fit in one NATS message.
 const maxReplyBytes = 1000 << 10
 
 // QueryAndRelay is Query for a caller that also gets the target's own response.
-func (c *Client) QueryAndRelay(ctx context.Context, agent, name string, params map[string]any, body any) wire.QueryReply {
+func (c *Client) QueryAndRelay(ctx context.Context, owner task.Owner, name string, params map[string]any, body any) wire.QueryReply {
 	relay := &queryRelay{client: c, query: c.target.Queries[name], sent: body}
-	reply := c.Query(context.WithValue(ctx, observerKey{}, observer(relay.note)), agent, name, params, body)
+	reply := c.Query(context.WithValue(ctx, observerKey{}, observer(relay.note)), owner, name, params, body)
 	return relay.complete(reply)
 }
 

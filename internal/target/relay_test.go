@@ -10,6 +10,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/strategies"
+	"github.com/writeproof/writeproof/internal/task"
 )
 
 const relaySecret = "headers: {Authorization: Bearer open-sesame},"
@@ -61,7 +62,7 @@ func TestToolResultIsRelayedWholeOrSaysWhatItLacks(t *testing.T) {
 	} {
 		result := always(`{"content":[` + c.content + `]` + c.more + `}`)
 		f := startScripted(t, relaySecret+"queries: {q: {tool: act}},", "write: {tool: act}", always(`{"tools": [`+actTool+`]}`), result)
-		kept, reply := f.relayed(), f.client.QueryAndRelay(t.Context(), "writer", "q", nil, nil)
+		kept, reply := f.relayed(), f.client.QueryAndRelay(t.Context(), task.Owner{Agent: "writer"}, "q", nil, nil)
 		asMessage(t, reply)
 		reply.Response.Accepted = kept.Accepted // a failure is a query's answer, and no success of a write
 		for _, got := range []string{asMessage(t, kept), asMessage(t, reply.Response)} {
@@ -109,7 +110,7 @@ func TestHTTPQueryRelaysOnlyWhatItsResultCannotTell(t *testing.T) {
 		{422, "no such filter", "", "no such filter"},
 	} {
 		f := start(t, "queries: {q: {path: /p, result: '.title? // .'}},", post, answer(c.status, c.body))
-		reply := f.client.QueryAndRelay(t.Context(), "writer", "q", nil, nil)
+		reply := f.client.QueryAndRelay(t.Context(), task.Owner{Agent: "writer"}, "q", nil, nil)
 		var own []byte
 		if reply.Response != nil {
 			own = reply.Response.Body

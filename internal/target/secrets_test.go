@@ -121,7 +121,7 @@ func TestExpressionCannotCutOrEncodeASecretIntoView(t *testing.T) {
 		f := start(t, target, operation, answer(200, c.body, "X-Echo", c.echo))
 		sent := f.send(`"body": {"a": "b"}`)
 		found, remote := f.bind(`"body": {"a": "b"}`).Inspect(t.Context(), strategies.Known{ID: "7"})
-		all, _ := json.Marshal([]any{sent, sent.Receipt, found, fmt.Sprint(found.Failure), remote.Fields, f.client.Query(t.Context(), "writer", "get", nil, nil)})
+		all, _ := json.Marshal([]any{sent, sent.Receipt, found, fmt.Sprint(found.Failure), remote.Fields, f.client.Query(t.Context(), task.Owner{Agent: "writer"}, "get", nil, nil)})
 		if text := strings.ToLower(string(all)); strings.Contains(text, "hn4byc") || strings.Contains(string(all), file[:16]) {
 			t.Errorf("%s of %s leaks: %s", c.part, c.body, all)
 		}

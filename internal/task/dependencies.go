@@ -38,11 +38,11 @@ func (t *Task) OpenDependencies() []string {
 func (t *Task) AwaitsDependencies() bool { return t.Intent.Unfilled() || len(t.OpenDependencies()) > 0 }
 
 // DependentsOf is the list of the tasks that wait for one of this task's dependencies.
-func (t *Task) DependentsOf(key string) List { return DependentsOf(RecordKey(t.Agent, key)) }
+func (t *Task) DependentsOf(key string) List { return DependentsOf(t.Owner().RecordKey(key)) }
 
 // OrderedDependentsOf is the list of the ordered tasks for this one's target that depend on one of its dependencies.
 func (t *Task) OrderedDependentsOf(key string) List {
-	return OrderedDependentsOf(t.Target, RecordKey(t.Agent, key))
+	return OrderedDependentsOf(t.Target, t.Owner().RecordKey(key))
 }
 
 // SpentEntries returns the task's entries among dependents that it needs no more.

@@ -17,7 +17,7 @@ func (t *Task) MarkDistinct() { t.Distinct = true }
 // MarkDuplicate records the key of the task that has the same content.
 func (t *Task) MarkDuplicate(key string) { t.DuplicateOf = key }
 
-// DuplicateList holds an agent's latest tasks that have one target and content, and have passed
+// DuplicateList holds an owner's latest tasks that have one target and content, and have passed
 // duplicate_window. It only names tasks: their records say whether they have written or still may.
 type DuplicateList struct {
 	Format int              `json:"format"`
@@ -45,7 +45,7 @@ func (t *Task) DuplicateEntry() DuplicateEntry {
 
 // DuplicateListName is where the tasks with this one's content are listed. It is part of the stored format.
 func (t *Task) DuplicateListName() string {
-	return digest("twins", t.Agent, t.Target+"."+t.Intent.ContentDigest())
+	return t.Owner().Digest("twins", t.Target+"."+t.Intent.ContentDigest())
 }
 
 // Within reports whether two tasks were asked for less than a window apart. Each counts as asked for when

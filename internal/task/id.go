@@ -11,9 +11,6 @@ import (
 // recordKeyLength is 128 bits in hex: enough that no agent can find a key that lands on another's task.
 const recordKeyLength = 32
 
-// RecordKey is where an agent's key is stored. It holds one task at a time.
-func RecordKey(agent, key string) string { return digest("task", agent, key) }
-
 // LockName is where the lock of a target's resource is stored.
 func LockName(target, resourceKey string) string { return digest("lock", target, resourceKey) }
 

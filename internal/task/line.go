@@ -46,7 +46,7 @@ func (t *Task) OrderEntries(resourceKey string) []Waiter {
 	}
 	var entries []Waiter
 	for _, key := range t.OpenDependencies() {
-		entries = append(entries, t.EntryIn(t.OrderedDependentsOf(key)), AwaitedKey(t.Target, RecordKey(t.Agent, key)))
+		entries = append(entries, t.EntryIn(t.OrderedDependentsOf(key)), AwaitedKey(t.Target, t.Owner().RecordKey(key)))
 	}
 	return entries
 }

@@ -12,7 +12,7 @@ import (
 
 // IntentOfVerdict is what a verdict tells of its intent, which is all but the body and the conditions.
 func IntentOfVerdict(v wire.Verdict) *intent.Intent {
-	in := (&intent.Intent{Key: v.Key, Operation: v.Operation, RawParams: v.Params, RawMetadata: v.Metadata}).WithoutBody()
+	in := (&intent.Intent{Key: v.Key, User: v.User, Operation: v.Operation, RawParams: v.Params, RawMetadata: v.Metadata}).WithoutBody()
 	if parsed, err := intent.ParseStored(in.Raw); err == nil {
 		return parsed // which also has the params as values
 	}
@@ -86,7 +86,7 @@ const DamageProblem = "Damaged record"
 
 // standInForDamaged takes from the verdict only what names the task, since the record may be much newer.
 func standInForDamaged(v wire.Verdict, damage *DamagedError, now time.Time) Task {
-	in := (&intent.Intent{Key: v.Key, Operation: v.Operation}).WithoutBody()
+	in := (&intent.Intent{Key: v.Key, User: v.User, Operation: v.Operation}).WithoutBody()
 	t := New(v.Agent, v.Target, in, v.Fingerprint, v.IntentSeq, now)
 	t.Revision, t.UpdatedAt, t.KVRevision, t.Evidence = v.Revision, now, damage.KVRevision, nil
 	t.Sends, t.Sent = []Send{{N: 1}}, 1

@@ -87,7 +87,7 @@ func (r *Response) deriveFromStatus() {
 
 func (t *Task) check(recordKey string) error {
 	switch {
-	case RecordKey(t.Agent, t.Intent.Key) != recordKey || t.ID != NewID(recordKey, t.IntentSeq):
+	case t.Owner().RecordKey(t.Intent.Key) != recordKey || t.ID != NewID(recordKey, t.IntentSeq):
 		return errors.New("it belongs to another key")
 	case !wire.ValidName(t.Target) || t.Revision < 1 || !slices.Contains(wire.Statuses(), t.Status):
 		return errors.New("it lacks a target, a revision or a status")

@@ -6,6 +6,7 @@ import "github.com/writeproof/writeproof/client/wire"
 // worker has no record to apply the decision to.
 type Salvage struct {
 	Agent       string `json:"agent"`
+	User        string `json:"user,omitempty"`
 	Key         string `json:"key"`
 	Target      string `json:"target"`
 	Operation   string `json:"operation"`
@@ -16,13 +17,13 @@ type Salvage struct {
 
 // SalvageOf keeps what a verdict tells of its task.
 func SalvageOf(v wire.Verdict) Salvage {
-	return Salvage{v.Agent, v.Key, v.Target, v.Operation, v.Fingerprint, v.IntentSeq, v.Revision}
+	return Salvage{v.Agent, v.User, v.Key, v.Target, v.Operation, v.Fingerprint, v.IntentSeq, v.Revision}
 }
 
 // Remains is what Recover needs to stand in for the damaged record.
 func (s Salvage) Remains(damage *DamagedError) Remains {
 	return Remains{Damage: damage, Verdict: &wire.Verdict{
-		Agent: s.Agent, Key: s.Key, Target: s.Target, Operation: s.Operation,
+		Agent: s.Agent, User: s.User, Key: s.Key, Target: s.Target, Operation: s.Operation,
 		Fingerprint: s.Fingerprint, IntentSeq: s.IntentSeq, Revision: s.Revision,
 	}}
 }

@@ -73,7 +73,7 @@ type Driver struct {
 // New admits an intent as a task that has not been saved yet.
 func New(agent, target string, in *intent.Intent, fingerprint string, seq uint64, now time.Time) *Task {
 	t := &Task{
-		Format: Format, ID: NewID(RecordKey(agent, in.Key), seq),
+		Format: Format, ID: NewID(Owner{agent, in.User}.RecordKey(in.Key), seq),
 		Agent: agent, Target: target, Fingerprint: fingerprint, IntentSeq: seq, Intent: in,
 		Driver: Driver{Seq: seq}, Status: wire.Pending,
 	}

@@ -18,9 +18,10 @@ const keepTime = 2 * time.Second
 // keepingWrite is the write of an intent that has keep_response.
 type keepingWrite struct {
 	*target.Write
-	agent, key, fingerprint string
-	store                   *kv.Store
-	log                     zerolog.Logger
+	owner            task.Owner
+	key, fingerprint string
+	store            *kv.Store
+	log              zerolog.Logger
 }
 
 // Send stores the response before it returns, so that whoever sees the verdict finds it.
@@ -33,8 +34,8 @@ func (w *keepingWrite) Send(ctx context.Context, k strategies.Known, window stra
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), keepTime)
 	defer cancel()
 	kept := kv.KeptResponse{Fingerprint: w.fingerprint, Deadline: window.Deadline, Response: *own}
-	if err := w.store.KeepResponse(ctx, w.agent, w.key, kept); err != nil {
-		w.log.Warn().Err(err).Str("agent", w.agent).Msg("the target's response cannot be kept for its caller")
+	if err := w.store.KeepResponse(ctx, w.owner, w.key, kept); err != nil {
+		w.log.Warn().Err(err).Str("agent", w.owner.Agent).Msg("the target's response cannot be kept for its caller")
 	}
 	return outcome
 }

@@ -60,7 +60,7 @@ func (s *served) bind(agent, _ string, in *intent.Intent, fingerprint string) ha
 	}
 	var operation strategies.Operation = write
 	if in.KeepResponse {
-		operation = &keepingWrite{Write: write, agent: agent, key: in.Key, fingerprint: fingerprint, store: s.store, log: s.handler.Log}
+		operation = &keepingWrite{Write: write, owner: task.Owner{Agent: agent, User: in.User}, key: in.Key, fingerprint: fingerprint, store: s.store, log: s.handler.Log}
 	}
 	binding := handler.Binding{Operation: s.measures.Measure(operation, in.Operation)}
 	if write.CallsTool() {

@@ -162,7 +162,7 @@ func TestDamagedRecordIsNotBlamedOnTheTarget(t *testing.T) {
 	t.Parallel()
 	f := startConsole(t)
 	v := submitIntent(f, postIntent("announce", "launch", "Hello."), wire.AwaitingApproval)
-	_, err := f.JS.Publish(t.Context(), kv.KeySubject("t."+task.RecordKey("writer", "launch")), []byte("garbage"))
+	_, err := f.JS.Publish(t.Context(), kv.KeySubject("t."+task.Owner{Agent: "writer"}.RecordKey("launch")), []byte("garbage"))
 	rig.Check(t, err)
 	page := fetchAs(f, reviewer, "/tasks/"+v.Task, nil)
 	expectPage(f, page, http.StatusOK, `value="abandon"`)

@@ -17,7 +17,6 @@ import (
 	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/target"
 	"github.com/writeproof/writeproof/internal/task"
-	"github.com/writeproof/writeproof/internal/task/intent"
 	"github.com/writeproof/writeproof/internal/tools/sandbox"
 	"github.com/writeproof/writeproof/test/rig"
 )
@@ -99,7 +98,7 @@ func (f snapshot) load(t *testing.T, r *rig.Rig) *kv.Store {
 
 // checkGrounds makes sure that a send of the old release could be made again by this one, under the same token.
 func (f snapshot) checkGrounds(t *testing.T, r *rig.Rig, streams *kv.Store) {
-	record, err := streams.Load(t.Context(), task.RecordKey("writer", "in-flight"))
+	record, err := streams.Load(t.Context(), task.Owner{Agent: "writer"}.RecordKey("in-flight"))
 	rig.Check(t, err)
 	loaded, err := config.Load(r.WriteFile("old.yaml", f.Config))
 	rig.Check(t, err)
@@ -111,7 +110,7 @@ func (f snapshot) checkGrounds(t *testing.T, r *rig.Rig, streams *kv.Store) {
 	if plan.Guarantees.Profile != record.LastSend().Profile || task.LockName("blog", plan.ResourceKey) != record.Lock {
 		t.Errorf("the same profile now gives another digest or lock: %+v", plan)
 	}
-	if token := intent.Token(record.Agent, record.Intent.Key, record.Fingerprint); token != f.Token {
+	if token := record.Owner().Token(record.Intent.Key, record.Fingerprint); token != f.Token {
 		t.Errorf("the token was %s and is now %s", f.Token, token)
 	}
 }

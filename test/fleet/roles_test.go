@@ -64,7 +64,7 @@ func sequences(f *rig.Fixture, names ...string) string {
 // forbidden lists what no agent or service may reach, with what it would send there.
 func forbidden(waiting wire.Verdict) map[string][]byte {
 	approval, _ := json.Marshal(task.Decision{Format: task.Format, ID: "x", Task: waiting.Task, Target: "blog", Revision: waiting.Revision, Action: task.Approve, By: "x"})
-	record := kv.KeySubject("t." + task.RecordKey(waiting.Agent, waiting.Key))
+	record := kv.KeySubject("t." + task.Owner{Agent: waiting.Agent}.RecordKey(waiting.Key))
 	return map[string][]byte{
 		wire.IntentSubject("editor", "blog"): []byte(post("forged")),
 		wire.IntentSubject("*", "blog"):      []byte(post("forged")),

@@ -10,7 +10,7 @@ import (
 
 // cancel asks to cancel a key's task as it is now. The request races whatever a worker is doing.
 func (w *world) cancel(key string) {
-	if t := w.nats.tasks[task.RecordKey("writer", key)]; t != nil {
+	if t := w.nats.tasks[task.Owner{Agent: "writer"}.RecordKey(key)]; t != nil {
 		d := task.Decision{Format: task.Format, ID: fmt.Sprint(w.Uint64()), Task: t.ID, Target: t.Target, Revision: t.Revision, Action: task.Cancel, By: "writer"}
 		w.storeDecision(d)
 	}

@@ -10,7 +10,7 @@ import (
 // The checks believe the target's own record of what it applied, never the worker's word.
 
 func (w *world) taskOf(truth *write) *task.Task {
-	return w.nats.tasks[task.RecordKey("writer", truth.key)]
+	return w.nats.tasks[task.Owner{Agent: "writer"}.RecordKey(truth.key)]
 }
 
 func (w *world) truthOf(fingerprint, key string) *write {
@@ -217,7 +217,7 @@ func (w *world) checkEnd() {
 func (w *world) checkFinal(v wire.Verdict) {
 	if v.Reason == wire.InvalidIntent {
 		// Two holders on either side of a change of policy may each reject it, for another reason.
-		if t := w.nats.tasks[task.RecordKey(v.Agent, v.Key)]; t != nil && t.IntentSeq == v.IntentSeq && t.Reason != wire.NotAllowed {
+		if t := w.nats.tasks[task.Owner{Agent: v.Agent}.RecordKey(v.Key)]; t != nil && t.IntentSeq == v.IntentSeq && t.Reason != wire.NotAllowed {
 			w.fail("P3: intent %d is called invalid, and makes a task", v.IntentSeq)
 		}
 		return
@@ -248,7 +248,7 @@ func (w *world) checkAnswered(m *message) {
 		w.fail("P4: intent %d has no verdict", m.Seq)
 		return
 	}
-	v, t := w.nats.verdicts[i], w.nats.tasks[task.RecordKey("writer", m.key)]
+	v, t := w.nats.verdicts[i], w.nats.tasks[task.Owner{Agent: "writer"}.RecordKey(m.key)]
 	if v.Reason == wire.InvalidIntent {
 		return
 	}

@@ -130,7 +130,7 @@ func (h *holder) UnboundDeadLetters(_ context.Context, _ string, after uint64) (
 
 func (h *holder) ReserveRoom(int) strategies.Room { return strategies.RoomGranted }
 
-func (h *holder) QueuedBefore(_ context.Context, _, _, key string, seq uint64) (queued bool, err error) {
+func (h *holder) QueuedBefore(_ context.Context, _ task.Owner, _, key string, seq uint64) (queued bool, err error) {
 	err = h.call(func() {
 		queued = slices.ContainsFunc(h.nats.messages, func(m *message) bool { return m.key == key && m.Seq < seq && !m.acked && !h.calledInvalid(m) })
 	})
@@ -167,7 +167,9 @@ func (h *holder) SaveDuplicates(_ context.Context, name string, duplicates task.
 
 // The checks below go by the stream and by what the history asked for, not by what a task says of others.
 
-func (w *world) taskOfKey(key string) *task.Task { return w.nats.tasks[task.RecordKey("writer", key)] }
+func (w *world) taskOfKey(key string) *task.Task {
+	return w.nats.tasks[task.Owner{Agent: "writer"}.RecordKey(key)]
+}
 
 func (f stepFields) dependencies() []string {
 	keys := slices.Clone(f.After)

@@ -48,7 +48,9 @@ func New(options Options) *API {
 type call struct {
 	*http.Request
 	member config.Member
-	body   []byte
+	// user is the end user that the header names, or "".
+	user string
+	body []byte
 }
 
 // handler answers a call, or returns the problem to answer it with.

@@ -14,6 +14,7 @@ import (
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/config"
 	"github.com/writeproof/writeproof/internal/limit"
+	"github.com/writeproof/writeproof/internal/service/agents"
 )
 
 // The limits, which openapi.json states too. Open requests and streams are counted per member and per worker.
@@ -39,6 +40,10 @@ func (a *API) authenticate(next handler) http.Handler {
 			w.Header().Set("WWW-Authenticate", `Bearer realm="writeproof"`)
 			return fail(unauthorized, `send "Authorization: Bearer TOKEN", with a token that the worker's configuration lists under access`)
 		}
+		user, err := agents.UserInHeader(r.Header)
+		if err != nil {
+			return fail(badRequest, "%v", err)
+		}
 		release, ok := a.openRequests.TryAcquire(member.Name, 1)
 		if !ok {
 			return fail(tooMany, "%s has %d requests open on this worker: let some end first", member.Name, maxOpenRequests)
@@ -51,7 +56,7 @@ func (a *API) authenticate(next handler) http.Handler {
 			return p
 		}
 		_ = http.NewResponseController(w).SetReadDeadline(time.Time{}) // or it would cut a wait short
-		return next(w, call{Request: r.WithContext(ctx), member: member, body: body})
+		return next(w, call{Request: r.WithContext(ctx), member: member, user: user, body: body})
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
@@ -144,6 +149,33 @@ func (c call) agent(query url.Values) (string, *problem) {
 	default:
 		return named, nil
 	}
+}
+
+// askedUser is the end user that a query is about: the header's, or its own. It is empty if neither names one.
+func (c call) askedUser(query url.Values) (string, *problem) {
+	named := query.Get("user")
+	if named == "" {
+		return c.user, nil
+	}
+	if c.user != "" && named != c.user {
+		return "", fail(badRequest, "the query and %s name different users: give one, or the same in both", wire.UserHeader)
+	}
+	if err := wire.CheckUser(named); err != nil {
+		return "", fail(badRequest, "%v", err)
+	}
+	return named, nil
+}
+
+// acting returns the caller's agent, as it acts for the request's user.
+func (a *API) acting(c call) (*agents.Agent, *problem) {
+	agent, err := a.Service.Agent(c.member.Name)
+	if err == nil {
+		agent, err = agent.ForUser(c.user)
+	}
+	if err != nil {
+		return nil, fail(forbidden, "%v", err)
+	}
+	return agent, nil
 }
 
 func badName(what, name string) *problem {

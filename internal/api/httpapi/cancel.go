@@ -12,7 +12,7 @@ func (a *API) cancel(w http.ResponseWriter, c call) *problem {
 	if _, p := c.query(); p != nil {
 		return p
 	}
-	reply, err := a.Service.CancelRequested(c.Context(), c.member.Name, c.body)
+	reply, err := a.Service.CancelRequested(c.Context(), task.Owner{Agent: c.member.Name, User: c.user}, c.body)
 	switch {
 	case errors.Is(err, service.ErrBadCancel):
 		return fail(badRequest, "%v", err)

@@ -84,11 +84,14 @@ func send(w http.ResponseWriter, event string) error {
 
 // feedFilter reads which verdicts are wanted, and after which id.
 func (c call) feedFilter() (f kv.FeedFilter, p *problem) {
-	query, p := c.query("after", "agent", "target", "status")
+	query, p := c.query("after", "agent", "user", "target", "status")
 	if p != nil {
 		return f, p
 	}
 	if f.Agent, p = c.agent(query); p != nil {
+		return f, p
+	}
+	if f.User, p = c.askedUser(query); p != nil {
 		return f, p
 	}
 	f.Target = query.Get("target")

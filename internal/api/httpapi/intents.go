@@ -32,9 +32,9 @@ func (a *API) submit(w http.ResponseWriter, c call) *problem {
 	if p != nil {
 		return p
 	}
-	agent, err := a.Service.Agent(c.member.Name)
-	if err != nil {
-		return fail(forbidden, "%v", err)
+	agent, p := a.acting(c)
+	if p != nil {
+		return p
 	}
 	wait := c.wait()
 	v, err := agent.Submit(client.WithTrace(c.Context(), c.Header.Get("Traceparent"), c.Header.Get("Tracestate")), target, raw, wait)

@@ -13,7 +13,7 @@ func (a *API) runQuery(w http.ResponseWriter, c call) *problem {
 		return p
 	}
 	reply, err := a.Service.Query(c.Context(), agents.Query{
-		Agent: c.member.Name, Target: c.PathValue("target"), Name: c.PathValue("query"), Request: c.body,
+		Agent: c.member.Name, User: c.user, Target: c.PathValue("target"), Name: c.PathValue("query"), Request: c.body,
 	})
 	switch {
 	case errors.Is(err, agents.ErrBadQuery):

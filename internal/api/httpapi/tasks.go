@@ -28,7 +28,7 @@ func (a *API) showTask(w http.ResponseWriter, c call) *problem {
 }
 
 func (a *API) findTask(w http.ResponseWriter, c call) *problem {
-	query, p := c.query("key", "agent")
+	query, p := c.query("key", "agent", "user")
 	if p != nil {
 		return p
 	}
@@ -36,10 +36,14 @@ func (a *API) findTask(w http.ResponseWriter, c call) *problem {
 	if p != nil {
 		return p
 	}
+	user, p := c.askedUser(query)
+	if p != nil {
+		return p
+	}
 	if agent == "" || query.Get("key") == "" {
 		return fail(badRequest, "name the task with ?key=KEY, and with &agent=AGENT if the token is not that agent's")
 	}
-	return a.writeTask(w, c, service.Ref{Agent: agent, Key: query.Get("key")})
+	return a.writeTask(w, c, service.Ref{Agent: agent, User: user, Key: query.Get("key")})
 }
 
 // writeTask responds with a task's verdict, after the wait that the caller prefers.
@@ -47,7 +51,10 @@ func (a *API) writeTask(w http.ResponseWriter, c call, ref service.Ref) *problem
 	wait := c.wait()
 	ctx, cancel := context.WithTimeout(c.Context(), wait)
 	defer cancel()
-	v, err := a.Service.Wait(ctx, ref, c.sees)
+	v, err := a.Service.Wait(ctx, ref, func(v wire.Verdict) bool {
+		// A key is looked up among its user's own, and so also finds a task whose user has been erased.
+		return c.sees(v.Agent) && (ref.Key != "" || c.user == "" || v.User == c.user)
+	})
 	switch {
 	case errors.Is(err, service.ErrNoTask):
 		return fail(notFound, "you have no such task: its intent may still be queued, or its retention has passed")

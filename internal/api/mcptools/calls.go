@@ -24,15 +24,16 @@ func (s *Server) write(o wire.Operation, input *schema) mcp.ToolHandler {
 	return func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		arguments := repairArguments(input, request.Params.Arguments)
 		in, _ := intent.Parse(arguments) // it lacks the operation, and Call names any other fault
-		if in.Operation != "" {
-			refusal := s.options.Agent.Invalid(o.Target, in, `unknown field "operation": the tool names the operation`)
+		if cause := notAnArgument(in); cause != "" {
+			in.User = s.agent(ctx).Owner().User
+			refusal := s.agent(ctx).Invalid(o.Target, in, cause)
 			return s.verdictResult(agents.CallResult{Verdict: refusal}, false)
 		}
 		if stoppedByHost(ctx) {
 			return nil, ctx.Err()
 		}
 		defer s.reportProgress(ctx, request)()
-		outcome, err := s.options.Agent.Call(traced(ctx, request), o.Target, intent.WithField(arguments, "operation", o.Name), s.options.Wait)
+		outcome, err := s.agent(ctx).Call(traced(ctx, request), o.Target, intent.WithField(arguments, "operation", o.Name), s.options.Wait)
 		if stoppedByHost(ctx) {
 			s.cancelStopped(ctx, in.Key, outcome.Verdict)
 			return nil, ctx.Err()
@@ -42,6 +43,17 @@ func (s *Server) write(o wire.Operation, input *schema) mcp.ToolHandler {
 		}
 		return s.verdictResult(outcome, outcome.Verdict.Repeat)
 	}
+}
+
+// notAnArgument names a field of an intent that a model may not set.
+func notAnArgument(in *intent.Intent) string {
+	switch {
+	case in.Operation != "":
+		return `unknown field "operation": the tool names the operation`
+	case in.User != "":
+		return `unknown field "user": the host names the user`
+	}
+	return ""
 }
 
 func (s *Server) query(o wire.Operation, input *schema) mcp.ToolHandler {
@@ -55,7 +67,7 @@ func (s *Server) query(o wire.Operation, input *schema) mcp.ToolHandler {
 		}
 		defer s.reportProgress(ctx, request)()
 		query := wire.QueryRequest{Query: o.Name, Params: params, Body: arguments["body"], Response: true}
-		reply, err := s.options.Agent.Query(traced(ctx, request), o.Target, query)
+		reply, err := s.agent(ctx).Query(traced(ctx, request), o.Target, query)
 		if err != nil && reply.Problem == nil {
 			return failure("No answer: %v. A query changes nothing, so you can ask again later.", err), nil
 		}
@@ -63,17 +75,25 @@ func (s *Server) query(o wire.Operation, input *schema) mcp.ToolHandler {
 	}
 }
 
-func (s *Server) status(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+const takesOnlyKey = `takes only "key", a string of 1 to %d bytes: the key that the write was made with`
+
+// onlyKey returns the argument of a tool that has no other than "key".
+func onlyKey(request *mcp.CallToolRequest) (key string, ok bool) {
 	arguments, err := canon.ParseObject(request.Params.Arguments, wire.MaxIntentDepth, "key")
-	key, _ := arguments["key"].(string)
-	if err != nil || key == "" || len(key) > wire.MaxKeyBytes {
-		return failure(`%s takes only "key", a string of 1 to %d bytes: the key that the write was made with`, statusToolName, wire.MaxKeyBytes), nil
+	key, _ = arguments["key"].(string)
+	return key, err == nil && key != "" && len(key) <= wire.MaxKeyBytes
+}
+
+func (s *Server) status(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	key, ok := onlyKey(request)
+	if !ok {
+		return failure("%s "+takesOnlyKey, statusToolName, wire.MaxKeyBytes), nil
 	}
-	v, err := s.options.Agent.Status(ctx, key, 0)
+	v, err := s.agent(ctx).Status(ctx, key, 0)
 	waits := err == nil && v.Status.Active()
 	if waits {
 		defer s.reportProgress(ctx, request)()
-		v, err = s.options.Agent.Status(ctx, key, s.options.Wait)
+		v, err = s.agent(ctx).Status(ctx, key, s.options.Wait)
 	}
 	switch {
 	case errors.Is(err, client.ErrNoTask):
@@ -81,7 +101,7 @@ func (s *Server) status(ctx context.Context, request *mcp.CallToolRequest) (*mcp
 	case err != nil:
 		return failure("The status is not known: %v. Ask again later. %s", err, notAgain), nil
 	}
-	result, err := s.verdictResult(s.options.Agent.WithResponse(ctx, v), !waits)
+	result, err := s.verdictResult(s.agent(ctx).WithResponse(ctx, v), !waits)
 	if err == nil {
 		result.IsError = false // the question was answered, whatever became of the write
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/writeproof/writeproof/client/wire"
-	"github.com/writeproof/writeproof/internal/service/agents"
 )
 
 const cancelToolName = "write_cancel"
@@ -26,12 +25,12 @@ func cancelTool() *mcp.Tool {
 }
 
 func (s *Server) cancel(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	key, err := agents.ParseCancel(request.Params.Arguments)
-	if err != nil {
-		return failure("Nothing was cancelled: %v.", err), nil
+	key, ok := onlyKey(request)
+	if !ok {
+		return failure("Nothing was cancelled: %s "+takesOnlyKey, cancelToolName, wire.MaxKeyBytes), nil
 	}
 	defer s.reportProgress(ctx, request)()
-	reply, err := s.options.Agent.Cancel(ctx, key)
+	reply, err := s.agent(ctx).Cancel(ctx, key)
 	if err != nil {
 		return failure("No answer: %v. The write may still be made. Call %s again with the same key.", err, cancelToolName), nil
 	}

@@ -45,15 +45,18 @@ func NewHTTP(agent string, workers *agents.Service, options Options) *HTTPServer
 	return h
 }
 
-// Serve answers a request whose body has been read.
-func (h *HTTPServer) Serve(w http.ResponseWriter, r *http.Request, body []byte) {
+// Serve answers a request whose body has been read. The agent is the server's, as it acts for the request's user.
+func (h *HTTPServer) Serve(w http.ResponseWriter, r *http.Request, agent *agents.Agent, body []byte) {
+	r = r.WithContext(context.WithValue(r.Context(), agentKey{}, agent))
 	var message struct {
 		ID     json.RawMessage
 		Method string
 		Params struct{ RequestID json.RawMessage }
 	}
 	_ = json.Unmarshal(body, &message) // the SDK answers a body that is malformed
-	callName := func(id json.RawMessage) string { return fmt.Sprintf("%q %s", r.Header.Get(sessionHeader), id) }
+	callName := func(id json.RawMessage) string {
+		return fmt.Sprintf("%q %q %s", agent.Owner().User, r.Header.Get(sessionHeader), id)
+	}
 	switch message.Method {
 	case "initialize":
 		w.Header().Set(sessionHeader, rand.Text())

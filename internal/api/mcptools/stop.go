@@ -32,7 +32,7 @@ func (s *Server) cancelStopped(ctx context.Context, key string, v wire.Verdict) 
 	}
 	ctx = context.WithoutCancel(ctx)
 	// The first try is part of the call, so that a host which leaves at once does not end it.
-	_, err := s.options.Agent.Cancel(ctx, key)
+	_, err := s.agent(ctx).Cancel(ctx, key)
 	if err == nil {
 		return
 	}
@@ -40,7 +40,7 @@ func (s *Server) cancelStopped(ctx context.Context, key string, v wire.Verdict) 
 	go func() {
 		for giveUp := time.Now().Add(cancelPatience); err != nil && time.Now().Before(giveUp); {
 			time.Sleep(refreshEvery)
-			_, err = s.options.Agent.Cancel(ctx, key)
+			_, err = s.agent(ctx).Cancel(ctx, key)
 		}
 	}()
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func (r *Responder) cancel(ctx context.Context, m request) ([]byte, error) {
-	reply, err := r.service.CancelRequested(ctx, m.agent, m.data)
+	reply, err := r.service.CancelRequested(ctx, task.Owner{Agent: m.agent}, m.data)
 	switch {
 	case errors.Is(err, service.ErrBadCancel):
 		return problem(http.StatusBadRequest, err.Error())

@@ -6,6 +6,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/task"
 )
 
 // response answers a status request that asks for the target's own response. The subject names the
@@ -14,7 +15,7 @@ func (r *Responder) response(ctx context.Context, agent string, asked wire.Statu
 	if asked.Key == "" || asked.Wait != "" {
 		return problem(http.StatusBadRequest, `"response" goes with "key" alone`)
 	}
-	reply, err := r.service.Response(ctx, agent, asked.Key)
+	reply, err := r.service.Response(ctx, task.Owner{Agent: agent, User: asked.User}, asked.Key)
 	if err != nil {
 		return problem(http.StatusServiceUnavailable, err.Error())
 	}

@@ -26,10 +26,11 @@ func (r *Responder) status(ctx context.Context, m request) ([]byte, error) {
 	if asked.Response {
 		return r.response(ctx, m.agent, asked)
 	}
-	query := agents.StatusQuery{Agent: m.agent, Key: asked.Key}
+	query := agents.StatusQuery{Agent: m.agent, User: asked.User, Key: asked.Key}
 	if asked.Key == "" {
-		in, err := intent.Parse(asked.Intent)
-		query.Key, query.Message = in.Key, &task.Message{Agent: m.agent, Target: asked.Target, StoredAt: time.Now().UTC(), Intent: in}
+		in, err := intent.ParseFor(asked.User, asked.Intent)
+		query.User, query.Key = in.User, in.Key
+		query.Message = &task.Message{Agent: m.agent, Target: asked.Target, StoredAt: time.Now().UTC(), Intent: in}
 		if err != nil {
 			return kv.Encode(query.Message.Invalid(err.Error(), query.Message.StoredAt))
 		}
@@ -57,14 +58,23 @@ func parseStatusRequest(data []byte) (request wire.StatusRequest, wait time.Dura
 	// The intent stays as its bytes, so that intent.Parse finds what is wrong inside it.
 	dec := json.NewDecoder(bytes.NewReader(data))
 	dec.DisallowUnknownFields()
-	err = dec.Decode(&request)
+	var given struct {
+		wire.StatusRequest
+		User *string `json:"user"` // so that an empty one is told from none
+	}
+	err = dec.Decode(&given)
+	request = given.StatusRequest
+	if err == nil && given.User != nil {
+		request.User = *given.User
+		err = wire.CheckUser(request.User)
+	}
 	if err == nil && len(bytes.TrimSpace(data[dec.InputOffset():])) > 0 {
 		err = errors.New("more follows the object")
 	}
 	hasIntent := len(request.Intent) > 0 && string(request.Intent) != "null"
 	switch {
 	case err != nil:
-		err = fmt.Errorf(`a status request is a JSON object of "key", or "target" and "intent", and "wait": %.200w`, err)
+		err = fmt.Errorf(`a status request is a JSON object of "key", or "target" and "intent", and "user" and "wait": %.200w`, err)
 	case hasIntent == (request.Key != ""):
 		err = errors.New(`a status request has either "key", or "target" and "intent"`)
 	case hasIntent && !wire.ValidName(request.Target):

@@ -55,7 +55,7 @@ type Backlog interface {
 	IntentAt(ctx context.Context, seq uint64) (*task.Message, error)
 	// QueuedBefore reports whether an agent's key is that of an intent which is stored before a sequence,
 	// and has not been answered as invalid. The target may be "*".
-	QueuedBefore(ctx context.Context, agent, target, key string, seq uint64) (bool, error)
+	QueuedBefore(ctx context.Context, owner task.Owner, target, key string, seq uint64) (bool, error)
 	// RepeatedBefore reports whether an intent that was stored before a sequence has been answered as a
 	// repeat of the task.
 	RepeatedBefore(ctx context.Context, t *task.Task, seq uint64) (bool, error)

@@ -63,7 +63,7 @@ func (a *admission) admit(ctx context.Context) (Result, error) {
 			*stored.Held, err = a.Outbox.Holds(ctx, step.Message)
 		case strategies.FindEarlier:
 			stored.Overtaken = new(bool)
-			*stored.Overtaken, err = a.Backlog.QueuedBefore(ctx, m.Agent, m.Target, m.Intent.Key, m.Seq)
+			*stored.Overtaken, err = a.Backlog.QueuedBefore(ctx, m.Owner(), m.Target, m.Intent.Key, m.Seq)
 		case strategies.FindVerdict:
 			var last *wire.Verdict
 			last, err = a.Outbox.Latest(ctx, m.Agent, m.Target, step.Task)
@@ -78,7 +78,7 @@ func (a *admission) admit(ctx context.Context) (Result, error) {
 }
 
 func (a *admission) loadKey(ctx context.Context) error {
-	t, err := a.Store.Load(ctx, task.RecordKey(a.arrival.Agent, a.arrival.Intent.Key))
+	t, err := a.Store.Load(ctx, a.arrival.RecordKey())
 	cancelled, _ := errors.AsType[*task.CancelledKey](err)
 	switch {
 	case err == nil:
@@ -154,7 +154,7 @@ func (a *admission) rejectInvalid(ctx context.Context, v wire.Verdict) error {
 
 // releaseDependents is for the tasks that may have been waiting for this intent to get a task.
 func (a *admission) releaseDependents(ctx context.Context) error {
-	return a.Recheck(ctx, task.DependentsOf(task.RecordKey(a.arrival.Agent, a.arrival.Intent.Key)))
+	return a.Recheck(ctx, task.DependentsOf(a.arrival.RecordKey()))
 }
 
 func (a *admission) answerRepeat(ctx context.Context, repeat strategies.Repeat) error {

@@ -133,7 +133,7 @@ func (h *Handler) lineOf(ctx context.Context, t *task.Task, confirmed []string) 
 // noteAwaitedKeys tells later catch-ups which keys to look at for this task.
 func (h *Handler) noteAwaitedKeys(ctx context.Context, t *task.Task) error {
 	for _, key := range t.OpenDependencies() {
-		if err := h.Store.AddWaiter(ctx, task.AwaitedKey(t.Target, task.RecordKey(t.Agent, key))); err != nil {
+		if err := h.Store.AddWaiter(ctx, task.AwaitedKey(t.Target, t.Owner().RecordKey(key))); err != nil {
 			return err
 		}
 	}

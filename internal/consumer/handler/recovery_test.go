@@ -30,7 +30,7 @@ func (w *world) repair(lost []string) {
 		}
 	}
 	for m := range w.queuedIntents {
-		if _, known := w.records[task.RecordKey(agent, m.Intent.Key)]; !known {
+		if _, known := w.records[task.Owner{Agent: agent}.RecordKey(m.Intent.Key)]; !known {
 			bringBack(task.Remains{Record: m.Task(m.Intent.Fingerprint(target), w.now), Since: m.StoredAt}, m.Intent)
 		}
 	}

@@ -192,7 +192,7 @@ func (w *world) settle([]string) {
 }
 
 func (w *world) task(key string) *task.Task {
-	t, err := w.peek(task.RecordKey(agent, key))
+	t, err := w.peek(task.Owner{Agent: agent}.RecordKey(key))
 	w.script.Check(err)
 	return t
 }
@@ -251,11 +251,11 @@ func (w *world) set(args []string) {
 		id := w.task(args[1]).ID
 		w.waiters = slices.DeleteFunc(w.waiters, func(entry task.Waiter) bool { return entry.Task == id })
 	case "forgotten":
-		delete(w.records, task.RecordKey(agent, args[1]))
+		delete(w.records, task.Owner{Agent: agent}.RecordKey(args[1]))
 	case "cancelled-key":
 		data, err := (&task.CancelledKey{By: agent, At: w.now}).Encode()
 		w.script.Check(err)
-		w.records[task.RecordKey(agent, args[1])] = fakeRecord{w.nextSeq(), data}
+		w.records[task.Owner{Agent: agent}.RecordKey(args[1])] = fakeRecord{w.nextSeq(), data}
 	default:
 		w.script.Fatalf("%s is no setting", setting)
 	}

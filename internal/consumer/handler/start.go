@@ -83,7 +83,7 @@ func (r *run) loadDuplicates(ctx context.Context) (strategies.Event, error) {
 		if !entry.Within(r.plan.DuplicateWindow, t.DuplicateEntry()) {
 			continue
 		}
-		found, err := r.loadRecord(ctx, task.RecordKey(t.Agent, entry.Key))
+		found, err := r.loadRecord(ctx, t.Owner().RecordKey(entry.Key))
 		if err != nil {
 			return nil, err
 		}
@@ -98,7 +98,7 @@ func (r *run) loadDuplicates(ctx context.Context) (strategies.Event, error) {
 func (h *Handler) loadDependencies(ctx context.Context, t *task.Task) (map[string]strategies.DependencyState, error) {
 	all := map[string]strategies.DependencyState{}
 	for _, key := range t.OpenDependencies() {
-		found, err := h.loadRecord(ctx, task.RecordKey(t.Agent, key))
+		found, err := h.loadRecord(ctx, t.Owner().RecordKey(key))
 		state := strategies.DependencyState{Record: found}
 		if err == nil && !found.Unreadable && !t.KnowsOrderOf(key, found.Task) {
 			state, err = h.findStoredEarlier(ctx, t, key)
@@ -114,11 +114,11 @@ func (h *Handler) loadDependencies(ctx context.Context, t *task.Task) (map[strin
 // findStoredEarlier reads the queue first, because an intent leaves it only after its task, or its
 // answer as a repeat, is stored.
 func (h *Handler) findStoredEarlier(ctx context.Context, t *task.Task, key string) (state strategies.DependencyState, err error) {
-	state.StoredEarlier, err = h.Backlog.QueuedBefore(ctx, t.Agent, "*", key, t.IntentSeq)
+	state.StoredEarlier, err = h.Backlog.QueuedBefore(ctx, t.Owner(), "*", key, t.IntentSeq)
 	if err != nil {
 		return state, err
 	}
-	state.Record, err = h.loadRecord(ctx, task.RecordKey(t.Agent, key))
+	state.Record, err = h.loadRecord(ctx, t.Owner().RecordKey(key))
 	if err == nil && !state.StoredEarlier && state.Task != nil && state.Task.IntentSeq > t.IntentSeq {
 		state.StoredEarlier, err = h.Backlog.RepeatedBefore(ctx, state.Task, t.IntentSeq)
 	}

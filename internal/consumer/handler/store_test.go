@@ -236,7 +236,7 @@ func (s *fakeStore) IntentAt(_ context.Context, seq uint64) (*task.Message, erro
 	return nil, nil
 }
 
-func (s *fakeStore) QueuedBefore(_ context.Context, _, _, key string, seq uint64) (bool, error) {
+func (s *fakeStore) QueuedBefore(_ context.Context, _ task.Owner, _, key string, seq uint64) (bool, error) {
 	s.request("QueuedBefore")
 	for m := range s.queuedIntents {
 		if m.Seq < seq && m.Intent != nil && m.Intent.Key == key && s.latest(task.MessageID(agent, m.Seq, m.StoredAt)) == nil {

@@ -194,7 +194,7 @@ func (r *Recovery) entriesOf(ctx context.Context, recordKey string) ([]task.Wait
 	}
 	found := map[string]strategies.DependencyState{}
 	for _, key := range t.OpenDependencies() {
-		dependency, err := r.Store.Load(ctx, task.RecordKey(t.Agent, key))
+		dependency, err := r.Store.Load(ctx, t.Owner().RecordKey(key))
 		if err != nil && !errors.Is(err, task.ErrMissing) && !task.Unreadable(err) {
 			return nil, err
 		}

@@ -100,7 +100,7 @@ func TestUnfinishedWorkCountsForWhatItMayUse(t *testing.T) {
 	keys := QueuedKeys{}
 	keys.AddIntent(m)
 	for key, want := range map[string]bool{"own": true, "other": true, "third": false} {
-		if keys.Has(task.RecordKey("writer", key)) != want {
+		if keys.Has(task.Owner{Agent: "writer"}.RecordKey(key)) != want {
 			t.Errorf("%s: want %t", key, want)
 		}
 	}
@@ -116,7 +116,7 @@ func TestUnfinishedWorkCountsForWhatItMayUse(t *testing.T) {
 	expect("post", "blog", 7)
 	expect("post", "", 7)
 	expect("post", "shop", 0)
-	users.AddUnreadable(task.NewID(task.RecordKey("writer", "damaged"), 3))
-	users.AddUnreadable(task.AwaitedKey("blog", task.RecordKey("writer", "damaged")).Task) // it has no sequence
+	users.AddUnreadable(task.NewID(task.Owner{Agent: "writer"}.RecordKey("damaged"), 3))
+	users.AddUnreadable(task.AwaitedKey("blog", task.Owner{Agent: "writer"}.RecordKey("damaged")).Task) // it has no sequence
 	expect("post", "shop", 3)
 }

@@ -31,9 +31,9 @@ type QueuedKeys map[uint64]struct{}
 
 // AddIntent takes a stored intent. One that is invalid counts with as much as can be read of it.
 func (q QueuedKeys) AddIntent(m task.Message) {
-	q[hash(task.RecordKey(m.Agent, m.Intent.Key))] = struct{}{}
+	q[hash(m.RecordKey())] = struct{}{}
 	for _, key := range m.Intent.Dependencies() {
-		q[hash(task.RecordKey(m.Agent, key))] = struct{}{}
+		q[hash(m.Owner().RecordKey(key))] = struct{}{}
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 type Agent struct {
 	nc      *nats.Conn
 	name    string
+	user    string
 	client  *client.Client
 	inquire func(task.Message) inquiry
 }

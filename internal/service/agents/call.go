@@ -29,10 +29,14 @@ func (o CallResult) IsError() bool { return o.Response != nil && o.Response.IsEr
 // Call is Submit for a caller that gets the target's own response. It returns early once that response is
 // a tool's error, since settling such a send takes at least the target's timeout. The task goes on.
 func (a *Agent) Call(ctx context.Context, target string, raw []byte, wait time.Duration) (CallResult, error) {
-	raw = intent.WithKeepResponse(raw)
-	in, err := intent.Parse(raw)
+	in, err := a.parse(intent.WithKeepResponse(raw))
 	if err != nil {
 		return CallResult{Verdict: a.Invalid(target, in, err.Error())}, nil
+	}
+	raw = in.Raw
+	a, err = a.ForUser(in.User) // the intent alone may have named one
+	if err != nil {
+		return CallResult{}, err
 	}
 	waiting, stopWaiting := context.WithCancel(ctx)
 	defer stopWaiting()

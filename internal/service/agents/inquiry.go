@@ -47,8 +47,8 @@ type localInquiry struct {
 }
 
 func (s *Service) inquire(m task.Message) inquiry {
-	q := localInquiry{read: s.statusReader(StatusQuery{Agent: m.Agent, Key: m.Intent.Key, Message: &m})}
-	q.verdicts, q.stopWatch = s.tasks.Watch(m.Agent, m.Intent.Key)
+	q := localInquiry{read: s.statusReader(StatusQuery{Agent: m.Agent, User: m.Intent.User, Key: m.Intent.Key, Message: &m})}
+	q.verdicts, q.stopWatch = s.tasks.Watch(m.Owner(), m.Intent.Key)
 	return q
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/fleet"
 	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/canon"
 )
 
@@ -29,6 +30,8 @@ var (
 // Query is an agent's request to read a target.
 type Query struct {
 	Agent, Target string
+	// User may be empty if Request names the user, or if there is none.
+	User string
 	// Name may be empty if Request names the query.
 	Name string
 	// Request is a wire.QueryRequest as the agent sent it.
@@ -67,11 +70,13 @@ func (q Query) parse() (request wire.QueryRequest, err error) {
 	if size := len(q.Request); size > wire.MaxIntentBytes {
 		err = fmt.Errorf("it has %d bytes, and the limit is %d", size, wire.MaxIntentBytes)
 	} else if len(bytes.TrimSpace(q.Request)) > 0 {
-		fields, err = canon.ParseObject(q.Request, wire.MaxIntentDepth, "query", "params", "body", "response")
+		fields, err = canon.ParseObject(q.Request, wire.MaxIntentDepth, "query", "user", "params", "body", "response")
 	}
 	name, _ := fields["query"].(string)
 	params, _ := fields["params"].(map[string]any)
 	name = cmp.Or(name, q.Name)
+	user, userErr := userOf(fields, q.User)
+	err = cmp.Or(err, userErr)
 	switch {
 	case err != nil:
 		return request, fmt.Errorf("%w: %.300w", ErrBadQuery, err)
@@ -82,7 +87,7 @@ func (q Query) parse() (request wire.QueryRequest, err error) {
 	case params == nil && fields["params"] != nil:
 		return request, fmt.Errorf(`%w: "params" must be an object`, ErrBadQuery)
 	}
-	return wire.QueryRequest{Query: name, Params: params, Body: fields["body"], Response: fields["response"] == true}, nil
+	return wire.QueryRequest{Query: name, User: user, Params: params, Body: fields["body"], Response: fields["response"] == true}, nil
 }
 
 // runQuery runs a query with this worker's own profile.
@@ -102,7 +107,7 @@ func (s *Service) runQuery(ctx context.Context, q Query) (wire.QueryReply, error
 		if request.Response {
 			ask = client.QueryAndRelay
 		}
-		reply = ask(ctx, q.Agent, request.Query, request.Params, request.Body)
+		reply = ask(ctx, task.Owner{Agent: q.Agent, User: request.User}, request.Query, request.Params, request.Body)
 		if reply.RetryAfter > 0 { // before the next query gets this one's turn
 			s.worker.HoldReads(ctx, q.Target, time.Duration(reply.RetryAfter)*time.Second)
 		}

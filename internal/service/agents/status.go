@@ -14,12 +14,12 @@ import (
 
 // Wait returns a task's verdict after waiting, for as long as ctx lasts, until the task is final or needs
 // a person. It does not wait for a task that visible rejects, and reports that task as missing.
-func (s *Service) Wait(ctx context.Context, ref service.Ref, visible func(agent string) bool) (wire.Verdict, error) {
+func (s *Service) Wait(ctx context.Context, ref service.Ref, visible func(wire.Verdict) bool) (wire.Verdict, error) {
 	v, err := s.getVisible(ctx, ref, visible)
 	if err != nil || !v.Status.Active() || ctx.Err() != nil {
 		return v, err
 	}
-	s.tasks.WaitUntil(ctx, v.Agent, v.Key, service.PollInterval, func() bool {
+	s.tasks.WaitUntil(ctx, task.OwnerOf(v), v.Key, service.PollInterval, func() bool {
 		v, err = s.getVisible(ctx, ref, visible)
 		if err != nil {
 			return service.AffectsOneTask(err) // an outage may end before the wait does
@@ -30,14 +30,14 @@ func (s *Service) Wait(ctx context.Context, ref service.Ref, visible func(agent 
 }
 
 // getVisible makes its read even if the context has ended, since that is when a wait asks for the last time.
-func (s *Service) getVisible(ctx context.Context, ref service.Ref, visible func(agent string) bool) (wire.Verdict, error) {
+func (s *Service) getVisible(ctx context.Context, ref service.Ref, visible func(wire.Verdict) bool) (wire.Verdict, error) {
 	if !s.store.Conn.IsConnected() {
 		return wire.Verdict{}, nats.ErrDisconnected
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), service.ReadTimeout)
 	defer cancel()
 	item, err := s.tasks.Get(ctx, ref)
-	if err == nil && !visible(item.Verdict.Agent) {
+	if err == nil && !visible(item.Verdict) {
 		return wire.Verdict{}, service.ErrNoTask
 	}
 	return item.Verdict, err
@@ -45,17 +45,19 @@ func (s *Service) getVisible(ctx context.Context, ref service.Ref, visible func(
 
 // StatusQuery is an agent's question about one of its keys.
 type StatusQuery struct {
-	Agent, Key string
+	Agent, User, Key string
 	// Message is set if the agent gave the whole intent. The answer can then be key_reused, or
 	// invalid_intent if the key has no task.
 	Message *task.Message
 }
 
+func (q StatusQuery) owner() task.Owner { return task.Owner{Agent: q.Agent, User: q.User} }
+
 // Status answers an agent. It waits, for as long as ctx lasts, while the task is missing, pending
 // or submitted. Unlike Wait, it reports a damaged record as an error.
 func (s *Service) Status(ctx context.Context, q StatusQuery) (v wire.Verdict, err error) {
 	read := s.statusReader(q)
-	s.tasks.WaitUntil(ctx, q.Agent, q.Key, service.PollInterval, func() bool {
+	s.tasks.WaitUntil(ctx, q.owner(), q.Key, service.PollInterval, func() bool {
 		v, err = read(context.WithoutCancel(ctx))
 		return err == nil && !v.Status.Active() || task.Unreadable(err)
 	})
@@ -70,7 +72,7 @@ func (s *Service) statusReader(q StatusQuery) func(context.Context) (wire.Verdic
 		invalid = s.worker.Validate(m.Agent, m.Target, m.Intent, fingerprint)
 	}
 	return func(ctx context.Context) (wire.Verdict, error) {
-		item, err := s.tasks.Load(ctx, task.RecordKey(q.Agent, q.Key))
+		item, err := s.tasks.Load(ctx, q.owner().RecordKey(q.Key))
 		switch {
 		case errors.Is(err, task.ErrMissing) && invalid != "":
 			return q.Message.Invalid(invalid, q.Message.StoredAt), nil

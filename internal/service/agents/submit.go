@@ -34,7 +34,7 @@ var (
 //
 // An intent that would be refused is not stored, so that another worker cannot accept it later.
 func (a *Agent) Submit(ctx context.Context, target string, raw []byte, wait time.Duration) (wire.Verdict, error) {
-	in, err := intent.Parse(raw)
+	in, err := a.parse(raw)
 	if err != nil {
 		return a.Invalid(target, in, err.Error()), nil
 	}
@@ -48,7 +48,7 @@ func (a *Agent) Submit(ctx context.Context, target string, raw []byte, wait time
 	if service.IsRefusal(v) {
 		return v, nil
 	}
-	seq, err := a.store(ctx, target, raw)
+	seq, err := a.store(ctx, target, in.Raw)
 	if err != nil && v.Task == "" {
 		return wire.Verdict{}, err
 	}

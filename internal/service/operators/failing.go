@@ -45,13 +45,13 @@ func (s *Service) Failing(ctx context.Context, target string) (failing []wire.Ve
 func recordKeyOf(m *kv.Work) string {
 	if m.Agent != "" {
 		in, _ := intent.Parse(m.Data) // an invalid intent has no task, so its key finds none
-		return task.RecordKey(m.Agent, in.Key)
+		return task.Owner{Agent: m.Agent, User: in.User}.RecordKey(in.Key)
 	}
 	d, _ := personsDecision(m.Data)
 	if key, ok := task.RecordKeyOf(d.Task); ok {
 		return key
 	}
-	return task.RecordKey("", "")
+	return task.Owner{}.RecordKey("")
 }
 
 // LastFailure returns an active task's latest evidence, and reports whether that is a failed request.

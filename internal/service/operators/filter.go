@@ -19,6 +19,8 @@ type Filter struct {
 	Status        wire.Status
 	Reason        wire.Reason
 	Agent, Target string
+	// User is an end user's whole id, byte for byte.
+	User string
 	// Key is a part of the key or of the task's id. Letter case, Unicode form and the kind and
 	// amount of white space do not count.
 	Key string
@@ -38,7 +40,7 @@ func (f Filter) Check() error {
 
 func (f Filter) matches(v wire.Verdict) bool {
 	return cmp.Or(f.Status, v.Status) == v.Status && cmp.Or(f.Reason, v.Reason) == v.Reason &&
-		cmp.Or(f.Agent, v.Agent) == v.Agent && cmp.Or(f.Target, v.Target) == v.Target &&
+		cmp.Or(f.Agent, v.Agent) == v.Agent && cmp.Or(f.Target, v.Target) == v.Target && cmp.Or(f.User, v.User) == v.User &&
 		!v.At.Before(f.Since) && (f.Until.IsZero() || !v.At.After(f.Until)) &&
 		(f.Key == "" || f.matchesText(v))
 }

@@ -101,7 +101,9 @@ func (s *Service) ByKey(ctx context.Context, f Filter, agents []string) (found [
 		}
 		agents = slices.Compact(slices.Sorted(slices.Values(append(recent, agents...))))
 	}
-	get := func(agent string) (service.Item, error) { return s.Get(ctx, service.Ref{Agent: agent, Key: f.Key}) }
+	get := func(agent string) (service.Item, error) {
+		return s.Get(ctx, service.Ref{Agent: agent, User: f.User, Key: f.Key})
+	}
 	for item, err := range prefetch(Each(agents), get) {
 		if err == nil && f.matches(item.Verdict) {
 			found = append(found, item.Verdict)

@@ -38,7 +38,7 @@ func (s *Service) Dependencies(ctx context.Context, item service.Item) (all []De
 func (s *Service) dependencyOf(ctx context.Context, t *task.Task, key string) (Dependency, error) {
 	known := t.Dependencies[key]
 	dependency := Dependency{Key: key, Confirmed: known.Confirmed}
-	other, err := s.tasks.Load(ctx, task.RecordKey(t.Agent, key))
+	other, err := s.tasks.Load(ctx, t.Owner().RecordKey(key))
 	if !service.AffectsOneTask(err) && !errors.Is(err, task.ErrMissing) {
 		return dependency, err
 	}
@@ -82,6 +82,6 @@ func (s *Service) Behind(ctx context.Context, holder service.Item) (waiting []wi
 }
 
 func waitsFor(t, other *task.Task) bool {
-	depends := t.Agent == other.Agent && slices.Contains(t.OpenDependencies(), other.Intent.Key)
+	depends := t.Owner() == other.Owner() && slices.Contains(t.OpenDependencies(), other.Intent.Key)
 	return t.Status.Active() && (depends || t.WaitingFor == other.ID)
 }

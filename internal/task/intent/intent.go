@@ -1,11 +1,9 @@
-// Package intent reads an intent strictly, and derives its fingerprint and its token.
+// Package intent reads an intent strictly, and derives its fingerprint.
 package intent
 
 import (
 	"encoding/json"
 	"time"
-
-	"github.com/google/uuid"
 
 	"github.com/writeproof/writeproof/internal/task/canon"
 )
@@ -14,6 +12,8 @@ import (
 type Intent struct {
 	Key       string
 	Operation string
+	// User is empty if the intent has none. Like the key, it says whose write this is, and is no part of the fingerprint.
+	User string
 	// Body is nil if the intent has none. Numbers in it and in Params are json.Number.
 	Body   any
 	Params map[string]any
@@ -76,6 +76,9 @@ func (in *Intent) ExpiredAt(now time.Time) bool {
 func (in *Intent) WithoutBody() *Intent {
 	raw := canon.Append([]byte(`{"key":`), in.Key)
 	raw = canon.Append(append(raw, `,"operation":`...), in.Operation)
+	if in.User != "" {
+		raw = canon.Append(append(raw, `,"user":`...), in.User)
+	}
 	if in.RawParams != nil {
 		raw = append(append(raw, `,"params":`...), in.RawParams...)
 	}
@@ -83,16 +86,7 @@ func (in *Intent) WithoutBody() *Intent {
 		raw = append(append(raw, `,"metadata":`...), in.RawMetadata...)
 	}
 	return &Intent{
-		Key: in.Key, Operation: in.Operation, Params: in.Params,
+		Key: in.Key, User: in.User, Operation: in.Operation, Params: in.Params,
 		Raw: append(raw, '}'), RawParams: in.RawParams, RawMetadata: in.RawMetadata,
 	}
-}
-
-// tokenSpace is the UUID namespace of tokens. Targets remember tokens, so it must never change.
-var tokenSpace = uuid.MustParse("6f1d0c52-7a3e-4b8f-9c41-d2e85b7a90c3")
-
-// Token is the idempotency key that a target sees. It follows from agent, key and fingerprint
-// alone, so it is the same on every worker and after every restart.
-func Token(agent, key, fingerprint string) string {
-	return uuid.NewSHA1(tokenSpace, canon.Append(nil, []any{agent, key, fingerprint})).String()
 }

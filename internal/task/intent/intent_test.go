@@ -17,19 +17,13 @@ func with(t *testing.T, fields string) *Intent {
 	return in
 }
 
-// Records hold fingerprints and targets remember tokens, so these values are fixed for good.
-func TestFingerprintAndTokenNeverChange(t *testing.T) {
+// Records hold fingerprints, so this value is fixed for good.
+func TestFingerprintNeverChanges(t *testing.T) {
 	t.Parallel()
 	in := with(t, `,"body":{"title":"Hi","n":1.0},"params":{"id":7},"if_match":"v1","approval":true`)
 	fingerprint := in.Fingerprint("blog")
 	if fingerprint != "sha256:7b0c128470ba97d3545ad2e6546568856991f595bb7d5ccb37fec2e682df40bc" {
 		t.Errorf("fingerprint %s", fingerprint)
-	}
-	if token := Token("writer", "k", fingerprint); token != "625e3978-979c-506a-a764-afa53632e620" {
-		t.Errorf("token %s", token)
-	}
-	if Token("a", "bc", fingerprint) == Token("ab", "c", fingerprint) {
-		t.Error("two agents share a token")
 	}
 }
 

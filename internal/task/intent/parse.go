@@ -17,11 +17,27 @@ import (
 	"github.com/writeproof/writeproof/internal/task/canon"
 )
 
-const fieldNames = "key, operation, body, params, if_match, approval, expires_at, metadata, after, from, allow_duplicate and keep_response"
+const fieldNames = "key, user, operation, body, params, if_match, approval, expires_at, metadata, after, from, allow_duplicate and keep_response"
 
 // Parse reads an intent. Its error names the cause, for the agent to read. Even then the intent is
 // not nil: it holds the bytes and the fields that could be read, so that a verdict can name the key.
 func Parse(data []byte) (*Intent, error) { return parse(data, len(data) > wire.MaxIntentBytes) }
+
+// ParseFor is Parse for an intent whose user may be named beside it, as in a header. The result has that
+// user, in its Raw too. An intent that names another is invalid.
+func ParseFor(user string, data []byte) (*Intent, error) {
+	in, err := Parse(data)
+	switch {
+	case user == "" || in.User == user:
+		return in, err
+	case in.User != "":
+		return in, errors.New(`its "user" is not the one that the request names`)
+	case err != nil:
+		in.User = user
+		return in, err
+	}
+	return Parse(WithField(data, "user", user))
+}
 
 // ParseStored is Parse for the intent in a task's record, which may have any size. In format 2, the
 // params of a finished task could grow past the limit as the values of "from" were put in.
@@ -59,7 +75,7 @@ func (in *Intent) read(data []byte, keyOnly bool) error {
 		}
 		name, start := token.String(), dec.InputOffset()
 		var value any
-		if keyOnly && name != "key" {
+		if keyOnly && name != "key" && name != "user" {
 			err = dec.SkipValue()
 		} else {
 			value, err = canon.Read(dec, wire.MaxIntentDepth)
@@ -99,6 +115,8 @@ func (in *Intent) set(name string, value any, raw []byte) (err error) {
 	switch name {
 	case "key":
 		in.Key, err = text(name, value, wire.MaxKeyBytes)
+	case "user":
+		in.User, err = text(name, value, wire.MaxUserBytes)
 	case "operation":
 		in.Operation, err = text(name, value, wire.MaxKeyBytes)
 	case "if_match":

@@ -53,7 +53,7 @@ func TestKeyIsContestedOnlyByOtherContent(t *testing.T) {
 		t.Fatal(err)
 	}
 	for key, want := range map[string]bool{"same": false, "reused": true} {
-		if got := b.queued[task.RecordKey("writer", key)] == contested; got != want {
+		if got := b.queued[task.Owner{Agent: "writer"}.RecordKey(key)] == contested; got != want {
 			t.Errorf("%s is contested: %t", key, got)
 		}
 	}
@@ -105,7 +105,7 @@ func TestWhichQueuedIntentsMayHaveBeenSent(t *testing.T) {
 func TestTaskWithoutItsBodyGetsItsLockOnlyFromItsParams(t *testing.T) {
 	for operation, want := range map[string]string{"by_params": task.LockName("blog", "a"), "by_body": ""} {
 		v := wire.Verdict{
-			Task: task.NewID(task.RecordKey("writer", "k"), 1), Agent: "writer", Key: "k", Target: "blog", Operation: operation,
+			Task: task.NewID(task.Owner{Agent: "writer"}.RecordKey("k"), 1), Agent: "writer", Key: "k", Target: "blog", Operation: operation,
 			Status: wire.NeedsReview, Revision: 3, Params: []byte(`{"slug": "a"}`), At: time.Now(),
 		}
 		from, lockKnown := testProfiles(t, false).remainsOfVerdict(v, nil)

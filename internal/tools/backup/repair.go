@@ -95,7 +95,7 @@ func (r *repairer) readQueues(ctx context.Context) error {
 
 func (r *repairer) rebuildLost(ctx context.Context) error {
 	return maintenance.LostRecords(ctx, r.store.Store, func(v wire.Verdict) (err error) {
-		r.written[task.RecordKey(v.Agent, v.Key)] = true
+		r.written[task.RecordKeyFor(v)] = true
 		var in *intent.Intent
 		if v.Final {
 			r.Finished++
@@ -124,7 +124,7 @@ func (r *repairer) findVanished(ctx context.Context) error {
 // findIntent looks for a copy of a lost task's intent: in an older record, the intent stream and the
 // dead letters. It returns nil if there is none.
 func (r *repairer) findIntent(ctx context.Context, v wire.Verdict) (*intent.Intent, error) {
-	key := task.RecordKey(v.Agent, v.Key)
+	key := task.RecordKeyFor(v)
 	if older, err := r.store.Load(ctx, key); err == nil && older.ID == v.Task && !older.BodyLost {
 		return older.Intent, nil
 	}

@@ -103,6 +103,6 @@ func queuedIntent(w *kv.Work) (q queued, ok bool) {
 	if err != nil || !wire.ValidName(w.Agent) || !wire.ValidName(w.Target) {
 		return q, false
 	}
-	q.key, q.fingerprint = task.RecordKey(w.Agent, in.Key), in.Fingerprint(w.Target)
+	q.key, q.fingerprint = q.RecordKey(), in.Fingerprint(w.Target)
 	return q, true
 }
