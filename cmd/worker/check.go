@@ -27,7 +27,7 @@ func checkCommand(g *globals) *cobra.Command {
 		Use:   "check",
 		Short: "Check a configuration, and say what it guarantees",
 		Long: `Check a configuration, and say for each operation what is guaranteed and what would go to review.
-If it has "agents", say what each agent may use.
+If it has "agents", say what each agent may use. For a proxy, say which requests reach which operation.
 With --intent, print the request that each intent of the file would make, with secrets masked.
 Nothing is written, and NATS is not needed. An MCP server is started or contacted, to list its tools.`,
 		Example: `  worker check --config targets/
@@ -89,6 +89,8 @@ func sortedNames[T any](m map[string]T) []string { return slices.Sorted(maps.Key
 type explained struct {
 	Target    string `json:"target"`
 	Operation string `json:"operation"`
+	// Proxy is the request that reaches the operation through its target's proxy, if any does.
+	Proxy string `json:"proxy,omitempty"`
 	profile.Explanation
 }
 
@@ -96,9 +98,9 @@ func (g *globals) printExplanations(w io.Writer, targets map[string]*profile.Tar
 	var all []explained
 	var coverage profile.Coverage
 	for _, name := range sortedNames(targets) {
-		operations := targets[name].Operations
+		operations, requests := targets[name].Operations, proxiedRequests(targets[name])
 		for _, operation := range sortedNames(operations) {
-			all = append(all, explained{name, operation, operations[operation].Explain()})
+			all = append(all, explained{name, operation, requests[operation], operations[operation].Explain()})
 			coverage.Add(operations[operation])
 		}
 	}
@@ -120,6 +122,9 @@ func (g *globals) printExplanations(w io.Writer, targets map[string]*profile.Tar
 		list("Goes to a person", e.Review)
 		list("Mind", e.Notes)
 		out.WriteString("\n")
+	}
+	for _, name := range sortedNames(targets) {
+		out.WriteString(describeProxy(targets[name]))
 	}
 	out.WriteString(agents)
 	_, err := fmt.Fprintf(w, "%sThe configuration is valid: %s, %s.\n%s", &out, report.Count(len(targets), "target"), report.Count(len(all), "operation"), coverage)

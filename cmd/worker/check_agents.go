@@ -9,7 +9,23 @@ import (
 	"github.com/writeproof/writeproof/internal/api/catalog"
 	"github.com/writeproof/writeproof/internal/api/report"
 	"github.com/writeproof/writeproof/internal/config"
+	"github.com/writeproof/writeproof/internal/config/profile"
 )
+
+// usable lists all that "agents" can allow: the operations and queries, and the unlisted requests to a proxy.
+func usable(cfg *config.Config) []wire.Operation {
+	all := catalog.Describe(cfg)
+	for _, name := range sortedNames(cfg.Targets) {
+		proxy := cfg.Targets[name].Proxy
+		if proxy != nil {
+			all = append(all, wire.Operation{Target: name, Name: profile.UnlistedRead})
+		}
+		if proxy != nil && proxy.Unlisted == profile.SendUnlisted {
+			all = append(all, wire.Operation{Target: name, Name: profile.UnlistedWrite})
+		}
+	}
+	return all
+}
 
 // describeAgents says what each agent may do. It is empty for a configuration without "agents".
 func describeAgents(cfg *config.Config) string {
@@ -17,7 +33,7 @@ func describeAgents(cfg *config.Config) string {
 		return ""
 	}
 	var out strings.Builder
-	all := catalog.Describe(cfg)
+	all := usable(cfg)
 	describe := func(who, agent string) {
 		if quota := cfg.Agents.For(agent).Quota; quota.Count > 0 {
 			who += " (quota " + quota.Text + ")"
@@ -46,7 +62,7 @@ func describeAgents(cfg *config.Config) string {
 // the target may be in another worker's configuration.
 func idlePatterns(cfg *config.Config) string {
 	var out strings.Builder
-	all := catalog.Describe(cfg)
+	all := usable(cfg)
 	for _, agent := range sortedNames(cfg.Agents) {
 		for _, p := range cfg.Agents[agent].Allow {
 			if p.Place != "" && !slices.ContainsFunc(all, func(o wire.Operation) bool { return p.Matches(o.Target, o.Name) }) {

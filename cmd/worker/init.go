@@ -24,17 +24,20 @@ import (
 var starter []byte
 
 func initCommand(g *globals) *cobra.Command {
-	var name, settlesIn string
+	var name, settlesIn, proxy string
 	var list, force bool
 	var drafting draftFlags
 	cmd := &cobra.Command{
 		Use:   "init [FILE] [-- COMMAND...]",
 		Short: "Write a configuration: an example, a ready profile, or a draft for your API or MCP server",
 		Long: "Write a commented configuration to FILE: by default " + defaultConfig + `, and standard output for -.
-With --openapi, --mcp or --mcp-url it is a draft, with an operation for each write or tool.`,
+With --openapi, --mcp or --mcp-url it is a draft, with an operation for each write or tool.
+
+With --proxy it also has a proxy and an agent's token. An SDK then changes only its address and its key.`,
 		Example: `  worker init
   worker init --list
   worker init --profile gitea
+  worker init --profile gitea --proxy 127.0.0.1:8431
   worker init --name memory --mcp -- npx -y @modelcontextprotocol/server-memory
   worker init --name shop --openapi shop.yaml --header 'Authorization: Bearer ${SHOP_TOKEN}'`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -66,11 +69,16 @@ With --openapi, --mcp or --mcp-url it is a draft, with an operation for each wri
 					return err
 				}
 			}
+			if proxy != "" {
+				if err := file.addProxy(proxy); err != nil {
+					return err
+				}
+			}
 			if file.Coverage, err = file.countCoverage(settlesIn != ""); err != nil {
 				return err
 			}
 			if file.File == "-" {
-				fmt.Fprint(cmd.ErrOrStderr(), file.summary, file.Coverage)
+				fmt.Fprint(cmd.ErrOrStderr(), file.summary, file.Proxy, file.Coverage)
 				_, err := cmd.OutOrStdout().Write(file.text)
 				return err
 			}
@@ -86,9 +94,11 @@ With --openapi, --mcp or --mcp-url it is a draft, with an operation for each wri
 	}
 	choiceFlag(cmd, &name, "profile", "start from the ready profile of this `NAME`: "+strings.Join(names, ", "), names)
 	parsedFlag(cmd, &settlesIn, "settles-in", "state that this `DURATION` after a request's timeout its write shows or never will, so that a lost one is sent again", parseSettlesIn)
+	parsedFlag(cmd, &proxy, "proxy", "take requests in the API's own protocol at `ADDR`, such as 127.0.0.1:8431", parseListen)
 	cmd.Flags().BoolVar(&list, "list", false, "list the ready profiles")
 	cmd.Flags().BoolVar(&force, "force", false, "replace the file if it exists")
 	drafting.register(cmd)
+	cmd.MarkFlagsMutuallyExclusive("proxy", "mcp", "mcp-url")
 	return cmd
 }
 
@@ -97,6 +107,7 @@ type newConfig struct {
 	File string `json:"file"`
 	*draft.Draft
 	Coverage profile.Coverage `json:"coverage"`
+	Proxy    *proxySettings   `json:"proxy,omitempty"`
 
 	text    []byte
 	summary string
@@ -144,7 +155,7 @@ func (g *globals) printWritten(w io.Writer, c newConfig) error {
 	if path != defaultConfig {
 		config = " --config " + path
 	}
-	_, err := fmt.Fprintf(w, "%s%s is ready to edit. Then:\n\n  worker check%s\n  worker run%[3]s\n\n%s", c.summary, path, config, c.Coverage)
+	_, err := fmt.Fprintf(w, "%s%s is ready to edit. Then:\n\n  worker check%s\n  worker run%[3]s\n\n%s%s", c.summary, path, config, c.Proxy, c.Coverage)
 	return err
 }
 

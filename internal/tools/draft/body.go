@@ -122,6 +122,7 @@ func (r *request) addForm(w *endpoint) {
 	}
 	if len(asJSON) > 0 {
 		r.body = "$body | objects | with_entries(if (.key | IN(" + jqList(asJSON) + `)) and (.value | type != "string") then .value |= tojson else . end)`
+		r.keepsFormat = true
 	}
 }
 

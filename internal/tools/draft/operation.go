@@ -40,6 +40,8 @@ func (a *about) entries() []entry {
 
 // request is an HTTP request, or a call of an MCP tool.
 type request struct {
+	// keepsFormat is true if the expression for the body takes the API's own format, so that the proxy may use it.
+	keepsFormat            bool
 	method, path, encoding string
 	query, arrays, headers []entry
 	body                   string
@@ -99,7 +101,7 @@ func (o *operation) entry() entry {
 	if o.shipped != nil {
 		return pair(o.name, mapping(append(append(o.entries(), o.approval), o.shipped...)...))
 	}
-	var risk, window, clears, idempotency entry
+	var risk, window, clears, idempotency, proxy entry
 	if !o.verified() {
 		risk = pair("risk", scalar("low")).commented("Confirmed without being read back: " + o.unverified)
 	} else if o.sometimesUnverified != "" {
@@ -114,6 +116,9 @@ func (o *operation) entry() entry {
 	if o.idempotencyHeader != "" {
 		idempotency = pair("idempotency", inline(mapping(pair("header", scalar(o.idempotencyHeader))))).
 			commented("Guess: the header's name says so. Add honored_for only if the API promises it.")
+	}
+	if o.write.keepsFormat {
+		proxy = pair("proxy", jsonNode(true))
 	}
 	write := o.write
 	write.more = []entry{o.id.entry("id"), o.deduplicated.entry("deduplicated")}
@@ -130,7 +135,7 @@ func (o *operation) entry() entry {
 	}
 	return pair(o.name, mapping(append(o.entries(),
 		pair("kind", scalar(string(o.kind))), risk, o.approval, o.require.entry("require"), o.resourceKey.entry("resource_key"),
-		window, clears, idempotency, pair("write", mapping(write.entries()...)), o.job, o.lookup.entry("lookup"), o.read.entry("read"), compared,
+		window, clears, idempotency, proxy, pair("write", mapping(write.entries()...)), o.job, o.lookup.entry("lookup"), o.read.entry("read"), compared,
 		pair("result", text(o.result)),
 	)...))
 }
