@@ -24,7 +24,7 @@ targets:
       then "ok" else null end
 
     operations:
-      create_document:
+      create_document: &create_document
         description: Creates a CouchDB document, under params.id or else under a fresh id. It never replaces one.
         params: {id: The new document's id. Leave it out for a fresh one.}
         schema: &document {type: object, description: The whole document. No field may begin with "_".}
@@ -51,7 +51,7 @@ targets:
           document: {sent: ., remote: "del(._id, ._rev)"}
         result: &revision '{id: ._id, rev: ._rev}'
 
-      update_document:
+      update_document: &update_document
         description: >-
           Replaces the whole CouchDB document params.id, attachments included. if_match is its _rev, which is
           resource.version in its last verdict, or get_document's version.
@@ -76,20 +76,84 @@ targets:
         compare: *whole
         result: *revision
 
-      delete_document:
+      delete_document: &delete_document
         description: >-
           Deletes the CouchDB document params.id. if_match is its _rev, which is resource.version in its last
           verdict, or get_document's version.
         params: *id
         schema: {type: ["null", object], description: Leave it out.}
         kind: delete
-        require: $id | startswith("_") | not
+        require: $if_match != null and ($id | startswith("_") | not)
         resource_key: *document_key
         ordered: true
         write:
           path: /{id}
           conditional: true    # GUARANTEE: a stale If-Match is refused with 409. Tested.
         read: *read
+
+      # The same writes as SDKs send them through the proxy: with _id and _rev in the body, or ?rev=.
+      # Each inherits what it does not set, such as an approval that you add above.
+      put_new: &put_new
+        <<: *create_document
+        description: As create_document, with the id in params.id and also in the body's _id.
+        params: {<<: *id, rev: Leave it out.}
+        schema: &own_format {type: object, description: The whole document, with _id and _rev as CouchDB has them.}
+        require: >-
+          $body._id == $id and $params.rev == null and ($id | startswith("_") | not)
+          and all($body | del(._id) | keys[]; startswith("_") | not)
+        write:
+          method: PUT
+          path: /{id}
+          id: $params.id
+          conditional: true    # GUARANTEE, as for create_document
+        compare: &own_fields
+          document: {sent: "del(._id, ._rev)", remote: "del(._id, ._rev)"}
+
+      post_new:
+        <<: *put_new
+        description: As create_document, with the id in the body's _id, or else a fresh one.
+        params: {}
+        require: ($id | startswith("_") | not) and all($body | del(._id) | keys[]; startswith("_") | not)
+        proxy: true            # the body is in CouchDB's own format
+        write:
+          path: /
+          body: '{_id: $token} + $body'
+          id: $body._id // $token
+          conditional: true    # GUARANTEE, as for create_document
+
+      put_revision: &put_revision
+        <<: *update_document
+        description: As update_document, with the revision in the body's _rev, or in params.rev.
+        params: &revision_params {<<: *id, rev: The document's _rev.}
+        schema: *own_format
+        require: >-
+          ($body._rev // $params.rev) != null and ($body._id // $id) == $id and ($id | startswith("_") | not)
+          and all($body | del(._id, ._rev) | keys[]; startswith("_") | not)
+        write:
+          path: /{id}{?rev}
+        compare: *own_fields
+
+      post_revision:
+        <<: *put_revision
+        description: As update_document, with the id and the revision in the body's _id and _rev.
+        params: {}
+        require: >-
+          $body._rev != null and ($id | startswith("_") | not)
+          and all($body | del(._id, ._rev) | keys[]; startswith("_") | not)
+        resource_key: $body._id
+        write:
+          method: POST
+          path: /
+          id: $body._id
+
+      delete_revision:
+        <<: *delete_document
+        description: As delete_document, with the revision in params.rev.
+        params: *revision_params
+        require: $params.rev != null and ($id | startswith("_") | not)
+        settles_in: 10s        # GUARANTEE, as for update_document
+        write:
+          path: /{id}{?rev}
 
     # Reads that agents may ask for, so that they need no password of their own.
     queries:
@@ -101,3 +165,10 @@ targets:
         # Ids such as _security and _all_docs name something other than a document.
         absent: $status == 404 or ($id | startswith("_"))
         result: del(._id, ._rev)
+      find_documents:
+        description: Finds CouchDB documents with a Mango selector.
+        params: {selector: 'An object, such as {"type": "note"}.'}
+        method: POST
+        path: /_find
+        body: '{selector: $params.selector}'
+        result: .docs

@@ -8,6 +8,8 @@
 #          "params": {"owner": "me", "repo": "demo"}, "body": {"title": "Hello"}}' |
 #     worker submit - --agent writer --target gitea --wait
 #
+# For an SDK, such as octokit or gitea-js, start with: worker init --profile gitea --proxy 127.0.0.1:8431
+#
 # Every intent has the params owner and repo. Agents can write wherever the token can: to hold them
 # to one repository, put its name in the paths.
 #
@@ -59,6 +61,7 @@ targets:
         # No limit is documented, so 2m is an allowance. Raise it behind a proxy that queues.
         settles_in: 2m
 
+        proxy: true            # the body is in Gitea's own format, so an SDK's request may use this operation
         write:
           path: /repos/{owner}/{repo}/issues
           # $token is a UUID that stands for this one intent. In an HTML comment readers do not see
@@ -89,13 +92,14 @@ targets:
           # The API's errors are JSON. A page of text comes from a proxy, or from a wrong GITEA_URL.
           absent: &missing $status == 404 and type != "string"
         compare: &issue_fields
-          title: {remote: .title, normalize: trim}
-          body: .body
-          state: .state
+          # An SDK sends null, or an empty title, for what it leaves alone. "// null" skips such a field.
+          title: {sent: (.title | select(. != "")) // null, remote: .title, normalize: trim}
+          body: {sent: .body // null, remote: .body}
+          state: {sent: .state // null, remote: .state}
           # Gitea reorders these, and drops labels that it does not know. A dropped one goes to review.
-          labels: {remote: "[.labels[]?.id]", normalize: unique}
-          assignees: {remote: "[.assignees[]?.login]", normalize: map(ascii_downcase) | unique}
-          milestone: .milestone.id // 0
+          labels: {sent: .labels // null, remote: "[.labels[]?.id]", normalize: unique}
+          assignees: {sent: .assignees // null, remote: "[.assignees[]?.login]", normalize: map(ascii_downcase) | unique}
+          milestone: {sent: .milestone // null, remote: .milestone.id // 0}
         # This part of what was read goes into the verdict, where later intents can take values from.
         result: &issue_result '{number, title, state}'
 
@@ -157,6 +161,7 @@ targets:
             body: {type: string, minLength: 1, description: "The comment's text, in Markdown."}
         duplicate_window: 10m
         settles_in: 2m         # GUARANTEE, as for create_issue
+        proxy: true
         write:
           path: /repos/{owner}/{repo}/issues/{issue}/comments
           body: *marked
@@ -205,7 +210,7 @@ targets:
           path: /repos/{owner}/{repo}/issues/comments/{id}
         read: *comment
 
-      create_file:
+      create_file: &create_file
         description: >-
           Commits a new file at params.path, on params.branch or else the default branch. It never replaces
           one.
@@ -244,7 +249,7 @@ targets:
           content: {normalize: "@base64d"}                 # so that a diff shows text
         result: &file_result '{path, sha, commit: .last_commit_sha}'
 
-      update_file:
+      update_file: &update_file
         description: >-
           Commits new content for the file at params.path, on params.branch or else the default branch.
           if_match is the file's blob SHA, which is resource.version in its last verdict, or get_file's version.
@@ -263,7 +268,7 @@ targets:
         compare: *file_fields
         result: *file_result
 
-      delete_file:
+      delete_file: &delete_file
         description: >-
           Commits the removal of the file at params.path, on params.branch or else the default branch.
           if_match is the file's blob SHA, which is resource.version in its last verdict, or get_file's version.
@@ -284,7 +289,7 @@ targets:
           classify: *stale
         read: *file
 
-      create_branch:
+      create_branch: &create_branch
         description: >-
           Creates a branch. If one of that name exists it is left alone, and is already_present wherever it
           points, unless "from" is a commit's SHA and it points elsewhere.
@@ -330,6 +335,7 @@ targets:
         require: *short_title
         duplicate_window: 10m
         settles_in: 2m         # GUARANTEE, as for create_issue
+        proxy: true
         write:
           path: /repos/{owner}/{repo}/pulls
           body: *marked
@@ -347,9 +353,66 @@ targets:
         compare:
           title: {normalize: trim}
           body: .body
-          head: .head.label    # .head.ref changes once the branch is deleted
+          # .head.ref changes once the branch is deleted. An SDK may put "owner:" before the branch.
+          head: {remote: .head.label, normalize: 'sub("^[^:]*:"; "")'}
           base: .base.label
         result: '{number, title, state, head: .head.label, base: .base.label, commit: .head.sha}'
+
+      # The operations for files and branches again, in Gitea's own format, which is what SDKs send.
+      # Each inherits what it does not set, such as an approval that you add above.
+      post_contents:
+        <<: *create_file
+        description: As create_file, in the API's own format, with the content in base64.
+        params: &contents_params {<<: *repo_params, path: The file's path in the repository.}
+        schema: &own_format {type: object, description: The body that Gitea's API documents.}
+        require: $body.force_push | not                    # that would replace a branch, also when repeated
+        write:
+          path: /repos/{owner}/{repo}/contents/{+path}
+          id: $params.path
+          conditional: true    # GUARANTEE, as for create_file
+          classify: *stale
+        read: &contents
+          <<: *file
+          query: {ref: '[$body.new_branch, $body.branch | strings | select(. != "")] | first'}
+
+      put_contents:
+        <<: *update_file
+        description: As update_file, in the API's own format, with the content in base64 and the file's sha in the body.
+        params: *contents_params
+        schema: *own_format
+        # On a branch that the write itself makes, no read could tell a lost write from a missing file.
+        require: &has_sha >-
+          ($body.sha // "") != "" and ($body.new_branch | IN(null, "", $body.branch)) and ($body.force_push | not)
+        # GUARANTEE: a stale sha is refused. Tested. So of a late send and its repeat, only one can find its sha current.
+        settles_in: 10s
+        write:
+          path: /repos/{owner}/{repo}/contents/{+path}
+          id: $params.path
+        read: *contents
+
+      delete_contents:
+        <<: *delete_file
+        description: As delete_file, in the API's own format, with the file's sha in the body.
+        params: *contents_params
+        schema: *own_format
+        require: *has_sha
+        settles_in: 10s        # GUARANTEE, as for put_contents
+        write:
+          path: /repos/{owner}/{repo}/contents/{+path}
+          id: $params.path
+        read: *contents
+
+      post_branch:
+        <<: *create_branch
+        description: As create_branch, in the API's own format, with new_branch_name.
+        schema: *own_format
+        write:
+          path: /repos/{owner}/{repo}/branches
+          id: $body.new_branch_name
+          conditional: true    # GUARANTEE, as for create_branch
+        compare:
+          name: {sent: .new_branch_name, remote: .name}
+          from: {sent: '(.old_ref_name | strings | select(test("^[0-9a-f]{40,64}$"))) // null', remote: .commit.id}
 
     # Reads that agents may ask for, so that they need no token of their own.
     queries:

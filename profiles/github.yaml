@@ -7,6 +7,8 @@
 #          "params": {"owner": "me", "repo": "demo"}, "body": {"title": "Hello"}}' |
 #     worker submit - --agent writer --target github --wait
 #
+# For octokit, start with: worker init --profile github --proxy 127.0.0.1:8431
+#
 # Try it on a spare repository first. Every intent has the params owner and repo.
 #
 # GitHub has no idempotency keys, and does not say how late a write may show. So an issue, a comment
@@ -19,7 +21,6 @@ targets:
     base_url: https://api.github.com
     headers:
       Authorization: Bearer ${GITHUB_TOKEN}
-      Accept: application/vnd.github+json
       X-GitHub-Api-Version: "2022-11-28"
     timeout: 30s
     concurrency: 1             # GitHub asks for one request at a time,
@@ -70,6 +71,7 @@ targets:
         duplicate_window: 10m
         # If you will vouch that a write shows within this time or never, a lost one is sent again:
         # settles_in: 10m
+        proxy: true            # the body is in GitHub's own format, so an SDK's request may use this operation
         write:
           path: /repos/{owner}/{repo}/issues
           # $token is a UUID that stands for this one intent. Readers do not see an HTML comment.
@@ -92,13 +94,13 @@ targets:
           # GitHub's errors are JSON. A page of text comes from something in between.
           absent: &missing type != "string" and ($status == 404 or $status == 410 and any(.message | strings; test("was deleted")))
         compare: &issue_fields
-          title: {normalize: trim}
-          body: {remote: .body // "", normalize: trim}
+          title: {sent: .title // null, remote: .title, normalize: tostring | trim}
+          body: {sent: .body // null, remote: .body // "", normalize: trim}
           state: .state
           # Without push access these are dropped without a word. That goes to review.
-          labels: {remote: "[.labels[].name]", normalize: map(ascii_downcase) | unique}
+          labels: {remote: "[.labels[].name]", normalize: 'map(.name? // . | ascii_downcase) | unique'}
           assignees: {remote: "[.assignees[].login]", normalize: map(ascii_downcase) | unique}
-          milestone: .milestone | if . then .number else . end
+          milestone: {remote: .milestone | if . then .number else . end, normalize: tonumber}
         result: &issue_result '{number, title, state}'
 
       update_issue:
@@ -136,6 +138,7 @@ targets:
           properties:
             body: {type: string, minLength: 1, description: "The comment's text, in Markdown."}
         duplicate_window: 10m
+        proxy: true
         write:
           path: /repos/{owner}/{repo}/issues/{issue}/comments
           body: *marked
@@ -156,7 +159,7 @@ targets:
           body: {normalize: trim}
         result: '{id, issue_url}'
 
-      create_file:
+      create_file: &create_file
         description: >-
           Commits a new file at params.path, on params.branch or else the default branch. It never replaces
           one.
@@ -182,7 +185,7 @@ targets:
           id: $params.path     # known before the send, so the read can find a lost write: no lookup
           conditional: true    # GUARANTEE. Documented: replacing a file requires its sha, and none is sent.
           # "stale" makes the worker read what is there.
-          classify: if $status == 422 and (.message | test("sha. wasn.t supplied")) then "stale" else null end
+          classify: &exists if $status == 422 and (.message | test("sha. wasn.t supplied")) then "stale" else null end
         read: &file
           path: /repos/{owner}/{repo}/contents/{+path}
           query: {ref: $params.branch}                     # a null is left out
@@ -194,7 +197,7 @@ targets:
           content: {normalize: 'gsub("\n"; "") | @base64d'} # GitHub breaks its base64 into lines
         result: &file_result '{path, sha}'
 
-      update_file:
+      update_file: &update_file
         description: >-
           Commits new content for the file at params.path, on params.branch or else the default branch.
           if_match is the file's blob SHA, which is resource.version in its last verdict, or get_file's version.
@@ -217,7 +220,7 @@ targets:
         compare: *file_fields
         result: *file_result
 
-      delete_file:
+      delete_file: &delete_file
         description: >-
           Commits the removal of the file at params.path, on params.branch or else the default branch.
           if_match is the file's blob SHA, which is resource.version in its last verdict, or get_file's version.
@@ -237,7 +240,7 @@ targets:
           conditional: true    # GUARANTEE. Documented: sha must be that of the file being deleted.
         read: *file
 
-      create_branch:
+      create_branch: &create_branch
         description: Creates a branch at a commit. It never moves one.
         params: *repo_params
         schema:
@@ -254,8 +257,8 @@ targets:
           body: '{ref: "refs/heads/\($body.name)", sha: $body.from}'
           id: $body.name
           conditional: true    # GUARANTEE. Documented: a POST only creates a reference, and moving one takes a PATCH.
-          classify: if $status == 422 and .message == "Reference already exists" then "stale" else null end
-        read:
+          classify: &ref_exists if $status == 422 and .message == "Reference already exists" then "stale" else null end
+        read: &ref
           path: /repos/{owner}/{repo}/git/ref/heads/{+id}
           absent: *missing
           version: .object.sha
@@ -277,6 +280,7 @@ targets:
             base: {type: string, minLength: 1, description: The branch to merge them into.}
             draft: {type: boolean}
         duplicate_window: 10m
+        proxy: true
         write:
           path: /repos/{owner}/{repo}/pulls
           body: *marked
@@ -284,7 +288,7 @@ targets:
         lookup:
           before_write: false
           path: /repos/{owner}/{repo}/pulls?state=all&per_page=100
-          query: {head: '"\($params.owner):\($body.head)"'}
+          query: {head: '$body.head | if contains(":") then . else "\($params.owner):\(.)" end'}
           matches: *ours
           id: .number
           absent: *nowhere
@@ -296,10 +300,62 @@ targets:
         compare:
           title: {normalize: trim}
           body: {remote: .body // "", normalize: trim}
-          head: .head.ref
+          head: {remote: .head.ref, normalize: 'sub("^[^:]*:"; "")'}   # an SDK may put "owner:" before the branch
           base: .base.ref
           draft: .draft
         result: '{number, title, state, head: .head.ref, base: .base.ref, commit: .head.sha}'
+
+      # The operations for files and branches again, in GitHub's own format, which is what SDKs send.
+      # Each inherits what it does not set, such as an approval that you add above.
+      put_new_contents:
+        <<: *create_file
+        description: As create_file, in the API's own format, with the content in base64.
+        params: &contents_params {<<: *repo_params, path: The file's path in the repository.}
+        schema: &own_format {type: object, description: The body that GitHub's API documents.}
+        require: $body.sha == null
+        write:
+          method: PUT
+          path: /repos/{owner}/{repo}/contents/{+path}
+          id: $params.path
+          conditional: true    # GUARANTEE, as for create_file
+          classify: *exists
+        read: &contents
+          <<: *file
+          query: {ref: $body.branch}
+
+      put_contents:
+        <<: *update_file
+        description: As update_file, in the API's own format, with the content in base64 and the file's sha in the body.
+        params: *contents_params
+        schema: *own_format
+        require: $body.sha != null
+        write: &contents_write
+          path: /repos/{owner}/{repo}/contents/{+path}
+          id: $params.path
+        read: *contents
+
+      delete_contents:
+        <<: *delete_file
+        description: As delete_file, in the API's own format, with the file's sha in the body.
+        params: *contents_params
+        schema: *own_format
+        require: $body.sha != null
+        settles_in: 1m         # GUARANTEE, as for update_file
+        write: *contents_write
+        read: *contents
+
+      post_ref:
+        <<: *create_branch
+        description: Creates a branch or a tag, in the API's own format, with ref and sha.
+        schema: *own_format
+        write:
+          path: /repos/{owner}/{repo}/git/refs
+          id: $body.ref | ltrimstr("refs/")
+          conditional: true    # GUARANTEE, as for create_branch
+          classify: *ref_exists
+        read:
+          <<: *ref
+          path: /repos/{owner}/{repo}/git/ref/{+id}
 
     # Reads that agents may ask for, so that they need no token of their own.
     queries:

@@ -46,7 +46,8 @@ targets:
             language: {type: string, description: An ISO 639 code.}
             sensitive: {type: boolean}
             in_reply_to_id: {type: string}
-        require: $body.status | test("\\S")
+        # A scheduled status is no status yet, and could not be read back.
+        require: ($body.status // "" | test("\\S")) and $body.scheduled_at == null
         # For this long, the same status under a new key is refused unless the intent says allow_duplicate.
         duplicate_window: 10m
         # To have a person approve what the public will see:
@@ -72,7 +73,7 @@ targets:
             normalize: >-
               gsub("(?<before>^|[^\\w/=])@(?<user>\\w+([.-]+\\w+)*)(@[\\p{L}\\p{N}.-]*[\\p{L}\\p{N}])?";
                 "\(.before)@\(.user | ascii_downcase)") | trim
-          spoiler_text: {normalize: trim}
+          spoiler_text: {sent: .spoiler_text // null, remote: .spoiler_text, normalize: trim}
         result: '{id, text}'
 
     # Reads that agents may ask for, so that they need no token of their own.

@@ -21,7 +21,7 @@ targets:
     retry: {attempts: 20, backoff: 1s, max_backoff: 5m}
 
     operations:
-      put_document:
+      put_document: &put_document
         description: Adds a document to a Meilisearch index, or replaces the one with its id. A missing index is created.
         params: &index {index: The index's uid.}
         schema: {type: object, description: 'The whole document, with its "id": a whole number, or letters, digits, - and _.'}
@@ -57,7 +57,7 @@ targets:
           document: {sent: ".[0]", remote: ., normalize: del(._vectors)}
         result: &name '{index: $params.index, id: $id}'
 
-      update_document:
+      update_document: &update_document
         description: >-
           Changes the given fields of the Meilisearch document params.id, and keeps its others. If there is no
           such document, Meilisearch adds one with just these fields.
@@ -100,6 +100,37 @@ targets:
         job: *task
         read: *document
 
+      # A list of documents, as SDKs send it through the proxy. Its task is followed, and its first document
+      # is read back. Each inherits what it does not set, such as an approval that you add above.
+      add_documents:
+        <<: *put_document
+        description: As put_document, for a list of documents. Only the first is read back.
+        schema: &documents {type: array, minItems: 1, items: {type: object}}
+        kind: update
+        require: &has_id ($body[0].id | type == "string" or type == "number") and ($params.primaryKey // "id") == "id"  # PRIMARY KEY
+        write:
+          method: POST
+          path: &documents_path /indexes/{index}/documents{?primaryKey}
+          id: $body[0].id                                                   # PRIMARY KEY
+        params: &list_params {<<: *index, primaryKey: Leave it out.}
+
+      update_documents:
+        <<: *update_document
+        description: As update_document, for a list of documents that each have their id. Only the first is read back.
+        params: *list_params
+        schema: *documents
+        require: *has_id
+        resource_key: '"\($params.index)/\($id)"'
+        write:
+          method: PUT
+          path: *documents_path
+          id: $body[0].id                                                   # PRIMARY KEY
+        compare:
+          fields:
+            sent: ".[0]"
+            remote: with_entries(select(.key | in($body[0])))
+            normalize: del(._vectors)
+
     # Reads that agents may ask for, so that they need no key of their own.
     queries:
       get_document:
@@ -110,4 +141,11 @@ targets:
         description: Searches a Meilisearch index, and gives the best 20 documents.
         params: {<<: *index, q: The words to search for.}
         path: /indexes/{index}/search{?q}
+        result: .hits
+      post_search:
+        description: The same as search, sent as a POST, as SDKs send it.
+        params: {<<: *index, q: The words to search for.}
+        method: POST
+        path: /indexes/{index}/search
+        body: '{q: $params.q}'
         result: .hits

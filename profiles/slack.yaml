@@ -33,7 +33,7 @@ targets:
       else "unknown" end
 
     operations:
-      post_message:
+      post_message: &post_message
         description: Posts a message to a Slack channel.
         schema:
           type: object
@@ -52,7 +52,7 @@ targets:
           id: .ts
           created: .ok         # Slack answers 200, not 201
 
-        lookup:
+        lookup: &lookup
           before_write: false  # before the first send, nothing can hold the token
           path: /conversations.history?include_all_metadata=true&limit=200
           query:
@@ -72,13 +72,14 @@ targets:
           # This confirms a refusal for the same reason. Remove it if you ever add settles_in.
           absent: .error | IN("channel_not_found", "not_in_channel")
 
-        read:
+        read: &read
           path: /conversations.history?inclusive=true&limit=1
           query: {channel: $body.channel, oldest: $id, latest: $id}
           absent: .ok == true and all(.messages[]; .ts != $id)
         compare:
           # Slack wraps links in <>, spells &, < and > as entities, and turns emoji into :names:.
           # That is evened out on both sides, so this sees where emoji are, but not which they are.
+          # Beside blocks the text is only for notifications, so its line breaks do not count.
           text:
             remote: .messages[] | select(.ts == $id) | .text
             normalize: >-
@@ -90,12 +91,63 @@ targets:
               | "[\\p{So}\\x{1F000}-\\x{1FAFF}ℹ‼⁉↔⤴⤵◻◼◽◾〰〽]" as $symbol
               | "[\\x{200D}\\x{FE0F}\\x{E0020}-\\x{E007F}]" as $joiner
               | gsub("(\($name)|\($keycap)|\($symbol)|\($joiner))+"; ":emoji:") | trim
+              | if $body.blocks then gsub("\\s+"; " ") else . end
         result: '{channel: $body.channel, ts: $id}'
+
+      # Messages as Slack's SDKs send them through the proxy: in a form or as JSON, and with any of the API's
+      # fields but metadata. Each inherits what it does not set, such as an approval that you add above.
+      post_form: &post_form
+        <<: *post_message
+        description: As post_message, with any further fields of chat.postMessage, such as blocks.
+        schema: {type: object, description: The arguments that Slack's API documents.}
+        require: >-
+          ($body.channel | test("^[CDG][A-Z0-9]+$")) and ($body.text // "" | length | 0 < . and . <= 4000)
+          and $body.metadata == null and $body.thread_ts == null
+        proxy: true
+        write:
+          path: /chat.postMessage
+          encoding: form
+          body: >-
+            $body + {metadata: {event_type: "writeproof_message", event_payload: {token: $token}}}
+            | del(.[] | nulls) | map_values(if type == "object" or type == "array" then tojson else . end)
+          id: .ts
+          created: .ok
+
+      post_reply:
+        <<: *post_form
+        description: As post_form, for a reply in the thread that thread_ts names.
+        require: >-
+          ($body.channel | test("^[CDG][A-Z0-9]+$")) and ($body.text // "" | length | 0 < . and . <= 4000)
+          and $body.metadata == null and $body.thread_ts != null
+        lookup:
+          <<: *lookup
+          path: /conversations.replies?include_all_metadata=true&limit=200
+          query: {channel: $body.channel, ts: $body.thread_ts, oldest: $sent_at | fromdate - 300}
+        read:
+          <<: *read
+          path: /conversations.replies?inclusive=true
+          query: {channel: $body.channel, ts: $body.thread_ts, oldest: $id, latest: $id}
 
     # Reads that agents may ask for, so that they need no token of their own.
     queries:
-      list_channels:
+      list_channels: &list_channels
         description: Lists Slack's public channels with their ids. Messages can go to those where is_member is true.
         params: {cursor: The next_cursor of the page before. Leave it out for the first.}
         path: /conversations.list?exclude_archived=true&limit=200{&cursor}
         result: '{channels: [.channels[] | {id, name, is_member}], next_cursor: .response_metadata.next_cursor}'
+      # Slack's SDKs send every read as a POST, which the proxy passes on only if a query has its path.
+      post_list:
+        <<: *list_channels
+        description: The same as list_channels, sent as a POST.
+        method: POST
+      post_history:
+        description: Lists the newest messages of a Slack channel.
+        params: {channel: The channel's id.}
+        method: POST
+        path: /conversations.history{?channel}
+        result: '[.messages[] | {ts, user, text}]'
+      post_auth_test:
+        description: Says which Slack workspace and user the token is for.
+        method: POST
+        path: /auth.test
+        result: '{team, user, user_id}'

@@ -7,6 +7,8 @@
 #     worker submit - --agent support --target stripe --wait
 #   worker review approve order-17 --agent support
 #
+# For Stripe's SDK, start with: worker init --profile stripe --proxy 127.0.0.1:8431
+#
 # "confirmed" means that Stripe holds the refund, and that it had not failed when it was read back.
 # A pending refund can still fail days later; Stripe's webhooks tell of that.
 #
@@ -17,6 +19,7 @@ targets:
     base_url: https://api.stripe.com/v1
     headers: {Authorization: "Bearer ${STRIPE_KEY}"}
     timeout: 80s
+    # proxy: {listen: "127.0.0.1:8431", headers: [Stripe-Account, Stripe-Context]}
 
     idempotency:
       header: Idempotency-Key  # it carries $token, a UUID that stands for this one intent
@@ -40,6 +43,7 @@ targets:
         risk: high             # every intent waits for approval
         # For this long, the same refund under a new key is refused unless the intent says allow_duplicate.
         duplicate_window: 24h
+        proxy: true            # the body is in Stripe's own format, so an SDK's request may use this operation
         write:
           path: /refunds
           encoding: form
@@ -58,17 +62,18 @@ targets:
         lookup:
           before_write: false  # before the first send, nothing can hold the token
           path: /refunds?limit=100
-          query: {payment_intent: $body.payment_intent}
+          query: {payment_intent: $body.payment_intent, charge: $body.charge}   # an SDK may name either
           matches: .data[] | select(.metadata.writeproof_token == $token)
           id: .id
           next: 'if .has_more then {starting_after: .data[-1].id} else null end'
           stable_pages: true   # the pages follow a cursor
-          absent: ($status | IN(400, 404)) and .error.code == "resource_missing" and .error.param == "payment_intent"
+          absent: ($status | IN(400, 404)) and .error.code == "resource_missing" and (.error.param | IN("payment_intent", "charge"))
 
         read:
           path: /refunds/{id}
         compare:
           payment_intent: .payment_intent
+          charge: .charge
           amount: .amount
           reason: .reason
           # Stripe keeps only strings, and takes an empty one for "remove this key".

@@ -24,7 +24,7 @@ targets:
     cache_bust: writeproof_fresh
 
     operations:
-      publish_post:
+      publish_post: &publish_post
         description: Creates a WordPress post, and publishes it unless status says otherwise.
         schema:
           type: object
@@ -89,7 +89,7 @@ targets:
           tags: {normalize: unique}
         result: &summary '{id, slug, status, link}'
 
-      update_post:
+      update_post: &update_post
         description: Changes the given fields of the WordPress post params.id.
         params: &id {id: The post's id.}
         schema: {type: object, minProperties: 1, additionalProperties: false, properties: *post_properties}
@@ -120,6 +120,24 @@ targets:
           <<: *post
           # A trashed post still reads as 200. A 404 without this code is not about the post.
           absent: .status == "trash" or .code == "rest_post_invalid_id"
+
+      # What SDKs send, through the proxy. Each inherits what it does not set, such as an approval that you add above.
+      create_post:
+        <<: *publish_post
+        description: As publish_post, but as in WordPress's own API the post is a draft unless status says otherwise.
+        require: all($body.title, $body.content, $body.excerpt; . == null or type == "string")
+        proxy: true            # the body is in WordPress's own format
+        write:
+          path: /posts
+          body: '$body + {content: (($body.content // "") + "\n<!-- writeproof:\($token) -->")}'
+          id: .id
+
+      put_post:
+        <<: *update_post
+        description: The same as update_post, sent as a PUT.
+        write:
+          method: PUT
+          path: /posts/{id}
 
     # Reads that agents may ask for, so that they need no password of their own.
     queries:
