@@ -48,15 +48,20 @@ func (s *Set) values() []*value {
 // Redact replaces each secret in text: plain, escaped for a URL, JSON or HTML, or inside base64. Call
 // it before cutting a text: half a secret is not recognized.
 func (s *Set) Redact(text string) string {
-	s = s.holder()
-	values := s.values()
-	if s.pool != nil {
-		values = s.pool.withShared(s, values)
-	}
+	values := s.hidden()
 	for _, v := range values {
 		text = v.replace(text, func(string) string { return Mask })
 	}
 	return redactBase64(text, values)
+}
+
+// hidden gives all that is redacted, longest first.
+func (s *Set) hidden() []*value {
+	s = s.holder()
+	if s.pool != nil {
+		return s.pool.withShared(s, s.values())
+	}
+	return s.values()
 }
 
 // Pin keeps the values so far for good.
