@@ -16,6 +16,8 @@ type Response struct {
 	Status int                 `json:"status,omitempty"`
 	Header map[string][]string `json:"header,omitempty"`
 	Body   []byte              `json:"body,omitempty"`
+	// Truncated is true if Body is only the start of the body.
+	Truncated bool `json:"truncated,omitempty"`
 
 	// Content, StructuredContent and Meta are those of an MCP tool's result. A protocol error is one text block.
 	Content           []json.RawMessage `json:"content,omitempty"`

@@ -31,6 +31,8 @@ type Write struct {
 	vars  expr.Vars
 	plan  strategies.Plan
 	write *rendered
+	// call is nil unless the write came through the proxy.
+	call *proxiedCall
 	// trial is nil except in the copy that Try makes.
 	trial *Trial
 }
@@ -56,6 +58,15 @@ func (c *Client) Bind(agent string, in *intent.Intent, fingerprint string) (*Wri
 		return nil, c.cleanError(fmt.Errorf("the body does not fit the schema of %s: %w", op.Name, err))
 	}
 	w := c.newWrite(op, agent, in, fingerprint)
+	if err := w.bind(); err != nil {
+		return nil, c.cleanError(err)
+	}
+	return w, nil
+}
+
+// bind makes the plan, and renders each request once to find what is wrong with it.
+func (w *Write) bind() error {
+	c, op, in := w.client, w.op, w.intent
 	w.plan = strategies.Plan{
 		Kind: op.Kind, Guarantees: op.Guarantees(w.base), Retry: c.target.Retry, LowRisk: op.Risk == profile.Low,
 		Replaces: op.Replaces, Clears: op.Clears, Compares: len(op.Compare) > 0, ReadWait: profile.DefaultReadWait,
@@ -64,17 +75,17 @@ func (c *Client) Bind(agent string, in *intent.Intent, fingerprint string) (*Wri
 	// The id is bound first, since the other expressions see it. An error of "require" is clearer, and is reported first.
 	idErr := w.bindID()
 	if err := cmp.Or(w.checkRequire(), idErr, w.checkIfMatch()); err != nil {
-		return nil, c.cleanError(err)
+		return err
 	}
-	w.plan.NeedsApproval = op.Risk == profile.High || in.Approval || w.profileAsksApproval()
+	w.plan.NeedsApproval = op.Risk == profile.High || in.Approval || w.profileAsksApproval() || w.callAsksApproval()
 	for _, step := range []func() error{w.bindResourceKey, w.bindWrite, w.bindLookup, w.bindRead, w.bindJob} {
 		if err := step(); err != nil {
-			return nil, c.cleanError(err)
+			return err
 		}
 	}
 	w.plan.MayReplace = w.mayReplace()
 	w.plan.SendsUnchecked = (op.Kind == task.Update || w.plan.MayReplace) && w.sendsUnchecked()
-	return w, nil
+	return nil
 }
 
 func (c *Client) newWrite(op *profile.Operation, agent string, in *intent.Intent, fingerprint string) *Write {
@@ -203,10 +214,12 @@ func (w *Write) renderWrite(k strategies.Known) (*rendered, error) {
 	if k.SentAt.IsZero() {
 		k.SentAt = time.Now()
 	}
-	return render(spec, inputs{
-		role: "write", vars: w.varsFor(strategies.Known{SentAt: k.SentAt}), id: w.pathID(),
-		defaultBody: w.intent.Body, rawBody: w.intent.RawBody,
-	})
+	in := inputs{role: "write", vars: w.varsFor(strategies.Known{SentAt: k.SentAt}), id: w.pathID()}
+	if w.call != nil {
+		return w.renderProxied(in)
+	}
+	in.defaultBody, in.rawBody = w.intent.Body, w.intent.RawBody
+	return render(spec, in)
 }
 
 // pathID is {id} in the path of a write or a lookup.

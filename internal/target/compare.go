@@ -74,7 +74,8 @@ func (w *Write) compare(k strategies.Known, remote any, vars *expr.Vars) task.Co
 			note = "the remote value could not be compared: " + expr.Cause(found.err)
 		case !found.present:
 			note = "the remote resource lacks this field"
-		case canon.Equal(sent.value, found.value):
+		case w.equal(sent.value, found.value):
+			sentFields[f.Name] = found.value // a form's "500" is 500, and a match has equal digests
 			continue
 		}
 		if len(result.Diff) < maxDiffs {

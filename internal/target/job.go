@@ -81,7 +81,7 @@ func (w *Write) Job(ctx context.Context, k strategies.Known) strategies.Observat
 	if err != nil {
 		return failedWith(c.failure(transport.Unsent(err)))
 	}
-	req, err := jobRequest(spec, base, inputs{role: "job", vars: vars, id: cmp.Or(k.ID, w.pathID())}, k.Job)
+	req, err := jobRequest(spec, base, inputs{role: "job", vars: vars, id: cmp.Or(k.ID, w.pathID()), header: w.readBackHeader(&spec.Request)}, k.Job)
 	if err != nil {
 		return c.failed(0, err.Error())
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/writeproof/writeproof/internal/config/profile"
 	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/target/httptarget"
+	"github.com/writeproof/writeproof/internal/target/proxied"
 	"github.com/writeproof/writeproof/internal/target/transport"
 	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/canon"
@@ -49,6 +50,9 @@ func (w *Write) bindListing(lookup *rendered) strategies.Listing {
 	for _, f := range w.op.Compare {
 		// An optional field may not be shown, and then does not tell two writes apart.
 		if sent := readSide(f.Sent, f.Normalize, w.write.value, &w.vars); sent.present && sent.err == nil && !f.Optional {
+			if w.sendsForm() {
+				sent.value = proxied.GuessAll(sent.value) // an item may match both its "500" and an intent's 500
+			}
 			listing.Content[f.Name] = strings.TrimPrefix(canon.Sum(sent.value), "sha256:")[:8]
 		}
 	}
@@ -216,7 +220,7 @@ func (l *listSearch) differs(item any, vars *expr.Vars) bool {
 		f := l.op.Compare[i]
 		found, shown := readRemote(f, sent.value, item, vars)
 		lacks := !found.present || found.err != nil
-		if shown && lacks && l.op.Read == nil || !lacks && !canon.Equal(sent.value, found.value) {
+		if shown && lacks && l.op.Read == nil || !lacks && !l.equal(sent.value, found.value) {
 			return true
 		}
 	}

@@ -33,7 +33,7 @@ func (w *Write) Lookup(ctx context.Context, k strategies.Known) strategies.Obser
 	}
 	s := search{Write: w, known: k, vars: w.varsFor(k)}
 	var err error
-	if s.first, err = render(&spec.Request, inputs{role: "lookup", vars: s.vars, id: w.pathID()}); err != nil {
+	if s.first, err = render(&spec.Request, inputs{role: "lookup", vars: s.vars, id: w.pathID(), header: w.readBackHeader(&spec.Request)}); err != nil {
 		return c.failed(0, err.Error())
 	}
 	base, err := w.currentBase()

@@ -30,7 +30,7 @@ func (w *Write) Read(ctx context.Context, k strategies.Known) strategies.Observa
 		return c.failed(0, "the read needs an id, and none is known")
 	}
 	vars := w.varsFor(k)
-	rendered, err := render(&spec.Request, inputs{role: "read", vars: vars, id: k.ID})
+	rendered, err := render(&spec.Request, inputs{role: "read", vars: vars, id: k.ID, header: w.readBackHeader(&spec.Request)})
 	if err != nil {
 		return failedWith(task.Response{Class: task.Refused, Detail: c.clean(err.Error(), maxDetail)})
 	}

@@ -94,7 +94,8 @@ func (c *Client) relayHeader(out *wire.Response, header http.Header) {
 	}
 }
 
-func (c *Client) relayBody(out *wire.Response, body []byte) {
+// RedactBody gives a whole body without its secrets.
+func (c *Client) RedactBody(body []byte) string {
 	redacted := c.target.Secrets.Redact(string(body))
 	// In JSON a secret may be spelled with escapes that only a decoder undoes.
 	if strings.Contains(redacted, `\u`) {
@@ -103,8 +104,14 @@ func (c *Client) relayBody(out *wire.Response, body []byte) {
 			redacted = string(expr.Marshal(c.redactValue(value)))
 		}
 	}
+	return redacted
+}
+
+func (c *Client) relayBody(out *wire.Response, body []byte) {
+	redacted := c.RedactBody(body)
 	out.Body = []byte(startOf(redacted, wire.MaxResponseBytes))
 	if len(out.Body) < len(redacted) {
+		out.Truncated = true
 		out.Omitted = append(out.Omitted, cutNote("The body", len(redacted), len(out.Body)))
 	}
 }

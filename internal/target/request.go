@@ -2,6 +2,7 @@ package target
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"strings"
 	"unicode/utf8"
@@ -21,7 +22,10 @@ const (
 // rendered is a request with its expressions evaluated. It has no address or credential yet.
 type rendered struct {
 	spec        *profile.Request
+	method      string
 	path, query string // both escaped
+	// header has the caller's headers, if the request is for a proxied write.
+	header http.Header
 	// value is the body before encoding, or a tool's arguments. It is nil if there is none.
 	value       any
 	body        []byte
@@ -38,6 +42,7 @@ type inputs struct {
 	// defaultBody is sent if the profile has no expression for the body. rawBody is its JSON.
 	defaultBody any
 	rawBody     []byte
+	header      http.Header
 	// early ignores an expression's error if a variable that it uses is not known yet.
 	early bool
 }
@@ -77,7 +82,7 @@ func bodyMember(body any, variable string) any {
 }
 
 func render(spec *profile.Request, in inputs) (*rendered, error) {
-	r := &rendered{spec: spec, value: in.defaultBody}
+	r := &rendered{spec: spec, method: spec.Method, header: in.header, value: in.defaultBody}
 	var err error
 	if r.path, r.query, err = spec.Path.Expand(in.pathValue); err != nil {
 		return nil, fmt.Errorf("%s.path: %w", in.role, err)
@@ -112,14 +117,15 @@ func render(spec *profile.Request, in inputs) (*rendered, error) {
 
 // at addresses the request.
 func (r *rendered) at(base profile.Base) *transport.Request {
-	req := &transport.Request{Spec: r.spec, Base: base, Method: r.spec.Method, Body: r.body, Defaults: http.Header{}, Header: http.Header{}}
+	req := &transport.Request{Spec: r.spec, Base: base, Method: r.method, Body: r.body, Defaults: http.Header{}, Header: http.Header{}}
 	if r.spec.Tool != "" {
 		return req
 	}
 	req.URL = httptarget.URL(base.URL, r.path, r.query)
+	maps.Copy(req.Defaults, r.header)
 	switch {
 	case r.contentType == "":
-	case r.spec.Encoding == profile.Multipart: // the type names the boundary, so no header of the profile may replace it
+	case strings.HasPrefix(strings.ToLower(r.contentType), "multipart/"): // the type names the boundary, so no header of the profile may replace it
 		req.Header.Set("Content-Type", r.contentType)
 	default:
 		req.Defaults.Set("Content-Type", r.contentType)
@@ -175,7 +181,9 @@ func (w *Write) Preview() (Request, error) {
 	}
 	p, err := w.client.transport.Preview(req)
 	body, redact := req.Body, w.client.target.Secrets.Redact
-	if !utf8.Valid(body) {
+	if !utf8.Valid(body) && w.write.value == nil {
+		body = fmt.Appendf(nil, "(%d bytes that are not text)", len(body))
+	} else if !utf8.Valid(body) {
 		body = expr.Marshal(w.write.value)
 	}
 	p.URL, p.Body = redact(p.URL), redact(string(body))

@@ -61,7 +61,7 @@ func (c *Client) Reread(t *task.Task, whole bool) (*Reread, error) {
 		return nil, errors.New("the resource's id is not known")
 	}
 	var err error
-	if r.read, err = render(&op.Read.Request, inputs{role: "read", vars: w.varsFor(r.known), id: r.known.ID}); err != nil {
+	if r.read, err = render(&op.Read.Request, inputs{role: "read", vars: w.varsFor(r.known), id: r.known.ID, header: w.readBackHeader(&op.Read.Request)}); err != nil {
 		return nil, c.cleanError(err)
 	}
 	r.Address = canon.Sum([]any{op.Read.Tool, r.read.path, r.read.query, r.read.value})

@@ -63,6 +63,11 @@ func (w *Write) uncheckedQuery() (names []string) {
 			names = append(names, "?"+q.Name)
 		}
 	}
+	for _, name := range w.undescribedQuery() {
+		if len(names) < maxUnchecked {
+			names = append(names, "?"+w.client.clean(name, maxUncheckedBytes))
+		}
+	}
 	return names
 }
 

@@ -245,8 +245,8 @@ func (w *Worker) Target(name string) *target.Client {
 // Ready reports whether intents are being taken.
 func (w *Worker) Ready() bool { return w.consumer.Ready() }
 
-// Metrics gives the worker's metrics.
-func (w *Worker) Metrics() prometheus.Gatherer { return w.telemetry.Registry }
+// Metrics gives the worker's metrics, to which a front end may add its own.
+func (w *Worker) Metrics() *prometheus.Registry { return w.telemetry.Registry }
 
 // Stop claims no more sends, finishes and records those in flight, and returns.
 func (w *Worker) Stop() {

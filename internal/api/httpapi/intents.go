@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/writeproof/writeproof/client"
 	"github.com/writeproof/writeproof/client/wire"
@@ -88,26 +87,11 @@ func (c call) intent() ([]byte, *problem) {
 	return raw, nil
 }
 
-var (
-	// quotedKey matches an RFC 9651 string, except that it allows any characters.
-	quotedKey = regexp.MustCompile(`^"((?:[^"\\]|\\["\\])*)"$`)
-	unescape  = strings.NewReplacer(`\"`, `"`, `\\`, `\`)
-)
-
 // headerKey is empty if the request has no Idempotency-Key.
 func (c call) headerKey() (string, *problem) {
-	values := c.Header.Values("Idempotency-Key")
-	if len(values) == 0 {
-		return "", nil
-	}
-	key := values[0]
-	if m := quotedKey.FindStringSubmatch(key); m != nil {
-		key = unescape.Replace(m[1])
-	} else if strings.HasPrefix(key, `"`) {
-		return "", fail(badRequest, `Idempotency-Key opens with a quote and is not one quoted string: close it, and write \" and \\ within it`)
-	}
-	if len(values) > 1 || key == "" || len(key) > wire.MaxKeyBytes || !utf8.ValidString(key) {
-		return "", fail(badRequest, "Idempotency-Key must be given once, as 1 to %d bytes of UTF-8", wire.MaxKeyBytes)
+	key, err := agents.KeyInHeader(c.Header)
+	if err != nil {
+		return "", fail(badRequest, "%v", err)
 	}
 	return key, nil
 }

@@ -146,6 +146,9 @@ func (e *Expr) String() string {
 // Uses reports whether the expression, which may be nil, refers to a variable such as "$token".
 func (e *Expr) Uses(variable string) bool { return e != nil && slices.Contains(e.uses, variable) }
 
+// IsConstant reports whether the expression uses no variable.
+func (e *Expr) IsConstant() bool { return len(e.uses) == 0 }
+
 // ReadsResponse is false only if the expression certainly depends on no part of the response that is its input.
 func (e *Expr) ReadsResponse() bool {
 	return e.readsInput || slices.ContainsFunc(responseVariables, e.Uses)

@@ -171,7 +171,7 @@ func (p *Proxy) CredentialHeaders() []string { return p.credentialHeaders }
 func (t *Target) credentialHeaders() []string {
 	all := slices.Clone(t.headers)
 	for _, r := range t.routes {
-		all = append(all, r.request().headers...)
+		all = append(all, r.Request().headers...)
 	}
 	var names []string
 	for _, h := range all {

@@ -17,14 +17,15 @@ type Route struct {
 }
 
 func (t *Target) addRoute(r *Route) {
-	r.pattern = sync.OnceValue(func() *pathPattern { return r.request().Path.pattern() })
+	r.pattern = sync.OnceValue(func() *pathPattern { return r.Request().Path.pattern() })
 	t.routes = append(t.routes, r)
 }
 
 // Routes lists the target's operations and then its queries, each in the order of the profile.
 func (t *Target) Routes() []*Route { return t.routes }
 
-func (r *Route) request() *Request {
+// Request is the operation's write, or the query's request.
+func (r *Route) Request() *Request {
 	if r.Operation != nil {
 		return &r.Operation.Write.Request
 	}
@@ -40,7 +41,7 @@ func (r *Route) Name() string {
 }
 
 // String is the route as in "POST /posts/{id}".
-func (r *Route) String() string { return r.request().Method + " " + r.request().Path.String() }
+func (r *Route) String() string { return r.Request().Method + " " + r.Request().Path.String() }
 
 // Match is a route that a request fits.
 type Match struct {
@@ -119,11 +120,11 @@ func (found Routing) prevails(other *Route, reading string) bool {
 
 // takes reports whether the route is for this method. A HEAD is the query that its GET would be.
 func (r *Route) takes(method string) bool {
-	return r.request().Method == method || (r.Query != nil && r.mayTake(method))
+	return r.Request().Method == method || (r.Query != nil && r.mayTake(method))
 }
 
 // mayTake allows for servers that run the handler of a GET for a HEAD, even if that writes.
 func (r *Route) mayTake(method string) bool {
-	own := r.request().Method
+	own := r.Request().Method
 	return own == method || (own == http.MethodGet && method == http.MethodHead)
 }

@@ -20,8 +20,9 @@ import (
 
 // Client holds the connections to one target. It is safe for concurrent use.
 type Client struct {
-	target *profile.Target
-	pool   *pool
+	target    *profile.Target
+	pool      *pool
+	downloads *http.Transport
 	// tokens is nil for a target without OAuth2.
 	tokens *tokens
 	// large is a semaphore for this target's share of the large responses in memory, and largeQueries for
@@ -33,6 +34,7 @@ type Client struct {
 func New(t *profile.Target) *Client {
 	c := &Client{target: t, pool: newPool(t.Concurrency, t.TLSConfig()), large: make(chan struct{}, maxLargePerTarget)}
 	c.largeQueries = make(chan struct{}, maxLargePerTarget/2)
+	c.downloads = newDownloads(t.Timeout, t.TLSConfig())
 	if t.OAuth2 != nil {
 		c.tokens = newTokens(t)
 	}
@@ -40,7 +42,10 @@ func New(t *profile.Target) *Client {
 }
 
 // Close closes the idle connections. A request in flight runs to its end, and then closes its own.
-func (c *Client) Close() { c.pool.close() }
+func (c *Client) Close() {
+	c.pool.close()
+	c.downloads.CloseIdleConnections()
+}
 
 // Send makes a write request, at most once, and reads its response.
 func (c *Client) Send(ctx context.Context, r *transport.Request, window strategies.Window) (*transport.Response, *transport.Failure) {

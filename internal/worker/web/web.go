@@ -49,7 +49,7 @@ type Server struct {
 // Start begins to serve. The context bounds only the start.
 func Start(ctx context.Context, options Options) (*Server, error) {
 	s := &Server{Options: options, Failed: make(chan error, 1), mux: http.NewServeMux()}
-	tlsConfig, err := s.tlsConfig()
+	tlsConfig, err := tlsConfig(s.Worker, s.Log)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 	s.http = &http.Server{
 		Handler: s.mux, TLSConfig: tlsConfig, BaseContext: func(net.Listener) context.Context { return serving },
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
-		ErrorLog: log.New(s.Log.With().Stringer(zerolog.LevelFieldName, zerolog.WarnLevel).Logger(), "", 0),
+		ErrorLog: errorLog(s.Log),
 	}
 	for _, mount := range []func(context.Context) error{s.mountHealth, s.mountAPI, s.mountConsole} {
 		if err := mount(ctx); err != nil {
@@ -66,14 +66,27 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 			return nil, err
 		}
 	}
-	go func() {
-		if s.secure {
-			s.Failed <- s.http.ServeTLS(s.Listener, "", "")
-		} else {
-			s.Failed <- s.http.Serve(s.Listener)
-		}
-	}()
+	go func() { s.Failed <- serve(s.http, s.Listener) }()
 	return s, nil
+}
+
+func errorLog(to zerolog.Logger) *log.Logger {
+	return log.New(to.With().Stringer(zerolog.LevelFieldName, zerolog.WarnLevel).Logger(), "", 0)
+}
+
+func serve(server *http.Server, listener net.Listener) error {
+	if server.TLSConfig != nil {
+		return server.ServeTLS(listener, "", "")
+	}
+	return server.Serve(listener)
+}
+
+func closeServer(server *http.Server) {
+	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
+	defer cancel()
+	if server.Shutdown(ctx) != nil {
+		server.Close()
+	}
 }
 
 // URL is the listener's own address.
@@ -87,11 +100,7 @@ func (s *Server) URL() string {
 // Close stops serving.
 func (s *Server) Close() {
 	s.interrupt(mcptools.ErrShutdown) // without a cause, an open MCP call would be taken for one that its host has stopped
-	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
-	defer cancel()
-	if s.http.Shutdown(ctx) != nil {
-		s.http.Close()
-	}
+	closeServer(s.http)
 	for _, closer := range slices.Backward(s.closers) {
 		closer()
 	}
