@@ -19,7 +19,7 @@ func TestReadmeWalkThroughEndsInOneConfirmedIssue(t *testing.T) {
 	g := startGitea(t)
 	repo := g.newRepository(t)
 	r := rig.NewFolder(t)
-	_, section, _ := strings.Cut(r.ReadFile(filepath.Join(rig.Root(), "README.md")), "## A write to an HTTP API")
+	_, section, _ := strings.Cut(r.ReadFile(filepath.Join(rig.Root(), "README.md")), "## Publish intents")
 	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(section, 2)
 	env := append([]string{"GITEA_URL=" + g.url}, g.settings...)
 	shell := func(script string) string {
