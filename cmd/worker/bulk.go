@@ -46,7 +46,7 @@ func (b *bulk) checkUsage(args []string) error {
 	switch {
 	case len(args) == 0 && !b.all && b.filter == operators.Filter{}:
 		return usageError("Say which %ss to %s: a TASK, a filter such as --target, or --all.", b.noun, b.verb)
-	case len(args) > 0 && (b.all || b.filter != operators.Filter{Agent: b.filter.Agent}):
+	case len(args) > 0 && (b.all || b.filter != b.ownerOnly()):
 		return usageError("Give either TASK, or filters or --all.")
 	case len(args) != 1 && b.decision.Revision != 0:
 		return usageError("--revision is about one task, so it needs exactly one TASK.")
@@ -113,7 +113,7 @@ func (b *bulk) matching(ctx context.Context, svc *operators.Service) verdicts {
 func (b *bulk) named(ctx context.Context, svc *operators.Service, args []string) verdicts {
 	var tasks []wire.Verdict
 	for _, arg := range args {
-		ref := refer(arg, b.filter.Agent)
+		ref := refer(arg, b.owner())
 		c, err := svc.Get(ctx, ref)
 		switch v := c.Verdict; {
 		case err != nil:

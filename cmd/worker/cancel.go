@@ -10,10 +10,11 @@ import (
 	"github.com/writeproof/writeproof/internal/api/report"
 	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/service/operators"
+	"github.com/writeproof/writeproof/internal/task"
 )
 
 func cancelCommand(g *globals) *cobra.Command {
-	var agent string
+	var owner task.Owner
 	var c decider
 	cmd := &cobra.Command{
 		Use:   "cancel TASK",
@@ -29,7 +30,7 @@ The exit code is 0 if the key has written nothing and never will, and 3 if it is
 			return g.withService(cmd, func(svc *operators.Service) error {
 				ctx, cancel := context.WithTimeout(cmd.Context(), c.timeout)
 				defer cancel()
-				ref := refer(args[0], agent)
+				ref := refer(args[0], owner)
 				reply, err := svc.Cancel(ctx, ref, c.decision.By, c.decision.Note)
 				switch {
 				case err != nil:
@@ -47,7 +48,7 @@ The exit code is 0 if the key has written nothing and never will, and 3 if it is
 		},
 	}
 	c.registerWithoutRevision(cmd)
-	keyFlag(cmd, &agent)
+	keyFlags(cmd, &owner)
 	return cmd
 }
 

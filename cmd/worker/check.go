@@ -22,13 +22,14 @@ import (
 
 func checkCommand(g *globals) *cobra.Command {
 	var configs []string
-	var agent, name, file string
+	var agent, user, name, file string
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Check a configuration, and say what it guarantees",
 		Long: `Check a configuration, and say for each operation what is guaranteed and what would go to review.
 If it has "agents", say what each agent may use. For a proxy, say which requests reach which operation.
 With --intent, print the request that each intent of the file would make, with secrets masked.
+With --user-id, ask the source of each user_token for that user's token.
 Nothing is written, and NATS is not needed. An MCP server is started or contacted, to list its tools.`,
 		Example: `  worker check --config targets/
   worker check --target blog --intent post.json`,
@@ -52,14 +53,21 @@ Nothing is written, and NATS is not needed. An MCP server is started or contacte
 				}
 				targets = map[string]*profile.Target{name: t}
 			}
-			if err := checkProfiles(cmd.Context(), cmd.ErrOrStderr(), targets); err != nil {
+			if err := checkProfiles(cmd.Context(), cmd.ErrOrStderr(), targets, user); err != nil {
 				return err
+			}
+			err = checkUser(cmd.Context(), cmd.ErrOrStderr(), targets, user)
+			if err != nil && file == "" {
+				return err
+			}
+			if err != nil { // the requests can be shown without a token
+				fmt.Fprintln(cmd.ErrOrStderr(), "Warning:", report.Lines(err.Error()))
 			}
 			if file == "" {
 				fmt.Fprint(cmd.ErrOrStderr(), idlePatterns(cfg))
 				return g.printExplanations(cmd.OutOrStdout(), targets, describeAgents(cfg))
 			}
-			entries, err := readIntents(cmd, file)
+			entries, err := readIntentsFor(cmd, file, user)
 			if err != nil {
 				return err
 			}
@@ -74,6 +82,7 @@ Nothing is written, and NATS is not needed. An MCP server is started or contacte
 	parsedFlag(cmd, &name, "target", "look at this `TARGET` only", parseName)
 	parsedFlag(cmd, &file, "intent", "print the requests for the intents in `FILE`; - is standard input", parseText)
 	parsedFlag(cmd, &agent, "agent", "with --intent: the `AGENT`, on which the token depends (default: agent)", parseName)
+	userFlag(cmd, &user, "check as this end `USER`, whose token is fetched")
 	return cmd
 }
 

@@ -17,7 +17,7 @@ import (
 
 // checkProfiles looks for mistakes that do not keep a worker from starting. It prints warnings, and
 // fails if an operation could never work.
-func checkProfiles(ctx context.Context, stderr io.Writer, targets map[string]*profile.Target) error {
+func checkProfiles(ctx context.Context, stderr io.Writer, targets map[string]*profile.Target, user string) error {
 	var faults []string
 	for _, name := range sortedNames(targets) {
 		t := targets[name]
@@ -27,9 +27,11 @@ func checkProfiles(ctx context.Context, stderr io.Writer, targets map[string]*pr
 				faults = append(faults, fmt.Sprintf("%s: %v.", t.Source, err))
 			}
 		}
-		if t.MCP != nil {
+		if t.MCP != nil && t.UserToken != nil && user == "" {
+			warnings = append(warnings, fmt.Sprintf("%s: the tools of %s were not checked, since listing them needs --user-id.", t.Source, name))
+		} else if t.MCP != nil {
 			// The server may only be reachable from where the worker runs.
-			if tools, err := target.ListTools(ctx, t); err != nil {
+			if tools, err := target.ListToolsFor(ctx, t, user); err != nil {
 				warnings = append(warnings, fmt.Sprintf("%s: the tools of %s were not checked: %v.", t.Source, name, err))
 			} else {
 				faults = append(faults, missingTools(t, tools)...)
@@ -43,6 +45,22 @@ func checkProfiles(ctx context.Context, stderr io.Writer, targets map[string]*pr
 		return errors.New(strings.Join(faults, "\n"))
 	}
 	return nil
+}
+
+// checkUser fails if a target with user_token has no token for the user. Without a user it does nothing.
+func checkUser(ctx context.Context, stderr io.Writer, targets map[string]*profile.Target, user string) (faults error) {
+	for _, name := range sortedNames(targets) {
+		t := targets[name]
+		if user == "" || t.UserToken == nil {
+			continue
+		}
+		if err := target.CheckUser(ctx, t, user); err != nil {
+			faults = errors.Join(faults, fmt.Errorf("%s: %s has no token for the user %q: %w", t.Source, name, user, err))
+			continue
+		}
+		fmt.Fprintf(stderr, "%s has a token for the user %q.\n", name, user)
+	}
+	return faults
 }
 
 func missingTools(t *profile.Target, tools []*mcp.Tool) (faults []string) {

@@ -21,6 +21,7 @@ import (
 // mcpServer is one run of "worker mcp".
 type mcpServer struct {
 	agent   string
+	user    string
 	wait    time.Duration
 	configs []string
 	data    string
@@ -78,6 +79,7 @@ worker serves the same tools at /mcp.`,
 	}
 	parsedFlag(cmd, &m.agent, "agent", "write as the agent `NAME`", parseName)
 	cobra.CheckErr(cmd.MarkFlagRequired("agent"))
+	userFlag(cmd, &m.user, "act for this end `USER` in every call")
 	timeoutFlag(cmd, &m.wait, mcptools.DefaultWait, "a call waits for its verdict for this `DURATION`")
 	cmd.Flags().StringArrayVarP(&m.configs, "config", "c", nil, "also run a worker, with this configuration `FILE` or folder; may be repeated")
 	parsedFlag(cmd, &m.data, "data", "the data folder `DIR` (default: NAME-data beside NAME.yaml); without --config, that of a running worker", parseText)
@@ -86,6 +88,9 @@ worker serves the same tools at /mcp.`,
 
 func (m *mcpServer) options(nc *nats.Conn, log zerolog.Logger) (mcptools.Options, error) {
 	agent, err := agents.NewAgent(nc, m.agent)
+	if err == nil {
+		agent, err = agent.ForUser(m.user)
+	}
 	return mcptools.Options{Agent: agent, Operations: agent.Operations, Wait: m.wait, Version: version(), Log: log}, err
 }
 

@@ -18,9 +18,9 @@ import (
 // probeFlags holds the flags. prepare turns them into options once the configuration and the intents are read.
 type probeFlags struct {
 	probe.Options
-	configs              []string
-	target, second, file string
-	yes                  bool
+	configs                    []string
+	target, second, file, user string
+	yes                        bool
 }
 
 func probeCommand(g *globals) *cobra.Command {
@@ -57,6 +57,7 @@ is wrong, or if the probe had to stop.`,
 	configFlag(cmd, &f.configs)
 	parsedFlag(cmd, &f.target, "target", "experiment on this `TARGET`", parseName)
 	parsedFlag(cmd, &f.file, "intent", "vary the create in `FILE`; - is standard input", parseText)
+	userFlag(cmd, &f.user, "write with the token of this end `USER`")
 	parsedFlag(cmd, &f.Update, "update", "try a stale if_match with this update `OPERATION`", parseText)
 	parsedFlag(cmd, &f.Other, "other", "try a used key on this other create `OPERATION`", parseText)
 	parsedFlag(cmd, &f.second, "second-account", "try a used key as this `TARGET`: the same API under other credentials", parseName)
@@ -80,7 +81,7 @@ func (f *probeFlags) prepare(cmd *cobra.Command) (*probe.Probe, error) {
 			return nil, err
 		}
 	}
-	entries, err := readIntents(cmd, f.file)
+	entries, err := readIntentsFor(cmd, f.file, f.user)
 	if err != nil {
 		return nil, err
 	}

@@ -43,14 +43,14 @@ again on your word, and makes a duplicate if it was there.
 			}
 			r := chosen[0]
 			b.decision.Action, b.verb, b.done = r.action, r.verb, r.bulkDone
-			oneTask := len(args) == 1 && args[0] != "" && !b.all && !b.dryRun && b.selection == selection{filter: operators.Filter{Agent: b.filter.Agent}}
+			oneTask := len(args) == 1 && args[0] != "" && !b.all && !b.dryRun && b.selection == selection{filter: b.ownerOnly()}
 			switch {
 			case b.decision.ResourceID != "" && r.action != task.Written:
 				return usageError("--id names what was written, so it goes only with --written.")
 			case b.decision.Force && r.action != task.Written:
 				return usageError("--force confirms a write that cannot be verified, so it goes only with --written.")
 			case oneTask:
-				return b.decideOne(g, cmd, refer(args[0], b.filter.Agent), r.done)
+				return b.decideOne(g, cmd, refer(args[0], b.owner()), r.done)
 			case r.verb == "":
 				return usageError("--%s is your word about one write, so it takes one argument and no filter: %s.", r.flag, aTask)
 			}

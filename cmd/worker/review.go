@@ -45,13 +45,13 @@ func reviewCommand(g *globals) *cobra.Command {
 }
 
 func approvalCommand(g *globals, cmd *cobra.Command, action task.Action, done string) *cobra.Command {
-	var agent string
+	var owner task.Owner
 	c := decider{decision: service.Decision{Action: action}}
 	c.register(cmd)
-	keyFlag(cmd, &agent)
+	keyFlags(cmd, &owner)
 	cmd.Args = needs(aTask)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return c.decideOne(g, cmd, refer(args[0], agent), done)
+		return c.decideOne(g, cmd, refer(args[0], owner), done)
 	}
 	return cmd
 }

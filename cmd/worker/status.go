@@ -27,12 +27,12 @@ func statusCommand(g *globals) *cobra.Command {
 
 // showCommand completes cmd to one that prints a task.
 func showCommand(g *globals, cmd *cobra.Command, withIntent bool) *cobra.Command {
-	var agent string
-	keyFlag(cmd, &agent)
+	var owner task.Owner
+	keyFlags(cmd, &owner)
 	cmd.Args = needs(aTask)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return g.withService(cmd, func(svc *operators.Service) error {
-			ref := refer(args[0], agent)
+			ref := refer(args[0], owner)
 			c, err := svc.Get(cmd.Context(), ref)
 			if err != nil {
 				return explainRef(ref, err)
@@ -74,16 +74,17 @@ func screenOf(cmd *cobra.Command, svc *operators.Service, item service.Item) *op
 	return &screen
 }
 
-func keyFlag(cmd *cobra.Command, agent *string) {
-	parsedFlag(cmd, agent, "agent", "take TASK as a key of this `AGENT`", parseName)
+func keyFlags(cmd *cobra.Command, owner *task.Owner) {
+	parsedFlag(cmd, &owner.Agent, "agent", "take TASK as a key of this `AGENT`", parseName)
+	userFlag(cmd, &owner.User, "the end `USER` whose key or task it is")
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 }
 
-func refer(arg, agent string) service.Ref {
-	if agent == "" {
-		return service.Ref{Task: arg}
+func refer(arg string, owner task.Owner) service.Ref {
+	if owner.Agent == "" {
+		return service.Ref{Task: arg, User: owner.User}
 	}
-	return service.Ref{Agent: agent, Key: arg}
+	return service.Ref{Agent: owner.Agent, User: owner.User, Key: arg}
 }
 
 // explainRef says what to try when a task was not found, and leaves other errors as they are.
@@ -97,6 +98,7 @@ func explainRef(ref service.Ref, err error) error {
 		return fmt.Errorf("no task has the id %q.\nIf that is a key, add --agent. \"worker tasks\" lists the tasks", ref.Task)
 	default:
 		return fmt.Errorf("agent %s has no task with the key %q.\n"+
-			"Its intent may still wait for a worker, or may have been invalid: see \"worker dlq list\". If that is a task's id, leave out --agent", ref.Agent, ref.Key)
+			"Its intent may still wait for a worker, or may have been invalid: see \"worker dlq list\". If that is a task's id, leave out --agent.\n"+
+			"An end user's key needs their --user-id", ref.Agent, ref.Key)
 	}
 }

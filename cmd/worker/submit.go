@@ -22,9 +22,9 @@ import (
 const waitsAtOnce = 64
 
 type submitter struct {
-	agent, target string
-	wait          bool
-	timeout       time.Duration
+	agent, user, target string
+	wait                bool
+	timeout             time.Duration
 
 	client  *client.Client
 	entries []entry
@@ -53,6 +53,7 @@ With --json it prints one line for each intent. With --wait the exit code is the
 		RunE: func(cmd *cobra.Command, args []string) error { return s.run(g, cmd, args[0]) },
 	}
 	parsedFlag(cmd, &s.agent, "agent", "submit as this `AGENT`", parseName)
+	userFlag(cmd, &s.user, "submit for this end `USER`")
 	parsedFlag(cmd, &s.target, "target", "the `TARGET` to write to", parseName)
 	cmd.Flags().BoolVar(&s.wait, "wait", false, "wait for the verdicts")
 	timeoutFlag(cmd, &s.timeout, time.Minute, "give up after this `DURATION` without progress")
@@ -61,7 +62,7 @@ With --json it prints one line for each intent. With --wait the exit code is the
 }
 
 func (s *submitter) run(g *globals, cmd *cobra.Command, path string) (err error) {
-	if s.entries, err = readIntents(cmd, path); err != nil {
+	if s.entries, err = readIntentsFor(cmd, path, s.user); err != nil {
 		return fmt.Errorf("%w\nNothing was published", err)
 	}
 	ctx, out, options := cmd.Context(), cmd.OutOrStdout(), g.connectOptions(cmd)

@@ -28,14 +28,14 @@ The exit code is 3 if any is changed or gone.`,
   worker verify --target blog --since 7d --json`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 1 && (args[0] == "" || s != selection{filter: operators.Filter{Agent: s.filter.Agent}}) {
+			if len(args) == 1 && (args[0] == "" || s != selection{filter: s.ownerOnly()}) {
 				return usageError("Give either TASK, which is %s, or filters.", aTask)
 			}
 			return g.withService(cmd, func(svc *operators.Service) error {
 				if len(args) == 0 {
 					return g.verifyMatching(cmd, svc, s)
 				}
-				ref := refer(args[0], s.filter.Agent)
+				ref := refer(args[0], s.owner())
 				found, err := svc.Verify(cmd.Context(), ref)
 				if err != nil {
 					return explainRef(ref, err)

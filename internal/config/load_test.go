@@ -189,7 +189,7 @@ func TestVariablesAreExpandedAndSecretOnesHidden(t *testing.T) {
 	t.Setenv("WP_LONG", "0123456789abcdef")
 	blog := parse(t, blogYAML("headers: {A: '${WP_TOKEN} ${WP_REGION} ${WP_LONG} $${X}'}", plain)).Targets["blog"]
 	header := http.Header{}
-	if err := blog.SetHeaders(header, &profile.Request{}, baseOf(t, blog)); err != nil || header.Get("A") != "s3cr/et+1 north 0123456789abcdef ${X}" {
+	if err := blog.SetHeaders(header, &profile.Request{}, baseOf(t, blog), ""); err != nil || header.Get("A") != "s3cr/et+1 north 0123456789abcdef ${X}" {
 		t.Errorf("expanded to %q, %v", header, err)
 	}
 	got := blog.Secrets.Redact(`s3cr/et+1 s3cr%2Fet%2B1 s3cr\/et+1 0123456789abcdef north`)

@@ -19,7 +19,7 @@ import (
 // ErrNoTask means that nothing is stored under an id or a key.
 var ErrNoTask = errors.New("no such task")
 
-// Ref names a task, either by its id or by its agent, user and key.
+// Ref names a task, either by its id or by its agent, user and key. With an id, a user finds only their own.
 type Ref struct {
 	Task             string
 	Agent, User, Key string
@@ -41,6 +41,14 @@ func RefOf(v wire.Verdict) Ref {
 
 // Get returns a task as it is now.
 func (s *Tasks) Get(ctx context.Context, ref Ref) (Item, error) {
+	item, err := s.get(ctx, ref)
+	if err == nil && ref.Task != "" && ref.User != "" && item.Verdict.User != ref.User {
+		return Item{}, fmt.Errorf("%w: that user has none with the id %.80q", ErrNoTask, ref.Task)
+	}
+	return item, err
+}
+
+func (s *Tasks) get(ctx context.Context, ref Ref) (Item, error) {
 	id, key := strings.ToLower(strings.TrimSpace(ref.Task)), ref.Owner().RecordKey(ref.Key)
 	if ref.Task != "" {
 		var ok bool

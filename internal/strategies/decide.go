@@ -129,7 +129,7 @@ func (e *evaluation) turnedDown() Action {
 		e.t.ExcuseLastSend()
 		return e.postpone(e.afterOutageFailure(last.RespondedAt))
 	}
-	return e.giveUp(wire.Unauthorized, last.Response.WithStatus("the target refused our credentials"))
+	return e.giveUp(wire.Unauthorized, last.Response.WhyUnauthorized(""))
 }
 
 // retryIfBusy deals with a conflict although the resource is still at the intent's if_match.

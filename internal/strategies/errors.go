@@ -87,7 +87,7 @@ func (e *evaluation) excuseIfOutage() Action {
 // answered the latest send with an error. It is zero if that send got no error.
 func (e *evaluation) errorLagEnds() time.Time {
 	last := e.t.LastSend()
-	if class := last.Response.Class; class == task.OK || class == task.Unsent || last.RespondedAt.IsZero() {
+	if last.Response.Class == task.OK || last.Response.NeverLeft() || last.RespondedAt.IsZero() {
 		return time.Time{}
 	}
 	return last.RespondedAt.Add(e.plan.ReadWait)

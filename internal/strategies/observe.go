@@ -119,7 +119,7 @@ func (e *evaluation) observationFailed(source Source, failure task.Response) Act
 		return action
 	}
 	if failure.Class == task.Unauthorized {
-		return e.giveUp(wire.Unauthorized, failure.WithStatus("the target refused our credentials for the "+string(source)))
+		return e.giveUp(wire.Unauthorized, failure.WhyUnauthorized(" for the "+string(source)))
 	}
 	return e.giveUp(wire.AttemptsExhausted, "the "+string(source)+" keeps failing ("+failure.Detail+")")
 }

@@ -42,6 +42,10 @@ var _ strategies.Operation = (*Write)(nil)
 // Bind checks an intent against the profile, and makes no request. An error that is not
 // ErrUnknownOperation or an *UnfilledError means that the intent is invalid, and names the cause for the agent.
 func (c *Client) Bind(agent string, in *intent.Intent, fingerprint string) (*Write, error) {
+	c, err := c.ForUser(in.User)
+	if err != nil {
+		return nil, err
+	}
 	op, ok := c.target.Operations[in.Operation]
 	if !ok {
 		names := strings.Join(slices.Sorted(maps.Keys(c.target.Operations)), ", ")
@@ -193,6 +197,7 @@ func (w *Write) bindResourceKey() error {
 	if err != nil {
 		return fmt.Errorf("resource_key `%s`: %w", strings.TrimSpace(w.op.ResourceKey.String()), err)
 	}
+	w.plan.ResourceKey = w.client.usersOwn(w.plan.ResourceKey)
 	return nil
 }
 
@@ -243,7 +248,7 @@ func (w *Write) bindLookup() error {
 	if l.By != profile.ByKey {
 		w.plan.Listing = w.bindListing(r)
 	}
-	w.plan.LookupRequest = canon.Sum([]any{w.base.Address, cmp.Or(l.Tool, l.Method), r.path, r.query, r.value})
+	w.plan.LookupRequest = canon.Sum([]any{w.client.usersOwn(w.base.Address), cmp.Or(l.Tool, l.Method), r.path, r.query, r.value})
 	return nil
 }
 

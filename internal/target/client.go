@@ -40,6 +40,8 @@ type Client struct {
 	transport Transport
 	log       zerolog.Logger
 	commands  *mcptarget.Commands
+	// user is empty unless the client makes its requests with that end user's token.
+	user string
 	// longLists says until when a lookup request is too costly to be made for each write.
 	longLists *lru.Cache[string, time.Time]
 }

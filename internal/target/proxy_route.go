@@ -56,6 +56,10 @@ type ProxiedWrite struct {
 
 // Resolve finds out what a proxied request is. The intent has the key and the user, as far as the caller gave them.
 func (c *Client) Resolve(agent string, in *intent.Intent, r *proxied.Request) (Resolved, error) {
+	c, err := c.ForUser(in.User)
+	if err != nil {
+		return Resolved{}, err
+	}
 	read, w, err := c.route(agent, in, "", r)
 	if err != nil {
 		return Resolved{}, c.cleanError(err)

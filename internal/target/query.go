@@ -27,6 +27,11 @@ func (c *Client) Query(ctx context.Context, owner task.Owner, name string, param
 		names := strings.Join(slices.Sorted(maps.Keys(c.target.Queries)), ", ")
 		return c.queryProblem(http.StatusNotFound, "Unknown query", fmt.Sprintf("%s has no query %.100q. It has: %s", c.target.Name, name, cmp.Or(names, "none")))
 	}
+	forUser, err := c.ForUser(owner.User)
+	if err != nil {
+		return c.queryProblem(http.StatusBadRequest, "Invalid query", err.Error())
+	}
+	c = forUser
 	vars := &expr.Vars{Agent: owner.Agent, Body: body, Params: params}
 	r, err := renderQuery(q, vars, params)
 	if err != nil {
@@ -91,13 +96,15 @@ func renderQuery(q *profile.Query, vars *expr.Vars, params map[string]any) (*ren
 	return render(&q.Request, inputs{role: "query", vars: vars})
 }
 
-// queryFailed passes on what the agent can act on. Anything else, such as refused credentials, is a bad gateway.
+// queryFailed passes on what the agent can act on. Anything else, such as our own refused credentials, is a bad gateway.
 func (c *Client) queryFailed(r task.Response) wire.QueryReply {
 	status, detail := http.StatusBadGateway, r.Detail
-	switch r.Class {
-	case task.Throttled:
+	switch {
+	case r.Class == task.Unauthorized && r.OfUser:
+		status = http.StatusForbidden // the agent can ask its user to connect again
+	case r.Class == task.Throttled:
 		status = http.StatusTooManyRequests
-	case task.Refused, task.Stale:
+	case r.Class == task.Refused || r.Class == task.Stale:
 		status = http.StatusUnprocessableEntity
 	}
 	if r.Problem != nil && r.Problem.Detail != "" && r.Problem.Detail != r.Detail {

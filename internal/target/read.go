@@ -115,6 +115,16 @@ func (c *Client) fetch(ctx context.Context, req *transport.Request, e expectatio
 		u.RawQuery = httptarget.JoinQuery(httptarget.WithoutQuery(u.RawQuery, name), profile.Escape(name)+"="+rand.Text())
 		busted.URL, req = &u, &busted
 	}
+	seen := c.fetchOnce(ctx, req, e, vars, use)
+	if c.user != "" && seen.Failure != nil && seen.Failure.TokenRenewed {
+		return c.fetchOnce(ctx, req, e, vars, use) // at once, since nothing would ask a query again
+	}
+	return seen
+}
+
+func (c *Client) fetchOnce(ctx context.Context, req *transport.Request, e expectation, vars *expr.Vars,
+	use func(*response) strategies.Observation,
+) strategies.Observation {
 	received, failure := c.transport.Fetch(ctx, req)
 	if failure != nil {
 		return failedWith(c.failure(failure))

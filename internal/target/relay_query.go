@@ -18,6 +18,9 @@ const maxReplyBytes = 1000 << 10
 
 // QueryAndRelay is Query for a caller that also gets the target's own response.
 func (c *Client) QueryAndRelay(ctx context.Context, owner task.Owner, name string, params map[string]any, body any) wire.QueryReply {
+	if forUser, err := c.ForUser(owner.User); err == nil { // or else Query says why not
+		c = forUser
+	}
 	relay := &queryRelay{client: c, query: c.target.Queries[name], sent: body}
 	reply := c.Query(context.WithValue(ctx, observerKey{}, observer(relay.note)), owner, name, params, body)
 	return relay.complete(reply)

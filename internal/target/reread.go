@@ -35,6 +35,10 @@ type Reread struct {
 // intent. An error says why the resource cannot be read.
 func (c *Client) Reread(t *task.Task, whole bool) (*Reread, error) {
 	in := t.Intent
+	c, err := c.ForUser(in.User)
+	if err != nil {
+		return nil, err
+	}
 	op := c.target.Operations[in.Operation]
 	if op == nil {
 		return nil, fmt.Errorf("the profile no longer has the operation %s", in.Operation)
@@ -60,11 +64,10 @@ func (c *Client) Reread(t *task.Task, whole bool) (*Reread, error) {
 	case op.Read.NeedsID() && r.known.ID == "":
 		return nil, errors.New("the resource's id is not known")
 	}
-	var err error
 	if r.read, err = render(&op.Read.Request, inputs{role: "read", vars: w.varsFor(r.known), id: r.known.ID, header: w.readBackHeader(&op.Read.Request)}); err != nil {
 		return nil, c.cleanError(err)
 	}
-	r.Address = canon.Sum([]any{op.Read.Tool, r.read.path, r.read.query, r.read.value})
+	r.Address = canon.Sum([]any{op.Read.Tool, c.usersOwn(r.read.path), r.read.query, r.read.value})
 	return r, nil
 }
 

@@ -5,7 +5,8 @@ import "github.com/writeproof/writeproof/internal/task/intent"
 // ResourceKey works out an intent's resource key without checking the rest of it. It is empty if that fails.
 func (c *Client) ResourceKey(agent string, in *intent.Intent, fingerprint string) string {
 	op, ok := c.target.Operations[in.Operation]
-	if !ok {
+	c, err := c.ForUser(in.User)
+	if !ok || err != nil {
 		return ""
 	}
 	w := c.newWrite(op, agent, in, fingerprint)

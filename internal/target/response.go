@@ -65,7 +65,7 @@ func (c *Client) interpret(received *transport.Response, spec *profile.Request, 
 	if r.Class == task.OK {
 		return r
 	}
-	r.RetryAfter = r.retryAfter(spec.RetryAfter)
+	r.RetryAfter, r.OfUser = r.retryAfter(spec.RetryAfter), c.concernsOneUser(r.Response)
 	if r.ToolError {
 		r.Detail, r.Problem = "the tool "+spec.Tool+" gave an error", c.problem(0, "Tool error", received.ToolError)
 	} else {
@@ -82,6 +82,7 @@ func (c *Client) interpret(received *transport.Response, spec *profile.Request, 
 	if renewed {
 		// The request is made again like a throttled one: a write under a new claim.
 		r.Class, r.Detail = task.Throttled, r.Detail+"; the access token will be replaced"
+		r.TokenRenewed = true
 	}
 	return r
 }
@@ -133,6 +134,8 @@ func reserve(received *transport.Response) (release func()) {
 // failure is the outcome of a request that has no complete response.
 func (c *Client) failure(f *transport.Failure) task.Response {
 	r := task.Response{Class: f.Class, HTTPStatus: f.Status, RetryAfter: f.RetryAfter, Detail: c.clean(f.Detail, maxDetail), Cause: f.Cause}
+	r.NoUserToken, r.TokenRenewed = f.NoUserToken, f.TokenRenewed
+	r.OfUser = c.concernsOneUser(r)
 	if f.Class != task.Unsent && f.Class != task.Unknown {
 		r.Problem = c.problem(f.Status, cmp.Or(http.StatusText(f.Status), "Not sent"), f.Detail)
 	}

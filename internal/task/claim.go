@@ -100,13 +100,13 @@ func (t *Task) Record(n int, r Response, retry Retry, outage bool, now time.Time
 		return true
 	}
 
-	switch r.Class {
-	case OK:
+	switch {
+	case r.Class == OK:
 		send.Account = "" // the target's response outweighs an earlier conclusion that the send wrote nothing
 		t.Identify(r.ID)
 		t.Problem, t.NotBefore, t.ObserveFailures, t.Result = nil, time.Time{}, 0, r.Result
 		t.Receipt = r.Receipt
-	case Unsent:
+	case r.NeverLeft():
 		t.Sent--
 		if t.Sent == 0 {
 			t.SentAt = time.Time{}
@@ -129,7 +129,7 @@ func (t *Task) Record(n int, r Response, retry Retry, outage bool, now time.Time
 // an observation could show otherwise.
 func (t *Task) errorCanBeChecked(s Send) bool {
 	switch r := s.Response; {
-	case r.Class == OK || r.Class == Unsent || r.Class == Unknown:
+	case r.Class == OK || r.NeverLeft() || r.Class == Unknown:
 		return false
 	case s.Readable:
 		return r.Class != Stale // a stale write is read anyway

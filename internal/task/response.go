@@ -56,6 +56,14 @@ type Response struct {
 	// Job names the job that will apply an accepted write. Only the target package interprets it.
 	Job string `json:"job,omitempty"`
 
+	// NoUserToken is true if the request never left, because its user's token could not be had. Its class is
+	// Unauthorized if the source knows no such user, and otherwise Unsent.
+	NoUserToken bool `json:"no_user_token,omitempty"`
+	// TokenRenewed is true if the target refused an access token, and the next request will have a new one.
+	TokenRenewed bool `json:"token_renewed,omitempty"`
+
+	// OfUser is true for a failure that is about one end user's token or limits, and says nothing about the target.
+	OfUser bool `json:"-"`
 	// RetryAfter is the wait that the target named, or zero if it named none that is positive.
 	RetryAfter time.Duration `json:"-"`
 	// Detail names the cause of any class but OK in a few words: "no answer within 30s".
@@ -88,6 +96,17 @@ func (r Response) WithStatus(clause string) string {
 	}
 	return fmt.Sprintf("%s with HTTP %d", clause, r.HTTPStatus)
 }
+
+// WhyUnauthorized is a clause about a response of that class. What was asked, such as " for the read", may be empty.
+func (r Response) WhyUnauthorized(asked string) string {
+	if r.NoUserToken {
+		return "the source of user_token knows no such user"
+	}
+	return r.WithStatus("the target refused our credentials" + asked)
+}
+
+// NeverLeft reports whether the request provably did not reach the target.
+func (r Response) NeverLeft() bool { return r.Class == Unsent || r.NoUserToken }
 
 // NamesWait reports whether a request that did nothing comes with a time to try again. It uses up no attempt.
 func (r Response) NamesWait() bool {

@@ -63,7 +63,7 @@ func (s *served) bind(agent, _ string, in *intent.Intent, fingerprint string) ha
 		operation = &keepingWrite{Write: write, owner: task.Owner{Agent: agent, User: in.User}, key: in.Key, fingerprint: fingerprint, store: s.store, log: s.handler.Log}
 	}
 	binding := handler.Binding{Operation: s.measures.Measure(operation, in.Operation)}
-	if write.CallsTool() {
+	if write.CallsTool() || write.HasUserToken() { // a crash while the token is fetched must not leave a send in doubt
 		binding.Prepare = func(ctx context.Context) *handler.Unbound {
 			if s.gate.HeldAt(now()) {
 				return nil // a target that is held gets no request

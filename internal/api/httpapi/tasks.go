@@ -24,7 +24,7 @@ func (a *API) showTask(w http.ResponseWriter, c call) *problem {
 	if p != nil {
 		return p
 	}
-	return a.writeTask(w, c, service.Ref{Task: c.PathValue("task"), Fingerprint: query.Get("fingerprint")})
+	return a.writeTask(w, c, service.Ref{Task: c.PathValue("task"), User: c.user, Fingerprint: query.Get("fingerprint")})
 }
 
 func (a *API) findTask(w http.ResponseWriter, c call) *problem {
@@ -51,10 +51,7 @@ func (a *API) writeTask(w http.ResponseWriter, c call, ref service.Ref) *problem
 	wait := c.wait()
 	ctx, cancel := context.WithTimeout(c.Context(), wait)
 	defer cancel()
-	v, err := a.Service.Wait(ctx, ref, func(v wire.Verdict) bool {
-		// A key is looked up among its user's own, and so also finds a task whose user has been erased.
-		return c.sees(v.Agent) && (ref.Key != "" || c.user == "" || v.User == c.user)
-	})
+	v, err := a.Service.Wait(ctx, ref, c.sees)
 	switch {
 	case errors.Is(err, service.ErrNoTask):
 		return fail(notFound, "you have no such task: its intent may still be queued, or its retention has passed")

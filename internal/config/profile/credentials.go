@@ -123,12 +123,13 @@ type header struct {
 	secret bool
 }
 
-func (h header) resolve(secrets *secret.Set) (string, error) {
-	text, err := h.value.Resolve(secrets)
+func (h header) resolve(secrets *secret.Set, userToken string) (string, error) {
+	text, err := h.value.ResolveFor(secrets, userToken)
 	if err != nil {
 		return "", err
 	}
-	if text = strings.TrimSpace(text); h.secret {
+	text = strings.TrimSpace(text)
+	if h.secret && !h.value.HasUserToken() { // users' tokens would crowd out the target's own secrets
 		scheme, afterScheme, _ := strings.Cut(text, " ")
 		afterScheme = strings.TrimSpace(afterScheme)
 		secrets.Add(text, afterScheme)
@@ -174,26 +175,30 @@ func noteBasic(secrets *secret.Set, encoded string) {
 	}
 }
 
-func (t *Target) authorization(base Base) (string, error) {
+func (t *Target) authorization(base Base, userToken string) (string, error) {
 	if !t.basicAuth {
 		password, _ := base.user.Password()
 		return basic(t.Secrets, base.user.Username(), password), nil
 	}
-	user, err := t.user.With(base.files).Resolve(t.Secrets)
+	user, err := t.user.With(base.files).ResolveFor(t.Secrets, userToken)
 	if err != nil {
 		return "", err
 	}
-	password, err := t.password.Resolve(t.Secrets)
+	password, err := t.password.ResolveFor(t.Secrets, userToken)
 	if err != nil {
 		return "", err
+	}
+	if t.user.HasUserToken() || t.password.HasUserToken() {
+		return basic(&secret.Set{}, user, password), nil // the user's own set finds the token inside base64
 	}
 	return basic(t.Secrets, user, password), nil
 }
 
 // SetHeaders puts in the credentials as they are now, the target's headers, and then the request's.
-func (t *Target) SetHeaders(into http.Header, r *Request, base Base) error {
+// The end user's token is empty for a target without user_token.
+func (t *Target) SetHeaders(into http.Header, r *Request, base Base, userToken string) error {
 	if t.basicAuth || base.user != nil {
-		text, err := t.authorization(base)
+		text, err := t.authorization(base, userToken)
 		if err != nil {
 			return err
 		}
@@ -202,7 +207,7 @@ func (t *Target) SetHeaders(into http.Header, r *Request, base Base) error {
 	for _, headers := range [...][]header{t.headers, r.headers} {
 		for _, h := range headers {
 			h.value = h.value.With(base.files)
-			text, err := h.resolve(t.Secrets)
+			text, err := h.resolve(t.Secrets, userToken)
 			if err != nil {
 				return err
 			}

@@ -40,6 +40,9 @@ func (o *Operation) digest() string {
 	if t.OAuth2 != nil {
 		all["oauth2"] = t.OAuth2.identity
 	}
+	if t.UserToken != nil {
+		all["user_token"] = t.UserToken.identity
+	}
 	if t.subject != "" {
 		all["certificate"] = t.subject
 	}

@@ -42,7 +42,7 @@ func (t *Target) readMCP(target map[string]source.Node) {
 		command.Fail(`command is a list of the program and its arguments, such as "command: [my-server, --stdio]".`)
 	default:
 		t.readCommand(command, f["env"])
-		unused = append(unused, "headers", "basic_auth", "oauth2", "tls")
+		unused = append(unused, "headers", "basic_auth", "oauth2", "user_token", "tls")
 	}
 	for _, key := range unused {
 		if target[key].Given() {

@@ -107,7 +107,7 @@ func (t *Target) checkTokenParam(n source.Node, name, value string) {
 	if strings.EqualFold(name, "grant_type") && slices.Contains(spentGrants, grant) {
 		n.Fail("oauth2 cannot keep up the grant_type %s: it repeats one request for every token, and this grant's proof gets used up or expires. "+
 			"Have another program renew the access token, and give it as headers: {Authorization: \"Bearer ${file:PATH}\"}. "+
-			"This release has no user_token, which is meant for end users' tokens.", grant)
+			"For end users' tokens, use user_token.", grant)
 	}
 }
 

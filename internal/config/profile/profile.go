@@ -37,6 +37,8 @@ type Target struct {
 	Secrets *secret.Set
 	// OAuth2 is nil unless requests need an access token.
 	OAuth2 *OAuth2
+	// UserToken is nil unless each request is made with the token of an end user.
+	UserToken *UserToken
 	// Proxy is nil unless the target takes requests in its own protocol.
 	Proxy *Proxy
 

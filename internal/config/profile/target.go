@@ -19,7 +19,7 @@ func ReadTarget(n source.Node) *Target {
 	if !wire.ValidName(n.Key) {
 		n.Fail("%.80q cannot name a target. Use 1 to 64 letters, digits, _ and -.", n.Key)
 	}
-	f := n.Fields("base_url", "mcp", "headers", "basic_auth", "oauth2", "tls", "timeout", "concurrency", "rate", "retry", "breaker",
+	f := n.Fields("base_url", "mcp", "headers", "basic_auth", "oauth2", "user_token", "tls", "timeout", "concurrency", "rate", "retry", "breaker",
 		"recheck", "cache_bust", "idempotency", "settles_in", "classify", "retry_after", "operations", "queries", "proxy")
 	retry, recheck := f["retry"].Fields("attempts", "backoff", "max_backoff"), f["recheck"].Fields("after", "for")
 	t := &Target{
@@ -45,6 +45,7 @@ func ReadTarget(n source.Node) *Target {
 	t.CacheBust, _ = f["cache_bust"].Text()
 	t.idempotency = t.readIdempotency(f["idempotency"])
 	t.settlesIn, t.settles = f["settles_in"].Duration(0, 0), f["settles_in"].Given()
+	t.readUserToken(f["user_token"])
 	t.headers = t.readHeaders(f["headers"])
 	t.readBasicAuth(f["basic_auth"])
 	t.readOAuth2(f["oauth2"])
@@ -62,6 +63,7 @@ func ReadTarget(n source.Node) *Target {
 		}
 	}
 	t.readProxy(f["proxy"])
+	t.checkUserToken(f["user_token"])
 	t.base, _ = t.withIdentityFiles(t.base) // an unreadable file has been reported already
 	return t
 }
@@ -128,14 +130,14 @@ func (t *Target) readBasicAuth(n source.Node) {
 	if slices.ContainsFunc(t.headers, isAuthorization) {
 		n.Fail("basic_auth and the Authorization header would overwrite each other. Keep one of the two.")
 	}
-	user, userOK := f["user"].Interpolated(false)
-	password, passwordOK := f["password"].Interpolated(false)
+	user, userOK := t.credentialValue(f["user"], false)
+	password, passwordOK := t.credentialValue(f["password"], false)
 	t.basicAuth, t.user, t.password = true, user, password
 	if len(password) > 0 {
 		t.noteIdentityFiles(user)
 	}
 	if userOK && passwordOK {
-		if _, err := t.authorization(Base{}); err != nil {
+		if _, err := t.authorization(Base{}, ""); err != nil {
 			n.Fail("%v.", err)
 		}
 	}
@@ -156,13 +158,13 @@ func (t *Target) readHeaders(n source.Node) []header {
 		}
 		t.warnOfExpression(entry)
 		var ok bool
-		if h.value, ok = entry.Interpolated(true); !ok || !entry.Given() {
+		if h.value, ok = t.credentialValue(entry, true); !ok || !entry.Given() {
 			continue
 		}
 		if h.secret = secret.Suspected(h.name); !secret.IsCredential(h.name) {
 			t.noteIdentityFiles(h.value)
 		}
-		if text, err := h.resolve(t.Secrets); err != nil {
+		if text, err := h.resolve(t.Secrets, ""); err != nil {
 			entry.Fail("%v.", err)
 		} else if h.name == "Accept-Encoding" && !decodable.MatchString(text) {
 			entry.Fail("the worker reads only plain and gzip responses. Set Accept-Encoding to identity or gzip.")

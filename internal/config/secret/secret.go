@@ -29,6 +29,10 @@ type Set struct {
 	joined atomic.Pointer[Set]
 	// pool is not nil in such a set.
 	pool *Pool
+	// parent is the target's set, in the set of one end user.
+	parent *Set
+	// users has the tokens of the target's end users.
+	users tokenIndex
 
 	mu sync.RWMutex
 	// pinned values are never forgotten. The rotated ones are in the order of insertion.
@@ -45,23 +49,29 @@ func (s *Set) values() []*value {
 	return s.longestFirst
 }
 
-// Redact replaces each secret in text: plain, escaped for a URL, JSON or HTML, or inside base64. Call
-// it before cutting a text: half a secret is not recognized.
-func (s *Set) Redact(text string) string {
-	values := s.hidden()
-	for _, v := range values {
-		text = v.replace(text, func(string) string { return Mask })
-	}
-	return redactBase64(text, values)
-}
-
-// hidden gives all that is redacted, longest first.
+// hidden gives the values that every text is searched for, longest first.
 func (s *Set) hidden() []*value {
+	if s.parent != nil {
+		return longestFirst(s.parent.hidden(), s.values())
+	}
 	s = s.holder()
 	if s.pool != nil {
 		return s.pool.withShared(s, s.values())
 	}
 	return s.values()
+}
+
+// Redact replaces each secret in text: plain, escaped for a URL, JSON or HTML, or inside base64. Call
+// it before cutting a text: half a secret is not recognized.
+func (s *Set) Redact(text string) string {
+	values := s.hidden()
+	if tokens := cmp.Or(s.parent, s).holder().users.find(text); len(tokens) > 0 {
+		values = longestFirst(values, tokens)
+	}
+	for _, v := range values {
+		text = v.replace(text, func(string) string { return Mask })
+	}
+	return redactBase64(text, values)
 }
 
 // Pin keeps the values so far for good.
@@ -100,7 +110,7 @@ func (s *Set) insert(v *value) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.rotated = append(s.rotated, v)
-	if len(s.rotated) > maxRotated {
+	if len(s.rotated) > maxRotated || s.parent != nil && len(s.rotated) > maxPerUser {
 		s.rotated = slices.Delete(s.rotated, 0, 1)
 	}
 	s.longestFirst = longestFirst(s.pinned, s.rotated)

@@ -28,10 +28,17 @@ type Part struct {
 	// Secret hides the part from all output, and is set whenever it might be one. Credential also leaves
 	// it out of digests, and is set only if its name clearly says so.
 	Secret, Credential bool
+	// userToken is true for ${user_token}, whose text depends on the request.
+	userToken bool
 }
 
 // Interpolated reads a text that may hold ${NAME} and ${file:PATH}.
-func (n Node) Interpolated(inHeader bool) (v Value, ok bool) {
+func (n Node) Interpolated(inHeader bool) (Value, bool) { return n.interpolated(inHeader, false) }
+
+// InterpolatedForUser is Interpolated for a text that may also hold ${user_token}.
+func (n Node) InterpolatedForUser(inHeader bool) (Value, bool) { return n.interpolated(inHeader, true) }
+
+func (n Node) interpolated(inHeader, forUser bool) (v Value, ok bool) {
 	rest, _ := n.Text()
 	ok = true
 	for rest != "" {
@@ -56,6 +63,11 @@ func (n Node) Interpolated(inHeader bool) (v Value, ok bool) {
 		case !closed || !variableName.MatchString(name):
 			n.Fail("%s has a ${ that is neither ${NAME} nor ${file:PATH}. For the characters themselves write $${.", SafeKey(n.Key))
 			return nil, false
+		case name == "user_token" && forUser:
+			v = append(v, Part{Secret: true, Credential: true, userToken: true})
+		case name == "user_token" && !isSet:
+			n.Fail(`${user_token} can stand only in the headers and the basic_auth of a target that has "user_token". Add that, or remove this.`)
+			ok = false
 		case !isSet:
 			n.Fail("the variable %s is not set. Set it in the worker's environment.", name)
 			ok = false
@@ -92,10 +104,22 @@ func (p Part) Read() (string, error) {
 	return text, nil
 }
 
+// HasUserToken reports whether the value holds ${user_token}.
+func (v Value) HasUserToken() bool {
+	return slices.ContainsFunc(v, func(p Part) bool { return p.userToken })
+}
+
 // Resolve gives the value as it is now, and notes its secrets.
-func (v Value) Resolve(secrets *secret.Set) (string, error) {
+func (v Value) Resolve(secrets *secret.Set) (string, error) { return v.ResolveFor(secrets, "") }
+
+// ResolveFor is Resolve with an end user's token, which it leaves to the caller to hide.
+func (v Value) ResolveFor(secrets *secret.Set, userToken string) (string, error) {
 	var whole strings.Builder
 	for _, p := range v {
+		if p.userToken {
+			whole.WriteString(userToken)
+			continue
+		}
 		text, err := p.Read()
 		if err != nil {
 			return "", err

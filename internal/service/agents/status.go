@@ -14,7 +14,7 @@ import (
 
 // Wait returns a task's verdict after waiting, for as long as ctx lasts, until the task is final or needs
 // a person. It does not wait for a task that visible rejects, and reports that task as missing.
-func (s *Service) Wait(ctx context.Context, ref service.Ref, visible func(wire.Verdict) bool) (wire.Verdict, error) {
+func (s *Service) Wait(ctx context.Context, ref service.Ref, visible func(agent string) bool) (wire.Verdict, error) {
 	v, err := s.getVisible(ctx, ref, visible)
 	if err != nil || !v.Status.Active() || ctx.Err() != nil {
 		return v, err
@@ -30,14 +30,14 @@ func (s *Service) Wait(ctx context.Context, ref service.Ref, visible func(wire.V
 }
 
 // getVisible makes its read even if the context has ended, since that is when a wait asks for the last time.
-func (s *Service) getVisible(ctx context.Context, ref service.Ref, visible func(wire.Verdict) bool) (wire.Verdict, error) {
+func (s *Service) getVisible(ctx context.Context, ref service.Ref, visible func(agent string) bool) (wire.Verdict, error) {
 	if !s.store.Conn.IsConnected() {
 		return wire.Verdict{}, nats.ErrDisconnected
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), service.ReadTimeout)
 	defer cancel()
 	item, err := s.tasks.Get(ctx, ref)
-	if err == nil && !visible(item.Verdict) {
+	if err == nil && !visible(item.Verdict.Agent) {
 		return wire.Verdict{}, service.ErrNoTask
 	}
 	return item.Verdict, err

@@ -60,8 +60,8 @@ func (e *ReadError) Error() string { return e.Detail }
 // Preview binds a task's intent to its operation.
 func (s *Service) Preview(item service.Item) (*Preview, error) {
 	v := item.Verdict
-	client, profile := s.worker.Target(v.Target), s.worker.Config().Targets[v.Target]
-	if client == nil || profile == nil {
+	client := s.worker.Target(v.Target)
+	if client == nil {
 		return nil, ErrNoProfile
 	}
 	in, err := intent.Parse(item.Intent)
@@ -72,7 +72,7 @@ func (s *Service) Preview(item service.Item) (*Preview, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Preview{Intent: in, Plan: write.Plan(), Secrets: profile.Secrets, reads: s.reads, write: write, sentAt: item.SentAt()}, nil
+	return &Preview{Intent: in, Plan: write.Plan(), Secrets: write.Secrets(), reads: s.reads, write: write, sentAt: item.SentAt()}, nil
 }
 
 // Request returns what would be sent, with secrets masked.

@@ -3,7 +3,9 @@ package httptarget
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -13,6 +15,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/writeproof/writeproof/internal/config/profile"
+	"github.com/writeproof/writeproof/internal/config/secret"
 	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/target/transport"
 	"github.com/writeproof/writeproof/internal/task"
@@ -23,8 +26,11 @@ type Client struct {
 	target    *profile.Target
 	pool      *pool
 	downloads *http.Transport
-	// tokens is nil for a target without OAuth2.
+	// tokens is nil for a target without OAuth2, unless the client is one user's.
 	tokens *tokens
+	// users is nil for a target without user_token, and userSecrets unless the client is one user's.
+	users       *userTokens
+	userSecrets *secret.Set
 	// large is a semaphore for this target's share of the large responses in memory, and largeQueries for
 	// the half of that which queries may take.
 	large, largeQueries chan struct{}
@@ -36,7 +42,10 @@ func New(t *profile.Target) *Client {
 	c.largeQueries = make(chan struct{}, maxLargePerTarget/2)
 	c.downloads = newDownloads(t.Timeout, t.TLSConfig())
 	if t.OAuth2 != nil {
-		c.tokens = newTokens(t)
+		c.tokens = newOAuth2Tokens(t)
+	}
+	if t.UserToken != nil {
+		c.users = newUserTokens(t)
 	}
 	return c
 }
@@ -45,6 +54,9 @@ func New(t *profile.Target) *Client {
 func (c *Client) Close() {
 	c.pool.close()
 	c.downloads.CloseIdleConnections()
+	if c.users != nil {
+		c.users.endpoint.CloseIdleConnections()
+	}
 }
 
 // Send makes a write request, at most once, and reads its response.
@@ -140,6 +152,13 @@ func (c *Client) roundTrip(ctx context.Context, cn *conn, req *http.Request, w s
 }
 
 func (c *Client) build(r *transport.Request, token *accessToken) (*http.Request, error) {
+	token = cmp.Or(token, &accessToken{})
+	if c.users != nil && c.userSecrets == nil {
+		return nil, errors.New("the target has user_token, and the request is for no user")
+	}
+	if token.ofUser != "" {
+		c.userSecrets.AddUserToken(token.ofUser)
+	}
 	req := &http.Request{Method: r.Method, URL: r.URL, Header: http.Header{
 		"Accept": {"application/json, */*;q=0.5"}, "User-Agent": {"writeproof"},
 	}}
@@ -147,9 +166,10 @@ func (c *Client) build(r *transport.Request, token *accessToken) (*http.Request,
 		req.Body, req.ContentLength = io.NopCloser(bytes.NewReader(r.Body)), int64(len(r.Body))
 	}
 	maps.Copy(req.Header, r.Defaults)
-	err := c.target.SetHeaders(req.Header, r.Spec, r.Base)
+	err := c.target.SetHeaders(req.Header, r.Spec, r.Base, token.ofUser)
 	maps.Copy(req.Header, r.Header)
-	if req.Host = req.Header.Get("Host"); token != nil {
+	req.Host = req.Header.Get("Host")
+	if token.header != "" {
 		req.Header.Set("Authorization", token.header)
 	}
 	return req, err

@@ -20,9 +20,10 @@ import (
 // renewEarly is how long before its expiry an access token is replaced, or half its life if that is less.
 const renewEarly = time.Minute
 
-// accessToken is an OAuth2 access token.
+// accessToken is an OAuth2 access token, or the token of an end user.
 type accessToken struct {
-	header string
+	// header is the Authorization header for the first, and ofUser the text of the second.
+	header, ofUser string
 	// renewAt is zero for a token that names no expiry.
 	renewAt time.Time
 }
@@ -35,9 +36,9 @@ const (
 	forWrites
 )
 
-// tokens keeps a target's access token. It never makes a request to the target, so it cannot repeat one.
+// tokens keeps a target's access token, or one user's. It never makes a request to the target, so it cannot repeat one.
 type tokens struct {
-	endpoint *http.Client
+	fetch func(context.Context) (*accessToken, *transport.Failure)
 	// fetching is held during a fetch, so that one serves all who wait.
 	fetching chan struct{}
 
@@ -47,12 +48,25 @@ type tokens struct {
 	refused [2]*accessToken
 }
 
-func newTokens(t *profile.Target) *tokens {
-	return &tokens{fetching: make(chan struct{}, 1), endpoint: &http.Client{
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: t.TLSConfig(), DisableKeepAlives: true},
-		// A redirect would take the client secret elsewhere.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+func newTokens(fetch func(context.Context) (*accessToken, *transport.Failure)) *tokens {
+	return &tokens{fetch: fetch, fetching: make(chan struct{}, 1)}
+}
+
+// noRedirect keeps the credentials for a source of tokens from being taken elsewhere.
+func noRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+
+func newOAuth2Tokens(t *profile.Target) *tokens {
+	endpoint := &http.Client{
+		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: t.TLSConfig(), DisableKeepAlives: true},
+		CheckRedirect: noRedirect,
+	}
+	return newTokens(func(ctx context.Context) (*accessToken, *transport.Failure) {
+		token, err := fetchOAuth2(ctx, t, endpoint)
+		if err != nil {
+			return nil, noToken(err)
+		}
+		return token, nil
+	})
 }
 
 func (t *tokens) usable() *accessToken {
@@ -70,7 +84,13 @@ func (c *Client) Prepare(ctx context.Context, _ *transport.Request) error {
 	return nil
 }
 
-// token gives nil for a target without OAuth2.
+// CheckToken returns why the client has no token, or nil.
+func (c *Client) CheckToken(ctx context.Context) *transport.Failure {
+	_, failure := c.token(ctx)
+	return failure
+}
+
+// token gives nil for a target that needs none.
 func (c *Client) token(ctx context.Context) (*accessToken, *transport.Failure) {
 	t := c.tokens
 	if t == nil {
@@ -84,14 +104,16 @@ func (c *Client) token(ctx context.Context) (*accessToken, *transport.Failure) {
 	case t.fetching <- struct{}{}:
 		defer func() { <-t.fetching }()
 	case <-ctx.Done():
-		return nil, noToken(ctx.Err())
+		failure := noToken(ctx.Err())
+		failure.NoUserToken = c.users != nil
+		return nil, failure
 	}
 	if a := t.usable(); a != nil {
 		return a, nil
 	}
-	a, err := c.fetchToken(ctx)
-	if err != nil {
-		return nil, noToken(err)
+	a, failure := t.fetch(ctx)
+	if failure != nil {
+		return nil, failure
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -112,21 +134,23 @@ func (c *Client) tokenWithin(ctx context.Context, window strategies.Window) (*ac
 	latest := time.Now().Add(time.Until(window.Deadline) / 4)
 	a, failure := c.token(ctx)
 	if failure == nil && time.Now().After(latest) {
-		return nil, transport.Unsent(errors.New("fetching an access token left too little time"))
+		failure = transport.Unsent(errors.New("fetching an access token left too little time"))
+		failure.NoUserToken = c.users != nil
+		return nil, failure
 	}
 	return a, failure
 }
 
-func (c *Client) fetchToken(ctx context.Context) (*accessToken, error) {
-	config, err := c.target.OAuth2.Config()
+func fetchOAuth2(ctx context.Context, t *profile.Target, endpoint *http.Client) (*accessToken, error) {
+	config, err := t.OAuth2.Config()
 	if err != nil {
 		return nil, err
 	}
-	token, err := config.Token(context.WithValue(ctx, oauth2.HTTPClient, c.tokens.endpoint))
+	token, err := config.Token(context.WithValue(ctx, oauth2.HTTPClient, endpoint))
 	if err != nil {
 		return nil, err
 	}
-	c.target.Secrets.Add(token.AccessToken, token.RefreshToken)
+	t.Secrets.Add(token.AccessToken, token.RefreshToken)
 	a := &accessToken{header: token.Type() + " " + token.AccessToken}
 	if !source.ValidHeaderValue(a.header) {
 		return nil, errors.New("the token has a control character")

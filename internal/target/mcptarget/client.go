@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/rs/zerolog"
 
@@ -33,6 +34,8 @@ type Client struct {
 	// turn is the target's. It is nil for a URL.
 	turn    *turn
 	closing sync.Once
+	// users has the clients of the end users. It is nil for a target without user_token, and in those clients.
+	users *lru.Cache[string, *Client]
 }
 
 // New returns a client that connects when it first has to.
@@ -44,18 +47,28 @@ func New(t *profile.Target, log zerolog.Logger, commands *Commands) *Client {
 	}
 	c.server, c.web = newServer(""), httptarget.New(t)
 	c.server.clients.Add(1)
+	if t.UserToken != nil {
+		c.users = newUserClients()
+	}
 	return c
 }
 
 // Close ends the session as soon as no call uses it. A later call gets a new session, which ends with
 // that call unless another client has the same command.
 func (c *Client) Close() {
-	c.closing.Do(func() { c.commands.leave(c.server) })
-	c.server.unreachable.Store(false) // a reload may have put that right
-	c.server.replace(nil)
+	c.endSession()
+	if c.users != nil {
+		c.users.Purge()
+	}
 	if c.web != nil {
 		c.web.Close()
 	}
+}
+
+func (c *Client) endSession() {
+	c.closing.Do(func() { c.commands.leave(c.server) })
+	c.server.unreachable.Store(false) // a reload may have put that right
+	c.server.replace(nil)
 }
 
 // Tools lists the server's tools.

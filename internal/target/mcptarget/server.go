@@ -85,7 +85,7 @@ func (c *Client) acquire(ctx context.Context, base profile.Base) (*session, *tra
 		suspect := s.suspect.Swap(false)
 		if usable && (suspect || time.Since(s.tools.Load().listed) > maxToolsAge) {
 			failure := s.listTools(ctx, base)
-			if failure != nil && (failure.Status != 0 || ctx.Err() != nil) { // a new session would do no better
+			if failure != nil && (failure.Status != 0 || failure.NoUserToken || ctx.Err() != nil) { // a new session would do no better
 				s.release()
 				return nil, failure
 			}

@@ -115,8 +115,10 @@ func (s *session) setupFailure(ctx context.Context, x *exchange, step string, er
 	switch r := x.refusal; {
 	case r != nil:
 		f := transport.Unsent(fmt.Errorf("cannot %s: the MCP server answered %d %s", step, r.Status, http.StatusText(r.Status)))
-		if renewed := r.RenewToken(r.Status, r.Class); r.Class != task.Unknown {
-			if f.Status, f.RetryAfter = r.Status, transport.RetryAfter(r.Header); !renewed && r.Class == task.Unauthorized {
+		f.TokenRenewed = r.RenewToken(r.Status, r.Class)
+		if r.Class != task.Unknown {
+			f.Status, f.RetryAfter = r.Status, transport.RetryAfter(r.Header)
+			if !f.TokenRenewed && r.Class == task.Unauthorized {
 				f.Class = r.Class
 			}
 		}

@@ -74,6 +74,10 @@ type Failure struct {
 	Detail     string
 	// Cause is set if the network is at fault.
 	Cause wire.Cause
+	// NoUserToken is true if the request never left, because its user's token could not be had.
+	NoUserToken bool
+	// TokenRenewed is true if the access token was refused and has been dropped, so that the request is worth making again.
+	TokenRenewed bool
 }
 
 func (f *Failure) Error() string { return f.Detail }

@@ -272,7 +272,7 @@ func TestDocumentTextStaysText(t *testing.T) {
 			t.Errorf("%q is read as %q, %q and %q, and the schema says %v", text, remote, sent, query, o.CheckBody(value))
 		}
 		base, headers := must(target.Base()), http.Header{}
-		must(0, target.SetHeaders(headers, &o.Write.Request, base))
+		must(0, target.SetHeaders(headers, &o.Write.Request, base, ""))
 		if base.URL.Path != "/${DRAFT_VALUE}" || headers.Get("Version") != "v"+oneLine(text, 99)+"v" {
 			t.Errorf("%q gives the address %s and the headers %q", text, base.URL, headers)
 		}

@@ -29,6 +29,8 @@ type form struct {
 	target *profile.Target
 	client *target.Client
 	op     *profile.Operation
+	// user is the first intent's, for whom all of the probe's requests are made.
+	user string
 	// pattern is the intent's body and params, under those names.
 	pattern map[string]any
 	marks   []markedString
@@ -53,7 +55,7 @@ func (f *form) bind(key string, filled map[string]any, ifMatch string) (*target.
 	if ifMatch != "" {
 		fields["if_match"] = ifMatch
 	}
-	in, err := intent.Parse(canon.Append(nil, fields))
+	in, err := intent.ParseFor(f.user, canon.Append(nil, fields))
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +129,7 @@ func (p *Probe) newForm(t *profile.Target, name string, kind task.Kind) (*form, 
 	if p.clients[t] == nil {
 		p.clients[t] = target.New(t)
 	}
-	f := &form{target: t, client: p.clients[t], op: op, pattern: map[string]any{"params": map[string]any{}}}
+	f := &form{target: t, client: p.clients[t], op: op, user: p.options.Intents[0].User, pattern: map[string]any{"params": map[string]any{}}}
 	if in.Params != nil {
 		f.pattern["params"] = in.Params
 	}
