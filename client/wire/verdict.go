@@ -121,6 +121,10 @@ type Evidence struct {
 	Cause Cause `json:"cause,omitempty"`
 	// By is who made a decision.
 	By string `json:"by,omitempty"`
+	// Forced is true for a decision that was to hold whatever the target showed.
+	Forced bool `json:"forced,omitempty"`
+	// Count goes with the step "omitted", which stands for that many entries of a long history.
+	Count int `json:"count,omitempty"`
 }
 
 // Cause is the way in which a request failed in the network. New causes may be added.

@@ -115,7 +115,7 @@ func (e *evaluation) checkDependency(key string, found DependencyState) Action {
 	case !other.Status.Final():
 		e.t.AwaitDependency(key, other.ID)
 	case other.Status != wire.Confirmed:
-		return e.dependencyFailed(key, fmt.Sprintf("ended as %s / %s (task %s)", other.Status, other.Reason, other.ID))
+		return e.dependencyEnded(other.Ending(), other.FailedBy)
 	default:
 		return e.copyValues(key, other)
 	}
@@ -160,6 +160,17 @@ func (e *evaluation) copyValues(key string, confirmed *task.Task) Action {
 	}
 	e.t.ConfirmDependency(key, confirmed, e.now)
 	return nil
+}
+
+// dependencyEnded fails the task for a dependency that is not confirmed. First is zero, unless that one
+// failed for a dependency of its own. However long the chain, each of its tasks so names what began it.
+func (e *evaluation) dependencyEnded(dependency, first task.Ending) Action {
+	e.t.FailWith(dependency, first)
+	why := dependency.String()
+	if first.Key != "" {
+		why += fmt.Sprintf(", because the key %q %s", first.Key, first)
+	}
+	return e.dependencyFailed(dependency.Key, why)
 }
 
 func (e *evaluation) dependencyFailed(key, why string) Action {

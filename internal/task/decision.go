@@ -158,7 +158,7 @@ func (t *Task) RefuseCancel(d Decision, why string, now time.Time) {
 func (t *Task) noteDecision(d Decision, now time.Time) {
 	t.markApplied(d)
 	if d.Action != Wake || !t.Suspended() {
-		t.Note(wire.Evidence{At: now, Step: "decision", Outcome: string(d.Action), By: d.By, Detail: d.Note})
+		t.Note(wire.Evidence{At: now, Step: "decision", Outcome: string(d.Action), By: d.By, Detail: d.Note, Forced: d.Force})
 	}
 }
 

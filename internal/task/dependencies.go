@@ -18,6 +18,8 @@ type DependencyProgress struct {
 	MissingSince time.Time `json:"missing_since,omitzero"`
 	// ReleasedAt is when the latest of the dependencies was confirmed, if that was after the intent was stored.
 	ReleasedAt time.Time `json:"released_at,omitzero"`
+
+	ChainFailure
 }
 
 // Dependency is what a task knows of one that it depends on.

@@ -113,6 +113,8 @@ const (
 	keepLast  = 40
 )
 
+const omittedStep = "omitted"
+
 // Note adds to the evidence. An observation that shows the same as the previous one adds nothing, so
 // that polling costs no write.
 func (t *Task) Note(e wire.Evidence) {
@@ -120,14 +122,23 @@ func (t *Task) Note(e wire.Evidence) {
 		return
 	}
 	evidence := slices.Clip(t.Evidence)
-	if len(evidence) == keepFirst+keepLast {
-		// People's decisions are the last entries to be dropped.
-		oldest := slices.IndexFunc(evidence[keepFirst:keepLast], func(e wire.Evidence) bool { return e.By == "" })
-		at := keepFirst + max(oldest, 0)
-		evidence = slices.Concat(evidence[:at], evidence[at+1:])
+	for len(evidence) >= keepFirst+keepLast {
+		evidence = omitOne(evidence)
 	}
 	evidence = append(evidence, e)
 	t.Evidence, t.changed = evidence, true
+}
+
+// omitOne returns a copy of a long history without one of its entries. The entry after the first keepFirst
+// counts those that are left out. People's decisions go last.
+func omitOne(evidence []wire.Evidence) []wire.Evidence {
+	marker, rest := evidence[keepFirst], evidence[keepFirst+1:]
+	if marker.Step != omittedStep {
+		marker, rest = wire.Evidence{At: marker.At, Step: omittedStep, Outcome: omittedStep}, evidence[keepFirst:]
+	}
+	marker.Count++
+	oldest := max(slices.IndexFunc(rest[:len(rest)-keepFirst], func(e wire.Evidence) bool { return e.By == "" }), 0)
+	return slices.Concat(evidence[:keepFirst], []wire.Evidence{marker}, rest[:oldest], rest[oldest+1:])
 }
 
 // lastObservation returns the latest entry for a step, with its time set to at, if nothing but

@@ -121,6 +121,7 @@ func (t *Task) BumpRevision(now time.Time) bool {
 // DropBody removes the intent's body from a finished task.
 func (t *Task) DropBody() {
 	if t.Status.Final() {
+		t.keepDependencyKeys()
 		t.Intent, t.Values = t.Intent.WithoutBody(), nil
 	}
 }

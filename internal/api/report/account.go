@@ -62,7 +62,7 @@ func Account(w io.Writer, d Detail) error {
 			fmt.Fprintf(&out, "\n%s\n%s", title, Indent("  ", text))
 		}
 	}
-	section("What happened", steps(v.Evidence))
+	section("What happened", steps(Timeline(v)))
 	section("What differs (- sent, + found)", Differences(v.Diff))
 	section("Intent", Pretty(append([]byte(d.IntentText), d.Intent...)))
 	if d.Screen != nil {
@@ -174,6 +174,12 @@ func steps(evidence []wire.Evidence) string {
 		}
 		if e.By != "" {
 			outcome += " by " + e.By
+		}
+		if e.Forced {
+			outcome += ", forced"
+		}
+		if e.Count > 0 {
+			outcome = strconv.Itoa(e.Count) + " of the later entries"
 		}
 		t.Row(e.At.Local().Format("Jan _2 15:04:05.000"), step, outcome, e.Detail)
 	}

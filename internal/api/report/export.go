@@ -26,13 +26,14 @@ type decision struct {
 	By     string    `json:"by"`
 	At     time.Time `json:"at"`
 	Note   string    `json:"note,omitempty"`
+	Forced bool      `json:"forced,omitempty"`
 }
 
 func exportRowOf(d Detail) exportRow {
 	row := exportRow{Detail: d, Decisions: []decision{}}
 	for _, e := range d.Evidence {
 		if e.Step == "decision" && task.Action(e.Outcome).ByPerson() {
-			row.Decisions = append(row.Decisions, decision{Action: e.Outcome, By: e.By, At: e.At, Note: e.Detail})
+			row.Decisions = append(row.Decisions, decision{Action: e.Outcome, By: e.By, At: e.At, Note: e.Detail, Forced: e.Forced})
 		}
 	}
 	return row

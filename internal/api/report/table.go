@@ -89,11 +89,13 @@ func JSONArray[T any](w io.Writer, items iter.Seq2[T, error]) error {
 	return out.Flush()
 }
 
-// Unchecked says that a confirmed write was not read back. It is empty for any other verdict.
+// Unchecked says that a confirmed write was not read back, or not found. It is empty for any other verdict.
 func Unchecked(v wire.Verdict) string {
 	switch {
 	case v.Status != wire.Confirmed || v.Content != wire.Unverified:
 		return ""
+	case NotFound(v):
+		return "not found"
 	case v.Reason == wire.Reviewed:
 		return "not checked"
 	}
