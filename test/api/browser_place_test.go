@@ -32,7 +32,7 @@ func startBehindGateway(t *testing.T) (*rig.Fixture, *gateway) {
 	const prefix = "/ops/writeproof"
 	f, g, proxy := rig.NewFixture(t, rig.Case{}), &gateway{}, httptest.NewUnstartedServer(nil)
 	public := "https://" + proxy.Listener.Addr().String() + prefix
-	worker := startWithSecret(f, consoleProfile(f)+noBreaker, consoleAccess, "public_url: "+public)
+	worker := startWithSecret(f, consoleProfile(f)+moreOperations+noBreaker, consoleAccess, "public_url: "+public)
 	forward := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
 		if r.SetURL(rig.Must(url.Parse(worker.URL))); g.signedOut.Load() {
 			r.Out.Header.Del("Cookie")
@@ -70,7 +70,9 @@ func TestReviewerKeepsPlaceAndWordsBehindATLSProxy(t *testing.T) {
 		run  func(*tab, *gateway)
 	}{
 		{"card", typeInACard}, {"double-click", doubleClickPause}, {"refusal", keepARefusalInView}, {"sign-in", signInAgain},
-		{"unreachable", loseTheWorker}, {"spaces", copyAKey}, {"times", shareATime}, {"back", goBackDuringAReplay}, {"row", keepTheRow},
+		{"unreachable", loseTheWorker}, {"spaces", copyAKey}, {"times", shareATime}, {"back", goBackDuringAReplay},
+		{"stop", stopWhileTheCardChanges}, {"pointer", rowsStayUnderThePointer}, {"n", pressNextAtOnce}, {"enter", pressEnterInAReason},
+		{"first approval", followAFirstApproval}, {"finished", loseTheWorkerOnAFinishedTask}, {"row", keepTheRow},
 		{"new choices", meetNewChoices},
 	} {
 		t.Run(step.name, func(t *testing.T) {

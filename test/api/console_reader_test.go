@@ -113,6 +113,7 @@ func (s screen) text() string { return textOf(s.main()) }
 // card narrows the overview to the fixture's target.
 func (s screen) card() screen {
 	_, card, _ := strings.Cut(s.body, `id="target-`+s.f.Target+`"`)
+	card, _, _ = strings.Cut(card, "</section>")
 	card, _, _ = strings.Cut(card, "<details")
 	s.body = "<main " + card
 	return s

@@ -18,9 +18,7 @@ func slowRetries(p *sandbox.Profile) { p.Attempts, p.Backoff = 10, time.Hour }
 
 func TestConsoleShowsStatesAsTheyAre(t *testing.T) {
 	runConsoleCases(t, "", map[string]consoleCase{
-		"legend":     {keys: noBreaker, run: overviewAgreesWithTheCommand},
 		"refusing":   {profile: slowRetries, run: fewFailingTasksShow},
-		"gave-up":    {run: targetThatOnlyMakesDeadLettersShows},
 		"breaker":    {keys: "    breaker: {after: 1}\n", profile: slowRetries, run: openBreakerHoldsATask},
 		"held":       {keys: noBreaker, run: pauseShowsOnTasksAndChoices},
 		"causes":     {keys: noBreaker, run: deadLettersKeepTheirCauses},
@@ -29,36 +27,11 @@ func TestConsoleShowsStatesAsTheyAre(t *testing.T) {
 	})
 }
 
-func overviewAgreesWithTheCommand(f *rig.Fixture) {
-	approvals := []wire.Verdict{submitApproval(f, "a"), submitApproval(f, "b"), submitApproval(f, "c")}
-	letters := []wire.Verdict{submitDeadLetter(f, "d"), submitDeadLetter(f, "e"), submitDeadLetter(f, "f")}
-	submitMismatch(f, "g", "Hello.", "Draft.")
-	f.Submit(`{"key": "invalid"}`)
-	f.Decide("review approve", approvals[0])
-	f.Decide("dlq discard", letters[0])
-
-	now := rig.Decode[struct {
-		ByStatus map[string]int `json:"by_status"`
-	}](f.T, []byte(f.MustRun("tasks", "--count", "--json", "--target", f.Target))).ByStatus
-	card := openAs(f, viewer, "/overview").card()
-	card.shows(fmt.Sprintf("Now:%d awaiting approval%d in review%d dead letters", now["awaiting_approval"], now["needs_review"], now["dead_letter"]), "3 went to approval")
-	card.follow("awaiting approval").lists("b", "c")
-	card.follow("dead letters").lists("e", "f")
-	card.follow("confirmed").lists("a")
-	card.follow("2 rejected").lists("d", "invalid")
-}
-
 func fewFailingTasksShow(f *rig.Fixture) {
 	f.API.Close()
 	f.Publish(rig.JSON(postIntent("create_post", "a", "Hello.")))
-	openAs(f, viewer, "/overview").await("The latest request failed for at least 1 task").card().shows("failing", "the connection was refused")
-}
-
-func targetThatOnlyMakesDeadLettersShows(f *rig.Fixture) {
-	submitDeadLetter(f, "a")
-	openAs(f, viewer, "/overview").card().shows("failing", "refused our credentials")
-	submitIntent(f, postIntent("create_post", "b", "Hello."), wire.Confirmed)
-	openAs(f, viewer, "/overview").card().lacks("failing")
+	f.Until("the target to be failing", func() bool { return strings.Contains(openAs(f, viewer, "/overview").card().text(), "failing") })
+	openAs(f, viewer, "/overview").card().shows("No write has worked since", "the connection was refused")
 }
 
 func openBreakerHoldsATask(f *rig.Fixture) {
@@ -187,6 +160,6 @@ func nextIsTheOneAfterThis(f *rig.Fixture) {
 	submitApproval(f, "fourth")
 	page := openAs(f, reviewer, "/?status=awaiting_approval&target="+f.Target).follow("second")
 	page = page.press("Decline").await("You declined it.").follow("Next in the list").shows("third")
-	page.follow("← Inbox").lists("third", "fourth")
+	page.follow("← Inbox").lists("oldest", "third", "fourth")
 	page.follow("Next →").shows("fourth").follow("Next →").lists("oldest", "third", "fourth")
 }

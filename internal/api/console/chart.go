@@ -1,7 +1,6 @@
 package console
 
 import (
-	"cmp"
 	"strings"
 	"time"
 
@@ -16,9 +15,11 @@ const (
 )
 
 // charted lists the statuses of a bar from the bottom up.
-var charted = []wire.Status{wire.Confirmed, wire.AwaitingApproval, wire.NeedsReview, wire.DeadLetter, wire.Conflict, wire.Rejected, wire.Abandoned}
+var charted = []wire.Status{
+	wire.Confirmed, wire.Pending, wire.Submitted, wire.AwaitingApproval, wire.NeedsReview, wire.DeadLetter, wire.Conflict, wire.Rejected, wire.Abandoned,
+}
 
-// chart counts one target's verdicts over a time.
+// chart counts one target's tasks by their status now, and the time of their last change.
 type chart struct {
 	From, To time.Time
 	counts   [chartBars]map[wire.Status]int
@@ -68,7 +69,7 @@ func (c *chart) Bars() (bars []bar) {
 			if n := counts[status]; n > 0 {
 				height := max(float64(n)*unit, 1.5)
 				y -= height
-				b.Pieces, says = append(b.Pieces, piece{status, y, height}), append(says, number(n)+" "+total{Status: status}.Says())
+				b.Pieces, says = append(b.Pieces, piece{status, y, height}), append(says, number(n)+" "+total{Status: status, Count: n}.Says())
 			}
 		}
 		if len(says) > 0 {
@@ -79,20 +80,7 @@ func (c *chart) Bars() (bars []bar) {
 	return bars
 }
 
-type total struct {
-	Status wire.Status
-	Count  int
-}
-
-// Says words the total as something that happened. Only a final status still holds later.
-func (t total) Says() string {
-	return cmp.Or(map[wire.Status]string{
-		wire.AwaitingApproval: "went to approval", wire.NeedsReview: "went to review", wire.DeadLetter: "went to the dead letters",
-	}[t.Status], statusWords(t.Status))
-}
-
-// Totals is the chart's legend.
-func (c *chart) Totals() (totals []total) {
+func (c *chart) totals() (totals []total) {
 	for _, status := range charted {
 		t := total{Status: status}
 		for _, counts := range c.counts {

@@ -67,6 +67,7 @@ func New(options Options) (c *Console, err error) {
 		"GET /dead-letters/confirm":    c.confirm,
 		"GET /dead-letters/jobs/{job}": c.progress,
 		"GET /overview":                c.overview,
+		"GET /pulse":                   c.pulse,
 		"/":                            func(*visit) error { return refusal{http.StatusNotFound, "There is no such page."} },
 	} {
 		c.mux.Handle(pattern, c.serve(c.signedIn(config.RoleViewer, c.connected(page))))

@@ -3,7 +3,7 @@
 "use strict";
 
 const page = document.body.dataset;
-const navigation = /** @type {PerformanceNavigationTiming} */ (performance.getEntriesByType("navigation")[0]);
+const loading = /** @type {PerformanceNavigationTiming} */ (performance.getEntriesByType("navigation")[0]);
 
 /**
  * @param {string} selector
@@ -25,7 +25,14 @@ function fields(selector, root = document) {
 
 /** @param {ParentNode} root */
 function localizeTimes(root) {
-  const format = new Intl.DateTimeFormat("en", { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" });
+  const format = new Intl.DateTimeFormat("en", {
+    month: "short",
+    day: "numeric",
+    hour: "2-digit",
+    minute: "2-digit",
+    second: "2-digit",
+    hourCycle: "h23",
+  });
   for (const time of root.querySelectorAll("time")) {
     const at = new Date(time.dateTime);
     time.textContent = format.format(at);
@@ -82,7 +89,7 @@ function restoreDrafts() {
 
 // The answer to a form that was stored is a redirect, or 202 if no worker has applied it yet.
 function dropStoredDraft() {
-  if (navigation.redirectCount > 0 || navigation.responseStatus === 202) sessionStorage.removeItem(sessionStorage.getItem("sent") ?? "");
+  if (loading.redirectCount > 0 || loading.responseStatus === 202) sessionStorage.removeItem(sessionStorage.getItem("sent") ?? "");
   sessionStorage.removeItem("sent");
 }
 
@@ -94,26 +101,58 @@ function onInput(event) {
   checkLength(note);
 }
 
+// Forms
+
+// Leaving the page calls off a form that is on its way. So until its answer comes, keys and links do not leave.
+let sentAt = -Infinity;
+const isSending = () => performance.now() < sentAt + 30000;
+
 /** @param {SubmitEvent} event */
 function onSubmit(event) {
   const form = /** @type {HTMLFormElement} */ (event.target);
-  if (form.getAttribute("id") === "sign-out") sessionStorage.clear();
-  else if (form.method === "post" && document.body.classList.contains("offline")) event.preventDefault();
-  else sessionStorage.setItem("sent", draftKey(form));
+  if (form.getAttribute("id") === "sign-out") {
+    sessionStorage.clear();
+  } else if (form.method === "post" && document.body.classList.contains("offline")) {
+    event.preventDefault();
+  } else if (form.method === "post" && !form.hasAttribute("data-only-reads")) {
+    sessionStorage.setItem("sent", draftKey(form));
+    sentAt = performance.now();
+  }
+}
+
+function goToNext() {
+  if (isSending()) sessionStorage.setItem("next", "after the answer");
+  else location.assign(`${page.root}${page.next}`);
+}
+
+// An "n" that had to wait is carried out, unless the answer is one that the person must read.
+function resumeNext() {
+  const asked = sessionStorage.getItem("next");
+  sessionStorage.removeItem("next");
+  if (asked && loading.redirectCount > 0 && document.querySelector("#outcome :is(.good, .person)")) goToNext();
 }
 
 // The reader's place in a list
 
-let buttonsMovedAt = -Infinity;
+let pointer = { x: -1, y: -1 };
+/**
+ * When an update last moved a control under the pointer, or the buttons of a decision anywhere.
+ * @type {WeakMap<Element, number>}
+ */
+const movedAt = new WeakMap();
 const listKey = `place ${location.pathname}${location.search}`;
 
 /** @param {MouseEvent} event */
 function onClick(event) {
   const target = /** @type {HTMLElement} */ (event.target);
-  // A click can land on a button that it was not meant for: the second of a double click on the next
-  // page, and any that comes just after a new banner has moved the buttons.
-  const stray = event.detail > 1 || (event.detail === 1 && event.timeStamp < buttonsMovedAt + 700);
-  if (stray && target.closest("button")) event.preventDefault();
+  // A click can land on a control that it was not meant for: the second of a double click on the next
+  // page, and any that comes just after an update has moved it there.
+  const control = target.closest("a, button");
+  if (!control) return;
+  const second = event.detail > 1 && control.matches("button");
+  const late = event.detail === 1 && event.timeStamp < (movedAt.get(control) ?? -Infinity) + 700;
+  const leaves = isSending() && control.matches("a");
+  if (second || late || leaves) event.preventDefault();
   const row = /** @type {HTMLElement | null} */ (target.closest("[data-row]"));
   if (row) sessionStorage.setItem(listKey, `${all("[data-row]").indexOf(row)} ${row.id}`);
 }
@@ -148,19 +187,99 @@ function get(url) {
 }
 
 /**
- * Replaces a live part. What was typed in it and the focus stay.
+ * Two nodes with one identity are the same thing, before and after an update. A control that would do
+ * something else has another identity, so it never inherits the focus or a click.
+ * @param {Node} node
+ */
+function identity(node) {
+  if (!(node instanceof Element)) return node.nodeName;
+  const id = node.getAttribute("id");
+  if (id) return `${node.tagName}#${id}`;
+  const purpose = node.getAttribute("href") ?? node.getAttribute("action")?.split("?")[0] ?? node.getAttribute("name");
+  return `${node.tagName} ${purpose} ${node.matches("button") ? node.textContent : ""}`;
+}
+
+/**
+ * Makes a node like a fresh one, and changes only what differs. So a click that has begun, the focus, and
+ * what was typed all stay.
+ * @param {Node} node
+ * @param {Node} fresh
+ */
+function patch(node, fresh) {
+  if (node.isEqualNode(fresh)) return;
+  if (!(node instanceof Element && fresh instanceof Element)) {
+    node.nodeValue = fresh.nodeValue;
+    return;
+  }
+  for (const name of node.getAttributeNames()) {
+    if (!fresh.hasAttribute(name) && name !== "open") node.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) node.setAttribute(name, value);
+
+  const unused = Map.groupBy(node.childNodes, identity);
+  const pairs = [...fresh.childNodes].map((wanted) => ({ wanted, kept: unused.get(identity(wanted))?.shift() }));
+  for (const child of [...unused.values()].flat()) child.remove();
+  // A node that is moved loses the focus. So it is those in its way that are moved, to the end, until their turn comes.
+  for (const [index, { wanted, kept }] of pairs.entries()) {
+    if (!kept) {
+      node.insertBefore(wanted, node.childNodes[index] ?? null);
+      continue;
+    }
+    while (kept.contains(document.activeElement) && node.childNodes[index] !== kept) node.append(node.childNodes[index]);
+    if (node.childNodes[index] !== kept) node.insertBefore(kept, node.childNodes[index]);
+    patch(kept, wanted);
+  }
+}
+
+/** A pointer that rests on a list must not let it grow for ever. */
+const mostHeldRows = 150;
+
+/**
+ * Keeps rows that have left a list in its fresh copy, marked as gone: all of them while the pointer is
+ * over the list, so that none moves under it, and otherwise the one that has the focus.
  * @param {HTMLElement} part
  * @param {HTMLElement} fresh
  */
-function update(part, fresh) {
-  if (part.isEqualNode(fresh)) return;
-  const focused = part.contains(document.activeElement) ? document.activeElement : null;
-  for (const note of fields("[name=note]", part)) fresh.querySelector("[name=note]")?.replaceWith(note);
-  part.replaceChildren(...fresh.childNodes);
-  const name = (/** @type {Element} */ e) => e.getAttribute("href") ?? e.textContent;
-  all("a, button, [name=note]", part)
-    .find((control) => control === focused || (focused?.tagName === control.tagName && name(control) === name(focused)))
-    ?.focus({ preventScroll: true });
+function holdRows(part, fresh) {
+  const list = part.querySelector(".rows, .groups");
+  if (!list) return;
+  const rows = [...list.children];
+  const pointedAt = list.matches(":hover") && rows.length < mostHeldRows;
+  const freshList = fresh.querySelector(".rows, .groups") ?? /** @type {Element} */ (list.cloneNode());
+  /** @type {Element | undefined} */
+  let previous;
+  for (const row of rows) {
+    let next = [...freshList.children].find((other) => other.id === row.id);
+    const stays = pointedAt || (!next && row.contains(document.activeElement));
+    if (stays && !next) {
+      next = /** @type {Element} */ (row.cloneNode(true));
+      next.classList.add("gone");
+    }
+    if (stays && next) freshList.insertBefore(next, previous ? previous.nextSibling : freshList.firstChild);
+    previous = next ?? previous;
+  }
+  if (!freshList.parentNode && freshList.children.length > 0) fresh.prepend(freshList);
+}
+
+/** @param {Document} fresh */
+function update(fresh) {
+  const pointedAt = () => document.elementFromPoint(pointer.x, pointer.y)?.closest("a, button");
+  const decisionTop = () => document.getElementById("decision")?.getBoundingClientRect().top;
+  const before = { control: pointedAt(), decisionTop: decisionTop() };
+  for (const part of all("[data-live]")) {
+    const next = fresh.getElementById(part.id);
+    if (!next) continue;
+    holdRows(part, next);
+    patch(part, next);
+  }
+  const control = pointedAt();
+  if (control && control !== before.control) movedAt.set(control, performance.now());
+  if (decisionTop() !== before.decisionTop) {
+    for (const button of all("#decision button")) movedAt.set(button, performance.now());
+  }
+  restoreDrafts();
+  document.title = fresh.title || document.title;
+  for (const name of ["refresh", "from", "next"]) page[name] = fresh.body.dataset[name] ?? page[name];
 }
 
 /** @param {"" | "offline" | "signed-out"} trouble */
@@ -175,20 +294,12 @@ async function refresh() {
   clearTimeout(slow);
   /** @type {Document | null} */
   const fresh = request.response;
-  if (request.status === 404 && fresh?.body.dataset.person) return location.reload(); // what the page showed has been removed
+  if (isSending()) return;
+  if (request.status === 404 && fresh?.body.dataset.person) return location.reload(); // what it showed was removed
   if (request.status !== 200 || !fresh) return warn(request.status === 401 ? "signed-out" : "offline");
   warn("");
   localizeTimes(fresh);
-  document.title = fresh.title;
-  const decisionTop = () => document.getElementById("decision")?.getBoundingClientRect().top;
-  const before = decisionTop();
-  for (const part of all("[data-live]")) {
-    const next = fresh.getElementById(part.id);
-    if (next) update(part, next);
-  }
-  if (decisionTop() !== before) buttonsMovedAt = performance.now();
-  restoreDrafts();
-  for (const name of ["refresh", "from", "next"]) page[name] = fresh.body.dataset[name];
+  update(fresh);
 }
 
 async function keepFresh() {
@@ -201,6 +312,7 @@ async function keepFresh() {
 /** @param {KeyboardEvent} event */
 function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  if (event.key === "Escape") sentAt = -Infinity; // the browser stops loading
   const target = /** @type {HTMLElement} */ (event.target);
   if (target.matches("input, textarea, select")) {
     if (event.key === "Escape") target.blur();
@@ -212,8 +324,8 @@ function onKey(event) {
   if (event.key === "j") rows[at + 1]?.focus();
   else if (event.key === "k") rows[Math.max(at - 1, 0)]?.focus();
   else if (event.key === "d") document.getElementById("decision")?.focus();
-  else if (event.key === "n") location.assign(`${page.root}${page.next}`);
-  else if (event.key !== "/") return;
+  else if (event.key === "n") goToNext();
+  else if (event.key !== "/" || isSending()) return;
   else if (search) search.focus();
   else location.assign(`${page.root}/tasks#search`);
   event.preventDefault();
@@ -225,12 +337,17 @@ localizeTimes(document);
 localizeTimeFields();
 document.addEventListener("keydown", onKey);
 document.addEventListener("click", onClick);
+document.addEventListener("pointermove", (event) => {
+  pointer = { x: event.clientX, y: event.clientY };
+});
 document.addEventListener("input", onInput);
 document.addEventListener("submit", onSubmit);
 addEventListener("pageshow", (event) => {
-  if (event.persisted) location.reload(); // the browser has kept an old copy of the page
+  if (event.persisted)
+    location.reload(); // the browser has kept an old copy of the page
   else restorePlace();
 });
 keepFresh();
 dropStoredDraft();
 restoreDrafts();
+resumeNext();

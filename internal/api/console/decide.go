@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/api/report"
 	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/task"
@@ -28,10 +29,12 @@ func digest(parts ...string) string {
 	return hex.EncodeToString(sum[:10])
 }
 
-// decisionID is the same whenever a person makes the same choice on the same page, so a double click
-// is one decision. It begins with the action and the person, which outcomeOf reads from it.
+// decisionID is the same whenever a person sends the same form, so a double click is one decision. With
+// another note it is another decision, which is refused out loud and gives that note back. The id begins
+// with the action and the person, which outcomeOf reads from it.
 func decisionID(taskID string, d service.Decision) string {
-	return fmt.Sprint(d.Action, "-", digest(d.By), "-", digest(taskID, strconv.Itoa(d.Revision), string(d.Action), d.By, d.ResourceID, strconv.FormatBool(d.Force)))
+	form := digest(taskID, strconv.Itoa(d.Revision), string(d.Action), d.By, d.ResourceID, strconv.FormatBool(d.Force), d.Note)
+	return fmt.Sprint(d.Action, "-", digest(d.By), "-", form)
 }
 
 func (c *Console) decide(v *visit) error {
@@ -144,9 +147,12 @@ func outcomeOf(item operators.TaskWithDecisions, id, by string) notice {
 
 // describeStatus says how a task stands after a decision. Only a write that was read back is good news.
 func describeStatus(v wire.Verdict, after task.Action) (tone, text string) {
+	last := report.LastEvidence(v)
 	switch {
 	case v.Status == wire.Confirmed && v.Content == wire.Mismatch:
 		return "unsure", "The task is confirmed, although the target holds other content."
+	case report.NotFound(v):
+		return "bad", "The task is confirmed on a person's word, although the worker looked for the write and did not find it."
 	case v.Status == wire.Confirmed && v.Content == wire.Unverified && v.Reason == wire.Reviewed:
 		return "unsure", "The task is confirmed on a person's word. Its content was not checked."
 	case v.Status == wire.Confirmed && v.Content == wire.Unverified:
@@ -159,6 +165,8 @@ func describeStatus(v wire.Verdict, after task.Action) (tone, text string) {
 		return "person", "Nothing is sent until the other approvals are given."
 	case v.Status == wire.AwaitingApproval:
 		return "unsure", "It waits for approval again, and nothing has been written."
+	case v.Status == wire.NeedsReview && after == task.Recheck && last.Outcome == "failed":
+		return "unsure", "The target could not be read (" + plainCause(last.Cause, last.Detail) + "), so the task is still in review."
 	case v.Status == wire.NeedsReview && after == task.Recheck:
 		return "unsure", "That settled nothing, so the task is still in review."
 	case v.Status == wire.NeedsReview:

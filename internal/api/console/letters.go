@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"crypto/rand"
+	"errors"
 	"net/http"
 	"net/url"
 	"slices"
@@ -18,8 +19,9 @@ import (
 
 const (
 	// maxGroups bounds the page, since agents can make up any number of unknown targets.
-	maxGroups = 200
-	maxCauses = 8
+	maxGroups     = 200
+	maxCauses     = 8
+	maxDependents = 8
 )
 
 type groupsPage struct {
@@ -71,6 +73,13 @@ type confirmPage struct {
 	Causes      []causeCount
 	OtherCauses int
 	Flow        *flow.Status
+	// Dependents are the tasks that a discard would reject too.
+	Dependents operators.Related
+}
+
+// FirstDependents are those that the page names.
+func (p *confirmPage) FirstDependents() []wire.Verdict {
+	return p.Dependents.Verdicts[:min(len(p.Dependents.Verdicts), maxDependents)]
 }
 
 type causeCount struct {
@@ -105,9 +114,12 @@ func (c *Console) confirm(v *visit) error {
 	}
 	page.Causes, page.OtherCauses = commonCauses(letters)
 	if b.Action == task.Replay {
-		if page.Flow, err = c.holdOn(v, b.Target); err != nil {
-			return err
-		}
+		page.Flow, err = c.holdOn(v, b.Target)
+	} else {
+		page.Dependents, err = c.Service.DependentsOfLetters(v.Context(), letters)
+	}
+	if err != nil {
+		return err
 	}
 	return c.render(v, http.StatusOK, "confirm", page)
 }
@@ -138,10 +150,12 @@ func (c *Console) startBatch(v *visit) error {
 	if err != nil || count < 1 {
 		return badRequest("Confirm the count first. Nothing was applied.")
 	}
-	b.ID = digest(string(b.Action), b.Target, string(b.Reason), counted.String(), v.PostFormValue("batch"))
 	b.By, b.Note = v.person.Name, v.note()
+	b.ID = digest(string(b.Action), b.Target, string(b.Reason), counted.String(), v.PostFormValue("batch"), b.Note)
 	id, err := c.decider.StartBatch(v.Context(), b, count, counted)
-	if err != nil {
+	if errors.Is(err, operators.ErrNoLetters) {
+		return refusal{http.StatusConflict, "Every one of these dead letters has been dealt with since you opened the page. Nothing was started."}
+	} else if err != nil {
 		return err
 	} else if id != b.ID {
 		return c.showProgress(v, id, true)

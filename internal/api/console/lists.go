@@ -1,6 +1,7 @@
 package console
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"net/http"
@@ -16,13 +17,17 @@ import (
 	"github.com/writeproof/writeproof/internal/task"
 )
 
+// onlyTasks is the parameter that leaves out the intents that made no task.
+const onlyTasks = "only_tasks"
+
 // listPage is a page of tasks, with the filter that picked them.
 type listPage struct {
 	frame
 	operators.Page
 	operators.Filter
-	// Exact holds the tasks whose key is the very text that was searched for.
-	Exact []wire.Verdict
+	OnlyTasks bool
+	// Exact holds the tasks whose key is the very text that was searched for, and Rows the others.
+	Exact, Rows []row
 
 	Statuses []wire.Status
 	Reasons  []wire.Reason
@@ -35,19 +40,23 @@ type listPage struct {
 // row is a task in a list.
 type row struct {
 	wire.Verdict
-	Path string
+	place place
 }
 
-func rowsOf(verdicts []wire.Verdict, list string) []row {
+// Path is the task's address, with the reader's place in the list.
+func (r row) Path() string { return r.place.taskPath(r.Task, nil) }
+
+func rowsOf(verdicts []wire.Verdict, p place) []row {
 	rows := make([]row, len(verdicts))
 	for i, v := range verdicts {
-		rows[i] = row{v, place{List: list}.taskPath(v.Task, nil)}
+		rows[i] = row{v, p}
 	}
 	return rows
 }
 
-// Rows gives tasks the links that keep the reader's place in this list.
-func (p *listPage) Rows(verdicts []wire.Verdict) []row { return rowsOf(verdicts, p.url.RequestURI()) }
+func indexOf(rows []row, taskID string) int {
+	return slices.IndexFunc(rows, func(r row) bool { return r.Task == taskID })
+}
 
 // Filtered reports whether anything was left out on purpose.
 func (p *listPage) Filtered() bool { return p.Filter != operators.Filter{} }
@@ -57,12 +66,10 @@ func (p *listPage) First() string { return p.Starting(operators.Position{}) }
 
 // Starting is the address of the same list from another position.
 func (p *listPage) Starting(from operators.Position) string {
-	query := p.url.Query()
-	query.Del("from")
-	if !from.IsZero() {
-		query.Set("from", from.String())
+	if from.IsZero() {
+		return listFrom(p.url, "").RequestURI()
 	}
-	return withQuery(p.url.Path, query)
+	return listFrom(p.url, from.String()).RequestURI()
 }
 
 // WithStatus is the address of the same list's first page, for another status or for all.
@@ -76,17 +83,54 @@ func (p *listPage) WithStatus(status string) string {
 	return withQuery(p.url.Path, query)
 }
 
-func (c *Console) listPage(v *visit, view operators.View, f frame) (page *listPage, err error) {
-	page = &listPage{frame: f, url: v.URL}
-	page.NextTask = place{List: v.URL.RequestURI()}.in("/next", nil)
-	if page.From, err = positionOf(v.URL.Query().Get("from")); err != nil {
+// viewOf returns the view that an address shows, if it is a list's.
+func viewOf(list *url.URL) (view operators.View, isList bool) {
+	switch list.Path {
+	case "/":
+		return operators.Reviews, true
+	case "/dead-letters/list":
+		return operators.DeadLetters, true
+	case "/tasks":
+		if list.Query().Has(onlyTasks) {
+			return operators.Tasks, true
+		}
+		return operators.Search, true
+	}
+	return 0, false
+}
+
+// readList reads the page of a list that an address names.
+func (c *Console) readList(ctx context.Context, list *url.URL) (page *listPage, err error) {
+	view, _ := viewOf(list)
+	page = &listPage{url: list, OnlyTasks: view == operators.Tasks}
+	if page.From, err = positionOf(list.Query().Get("from")); err != nil {
 		return nil, err
 	}
-	if page.Filter, err = filterOf(v.URL.Query()); err != nil {
+	if page.Filter, err = filterOf(list.Query()); err != nil {
 		return nil, err
 	}
-	page.Page, err = c.Service.Page(v.Context(), view, page.Filter, page.From)
-	return page, err
+	if page.Page, err = c.Service.Page(ctx, view, page.Filter, page.From); err != nil {
+		return nil, err
+	}
+
+	// Exact matches head the first page, and are left out of every page's other rows.
+	var exact []row
+	if page.Key != "" && list.Path == "/tasks" {
+		found, err := c.Service.ByKey(ctx, page.Filter, c.agents())
+		if err != nil {
+			return nil, err
+		}
+		exact = rowsOf(found, place{List: list.RequestURI(), After: operators.Position{}.String()})
+	}
+	if page.Previous.IsZero() {
+		page.Exact = exact
+	}
+	for i, v := range page.Verdicts {
+		if indexOf(exact, v.Task) < 0 {
+			page.Rows = append(page.Rows, row{v, place{List: list.RequestURI(), After: page.After[i].String()}})
+		}
+	}
+	return page, nil
 }
 
 func filterOf(query url.Values) (f operators.Filter, err error) {
@@ -95,6 +139,7 @@ func filterOf(query url.Values) (f operators.Filter, err error) {
 	if get("q") != "" {
 		f.Key = query.Get("q") // a key may begin or end with a space
 	}
+	f.User = query.Get("user") // so may a user
 	switch {
 	case f.Status != "" && !slices.Contains(wire.Statuses(), f.Status):
 		return f, badRequest("%.80q is not a status.", f.Status)
@@ -103,20 +148,29 @@ func filterOf(query url.Values) (f operators.Filter, err error) {
 	case f.Check() != nil:
 		return f, badRequest("%v.", f.Check())
 	}
-	for name, into := range map[string]*time.Time{"since": &f.Since, "until": &f.Until} {
-		if text := get(name); text != "" {
-			if *into, err = time.Parse(minuteLayout, strings.TrimSuffix(text, "Z")); err != nil {
-				return f, badRequest("%.80q is not a time. Write %s in UTC, like 2026-01-05T14:30Z.", text, name)
-			}
-		}
+	if f.Since, err = timeOf(get("since"), "since", 0); err != nil {
+		return f, err
 	}
-	if !f.Until.IsZero() {
-		f.Until = f.Until.Add(time.Minute - 1) // the whole of that minute
-	}
-	return f, nil
+	f.Until, err = timeOf(get("until"), "until", time.Minute-1)
+	return f, err
 }
 
 const minuteLayout = "2006-01-02T15:04"
+
+// timeOf reads a time, which is zero if the text is empty. Rest is added to one that names only a minute.
+func timeOf(text, name string, rest time.Duration) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	if at, err := time.Parse(time.RFC3339, text); err == nil {
+		return at, nil
+	}
+	at, err := time.Parse(minuteLayout, strings.TrimSuffix(text, "Z"))
+	if err != nil {
+		return at, badRequest("%.80q is not a time. Write %s in UTC, like 2026-01-05T14:30Z.", text, name)
+	}
+	return at.Add(rest), nil
+}
 
 // minute writes a time as filterOf reads it.
 func minute(at time.Time) string {
@@ -127,19 +181,21 @@ func minute(at time.Time) string {
 }
 
 func (c *Console) inbox(v *visit) error {
-	page, err := c.listPage(v, operators.Reviews, frame{Title: "Inbox", Section: "inbox", Refresh: 2})
-	if err != nil {
-		return err
-	}
-	return c.render(v, http.StatusOK, "inbox", page)
+	return c.showQueue(v, "inbox", frame{Title: "Inbox", Section: "inbox", Refresh: 2})
 }
 
 func (c *Console) letters(v *visit) error {
-	page, err := c.listPage(v, operators.DeadLetters, frame{Title: "Dead letters", Section: "dead-letters", Refresh: 5})
+	return c.showQueue(v, "letters", frame{Title: "Dead letters", Section: "dead-letters", Refresh: 5})
+}
+
+func (c *Console) showQueue(v *visit, template string, f frame) error {
+	page, err := c.readList(v.Context(), v.URL)
 	if err != nil {
 		return err
 	}
-	return c.render(v, http.StatusOK, "letters", page)
+	page.frame = f
+	page.NextTask = place{List: v.URL.RequestURI()}.in("/next", nil)
+	return c.render(v, http.StatusOK, template, page)
 }
 
 func (c *Console) search(v *visit) error {
@@ -152,24 +208,12 @@ func (c *Console) search(v *visit) error {
 			return err
 		}
 	}
-	page, err := c.listPage(v, operators.Search, frame{Title: "Tasks", Section: "tasks"})
+	page, err := c.readList(v.Context(), v.URL)
 	if err != nil {
 		return err
 	}
+	page.frame = frame{Title: "Tasks", Section: "tasks"}
 	page.Statuses, page.Reasons, page.Targets = wire.Statuses(), wire.Reasons(), slices.Sorted(maps.Keys(c.Config().Targets))
-	if page.Key != "" {
-		// Exact matches head the first page, and are left out of every page's other rows.
-		exact, err := c.Service.ByKey(v.Context(), page.Filter, c.agents())
-		if err != nil {
-			return err
-		}
-		page.Verdicts = slices.DeleteFunc(page.Verdicts, func(found wire.Verdict) bool {
-			return slices.ContainsFunc(exact, func(e wire.Verdict) bool { return e.Task == found.Task })
-		})
-		if page.Previous.IsZero() {
-			page.Exact = exact
-		}
-	}
 	return c.render(v, http.StatusOK, "search", page)
 }
 

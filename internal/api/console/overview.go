@@ -2,9 +2,9 @@ package console
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"time"
 
@@ -20,16 +20,20 @@ import (
 // periods are the times that the charts can cover.
 var periods = []string{"1h", "24h", "30d"}
 
+// maxUnknownTargets bounds the page, since agents can make up any number of them.
+const maxUnknownTargets = 20
+
 type overviewPage struct {
 	frame
 	Period  string
 	Periods []string
-	// CutAt is where the charts begin, if the period holds more than Most verdicts.
+	// CutAt is where the charts begin, if the period holds too many tasks to count.
 	CutAt time.Time
-	Most  int
 	// CountsCutShort is true if a queue was too long to count.
 	CountsCutShort bool
 	Targets        []*targetView
+	// MoreUnknown counts the unknown targets that have tasks, and no room on the page.
+	MoreUnknown int
 	// Refusal says why a pause or a resume was not applied, and Note is what the person had typed.
 	Refusal notice
 	Note    string
@@ -37,15 +41,17 @@ type overviewPage struct {
 
 type targetView struct {
 	flow.Status
-	// The numbers of tasks that wait for people now.
-	Approvals, Reviews, DeadLetters int
-	// Failure says why the target's writes are failing, if they are and its breaker is closed.
-	Failure string
+	// Unknown is true if no worker has ever had a profile for the target.
+	Unknown bool
 	Chart   *chart
+	// InvalidIntents counts those among the dead letters. They are no tasks.
+	InvalidIntents int
 	// Operations is empty if this worker has no profile for the target.
 	Operations []operationView
 
-	lastConfirmed time.Time
+	// unfinished counts tasks by status. If partial is true, it may lack active ones that have not changed for long.
+	unfinished map[wire.Status]int
+	partial    bool
 }
 
 type operationView struct {
@@ -53,54 +59,89 @@ type operationView struct {
 	profile.Explanation
 }
 
+// total is a count of tasks, with the address of the list that has just those.
+type total struct {
+	Status  wire.Status
+	Count   int
+	AtLeast bool
+	Path    string
+}
+
+// Says is what follows the number.
+func (t total) Says() string {
+	switch {
+	case t.Status == wire.NeedsReview:
+		return "in review"
+	case t.Status == wire.DeadLetter && t.Count != 1:
+		return "dead letters"
+	}
+	return statusWords(t.Status)
+}
+
+// Now counts the target's tasks that have not ended.
+func (t *targetView) Now() (totals []total) {
+	for _, status := range charted {
+		list := "/tasks"
+		if status == wire.AwaitingApproval || status == wire.NeedsReview {
+			list = "/"
+		}
+		if n := t.unfinished[status]; n > 0 {
+			path := withQuery(list, url.Values{"target": {t.Target}, "status": {string(status)}})
+			totals = append(totals, total{Status: status, Count: n, AtLeast: t.partial && status.Active(), Path: path})
+		}
+	}
+	return totals
+}
+
+// InPeriod is the chart's legend.
+func (t *targetView) InPeriod() []total {
+	totals := t.Chart.totals()
+	for i, counted := range totals {
+		totals[i].Path = withQuery("/tasks", url.Values{
+			"target": {t.Target}, "status": {string(counted.Status)}, "since": {t.Chart.From.UTC().Format(time.RFC3339)}, onlyTasks: {"on"},
+		})
+	}
+	return totals
+}
+
 func (c *Console) overview(v *visit) error { return c.showOverview(v, notice{}) }
 
 func (c *Console) showOverview(v *visit, refused notice) error {
 	page := &overviewPage{
 		frame:  frame{Title: "Overview", Section: "overview", Refresh: 5},
-		Period: cmp.Or(v.URL.Query().Get("period"), "24h"), Periods: periods, Most: operators.MaxHistory,
+		Period: cmp.Or(v.URL.Query().Get("period"), "24h"), Periods: periods,
 	}
 	span, err := duration.Parse(page.Period)
 	if err != nil || !slices.Contains(periods, page.Period) {
 		return badRequest("%.80q is not a period. Choose 1h, 24h or 30d.", page.Period)
 	}
-	statuses, err := c.board.Targets(v.Context())
-	if err != nil {
-		return err
-	}
-	views, config := map[string]*targetView{}, c.Config()
-	for _, status := range statuses {
-		views[status.Target] = &targetView{Status: status, Operations: operationsOf(config.Targets[status.Target])}
-		page.Targets = append(page.Targets, views[status.Target])
-	}
 
-	var reviews map[string]map[wire.Status]int
+	var statuses []flow.Status
+	var census operators.Census
 	var groups []operators.DeadLetterGroup
-	var moreReviews, moreLetters bool
 	reads, ctx := errgroup.WithContext(v.Context())
 	reads.Go(func() (err error) {
-		page.CutAt, err = c.drawCharts(ctx, span, views)
+		statuses, err = c.board.Targets(ctx)
 		return err
 	})
 	reads.Go(func() (err error) {
-		reviews, moreReviews, err = c.Service.CountReviews(ctx)
+		census, err = c.Service.Census(ctx)
 		return err
 	})
 	reads.Go(func() (err error) {
-		groups, moreLetters, err = c.Service.Groups(ctx)
+		groups, page.CountsCutShort, err = c.Service.Groups(ctx)
 		return err
 	})
 	if err := reads.Wait(); err != nil {
 		return err
 	}
-	page.CountsCutShort = moreReviews || moreLetters
-	for name, view := range views {
-		view.Approvals, view.Reviews = reviews[name][wire.AwaitingApproval], reviews[name][wire.NeedsReview]
-		view.countLetters(groups)
-		if err := c.findFailures(v.Context(), view); err != nil {
-			return err
-		}
+
+	profiles := c.Config().Targets
+	for _, status := range statuses {
+		page.Targets = append(page.Targets, &targetView{Status: status, Operations: operationsOf(profiles[status.Target])})
 	}
+	page.addUnknownTargets(census)
+	page.count(census, groups, span)
 	if refused.Title != "" {
 		page.Refusal, page.Note, page.Address = refused, v.note(), v.formPage()
 		return c.render(v, http.StatusConflict, "overview", page)
@@ -108,62 +149,57 @@ func (c *Console) showOverview(v *visit, refused notice) error {
 	return c.render(v, http.StatusOK, "overview", page)
 }
 
-// drawCharts gives each target its chart. If the span holds too many verdicts, it returns where the charts begin.
-func (c *Console) drawCharts(ctx context.Context, span time.Duration, views map[string]*targetView) (cutAt time.Time, err error) {
-	type verdict struct {
-		view   *targetView
-		status wire.Status
-		at     time.Time
+// addUnknownTargets adds the targets that only tasks name.
+func (p *overviewPage) addUnknownTargets(census operators.Census) {
+	unknown := map[string]bool{}
+	for _, t := range census.Tasks {
+		unknown[t.Target] = true
 	}
-	var history []verdict
+	for _, view := range p.Targets {
+		delete(unknown, view.Target)
+	}
+	names := slices.Sorted(maps.Keys(unknown))
+	shown := min(len(names), maxUnknownTargets)
+	for _, name := range names[:shown] {
+		p.Targets = append(p.Targets, &targetView{Status: flow.Status{Target: name}, Unknown: true})
+	}
+	p.MoreUnknown = len(names) - shown
+}
+
+// count gives each target its counts, and its chart over a span of time.
+func (p *overviewPage) count(census operators.Census, groups []operators.DeadLetterGroup, span time.Duration) {
 	to := time.Now().Truncate(span / chartBars).Add(span / chartBars)
 	from := to.Add(-span)
-	cutAt, err = c.Service.History(ctx, from, func(target string, status wire.Status, at time.Time) {
-		if view := views[target]; view != nil {
-			history = append(history, verdict{view, status, at})
-		}
-	})
-	if !cutAt.IsZero() {
-		from, to = cutAt, cutAt.Add(max(time.Since(cutAt), chartBars*time.Second))
+	if census.Since.After(from) {
+		from = census.Since.Truncate(time.Second).Add(time.Second) // links have whole seconds
+		to = from.Add(max(time.Since(from), chartBars*time.Second))
+		p.CutAt = from
 	}
-	for _, view := range views {
-		view.Chart = &chart{From: from, To: to}
-	}
-	for _, h := range history {
-		h.view.Chart.add(h.status, h.at)
-		if h.status == wire.Confirmed {
-			h.view.lastConfirmed = h.at
-		}
-	}
-	return cutAt, err
-}
+	p.CountsCutShort = p.CountsCutShort || census.QueuesCutShort
 
-// countLetters also notes a failure if a write has run out of attempts, or was refused for its
-// credentials, and none has been confirmed since.
-func (t *targetView) countLetters(groups []operators.DeadLetterGroup) {
-	since := slices.MaxFunc([]time.Time{t.lastConfirmed, t.Chart.From}, time.Time.Compare)
-	for _, g := range groups {
-		if g.Target != t.Target || g.Reason == wire.InvalidIntent {
+	views := map[string]*targetView{}
+	for _, view := range p.Targets {
+		view.Chart = &chart{From: from, To: to}
+		view.unfinished, view.partial = map[wire.Status]int{}, !census.Since.IsZero()
+		views[view.Target] = view
+	}
+	for _, t := range census.Tasks {
+		view := views[t.Target]
+		if view == nil {
 			continue
 		}
-		t.DeadLetters += g.Count
-		if (g.Reason == wire.AttemptsExhausted || g.Reason == wire.Unauthorized) && g.Newest.After(since) && t.Breaker == flow.BreakerClosed {
-			since, t.Failure = g.Newest, "No write has been confirmed since its latest dead letter. "+g.Detail
+		if !t.Status.Final() {
+			view.unfinished[t.Status]++
+		}
+		if !t.ChangedAt.Before(from) {
+			view.Chart.add(t.Status, t.ChangedAt)
 		}
 	}
-}
-
-// findFailures notes an outage that has met too few tasks to open the breaker.
-func (c *Console) findFailures(ctx context.Context, t *targetView) error {
-	if t.Backlog == 0 || t.Breaker == flow.BreakerOpen {
-		return nil
+	for _, group := range groups {
+		if view := views[group.Target]; view != nil && group.Reason == wire.InvalidIntent {
+			view.InvalidIntents = group.Count
+		}
 	}
-	failing, err := c.Service.Failing(ctx, t.Target)
-	if len(failing) > 0 {
-		latest, _ := operators.LastFailure(failing[len(failing)-1])
-		t.Failure = "The latest request failed for at least " + count(len(failing), "task") + ": " + cmp.Or(plainCause(latest.Cause, latest.Detail), latest.Outcome) + "."
-	}
-	return err
 }
 
 func operationsOf(t *profile.Target) (views []operationView) {

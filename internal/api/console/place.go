@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"net/url"
+	"slices"
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/service"
@@ -15,12 +16,9 @@ import (
 type place struct {
 	// List is the list's address, with its filter and page.
 	List string
-	// After is the position just after the task, in the queue that the list shows.
+	// After is the position just after the task, in that list.
 	After string
 }
-
-// queues are the lists that people work through, by path.
-var queues = map[string]operators.View{"/": operators.Reviews, "/dead-letters/list": operators.DeadLetters}
 
 func placeOf(query url.Values) (p place) {
 	p.After = query.Get("after")
@@ -63,7 +61,7 @@ func (c *Console) locate(v *visit, item service.Item) (p place, err error) {
 		return p, nil
 	}
 	p.List = cmp.Or(p.List, list)
-	if shown, isQueue := queues[p.list().Path]; p.After != "" || !isQueue || shown != view {
+	if shown, isList := viewOf(p.list()); p.After != "" || !isList || shown != view {
 		return p, nil
 	}
 	after, err := c.Service.QueuePosition(v.Context(), waiting)
@@ -73,33 +71,48 @@ func (c *Console) locate(v *visit, item service.Item) (p place, err error) {
 	return p, err
 }
 
-// next opens the first task after a place that the list's filter matches. At the end it shows the list.
+// next opens the first task after a place in a list. At the end it shows the list.
 func (c *Console) next(v *visit) error {
 	p := placeOf(v.URL.Query())
-	if _, isQueue := queues[p.list().Path]; !isQueue {
+	if _, isList := viewOf(p.list()); !isList {
 		p = place{}
 	}
-	path, query := p.list().Path, p.list().Query()
-	filter, err := filterOf(query)
+	rest, err := c.readList(v.Context(), listFrom(p.list(), p.After))
 	if err != nil {
 		return err
 	}
-	after, err := positionOf(p.After)
+	// Exact matches all have the start of the list as their position, so the task itself may come again.
+	rows := slices.Concat(rest.Exact, rest.Rows)
+	if i := indexOf(rest.Exact, v.URL.Query().Get("task")); i >= 0 {
+		rows = rows[i+1:]
+	}
+	switch {
+	case len(rows) == 0 && rest.CutShort:
+		return v.redirect(rest.url.RequestURI())
+	case len(rows) == 0:
+		return v.redirect(rest.First())
+	}
+
+	// The way back leads to the page that the person came from, for as long as the task is on that page.
+	following := rows[0]
+	cameFrom, err := c.readList(v.Context(), p.list())
 	if err != nil {
 		return err
 	}
-	page, err := c.Service.Page(v.Context(), queues[path], filter, after)
-	if err != nil {
-		return err
+	if indexOf(slices.Concat(cameFrom.Exact, cameFrom.Rows), following.Task) >= 0 {
+		following.place.List = cameFrom.url.RequestURI()
 	}
+	return v.redirect(following.Path())
+}
+
+// listFrom is the address of the same list from another position, or from its start if that is empty.
+func listFrom(list *url.URL, position string) *url.URL {
+	query := list.Query()
 	query.Del("from")
-	if !after.IsZero() && (len(page.Verdicts) > 0 || page.CutShort) {
-		query.Set("from", p.After)
+	if position != "" {
+		query.Set("from", position)
 	}
-	if len(page.Verdicts) == 0 {
-		return v.redirect(withQuery(path, query))
-	}
-	return v.redirect(place{List: withQuery(path, query)}.taskPath(page.Verdicts[0].Task, nil))
+	return &url.URL{Path: list.Path, RawQuery: query.Encode()}
 }
 
 func positionOf(text string) (operators.Position, error) {

@@ -39,6 +39,7 @@ var stateLines = []stateLine{
 	{State: operators.LetterWritten, Says: "written", Tone: "good"},
 	{State: operators.LetterDiscarded, Says: "discarded", Tone: "rejected"},
 	{State: operators.LetterBack, Says: "back among the dead letters", Tone: "bad"},
+	{State: operators.LetterFailed, Says: "failed again, and dealt with by a later decision", Tone: "bad"},
 	{State: operators.LetterNotWritten, Says: "ended without being confirmed", Tone: "bad"},
 	{State: operators.LetterInInbox, Says: "waiting for a person", Tone: "unsure"},
 	{State: operators.LetterUnderWay, Says: "under way", Tone: "person"},
@@ -108,7 +109,7 @@ func (c *Console) showProgress(v *visit, id string, instead bool) error {
 		if err != nil {
 			return err
 		}
-		page.Rows = rowsOf(letters, v.URL.RequestURI())
+		page.Rows = rowsOf(letters, place{List: v.URL.RequestURI()})
 		if next > 0 {
 			page.More = withQuery(batchPath(id), url.Values{"show": {string(page.Shown)}, "from": {strconv.Itoa(next)}})
 		}

@@ -42,7 +42,7 @@ func (c *Console) parseTemplates() (*template.Template, error) {
 		"age": age, "stamp": stamp, "number": number, "count": count, "length": length, "minute": minute,
 		"ahead":  func(at time.Time) bool { return time.Now().Before(at) },
 		"status": statusWords, "reason": reasonWords, "summary": summary, "cause": plainCause, "link": webLink,
-		"unchecked": report.Unchecked,
+		"unchecked": report.Unchecked, "failure": failureWords,
 	}).ParseFS(templateFiles, "templates/*.html")
 }
 
@@ -53,7 +53,7 @@ type frame struct {
 	Section string
 	// Address is where the page can be loaded again, if it is shown in answer to another request.
 	Address string
-	// Refresh is how many seconds pass between updates of the page's live parts. Zero is never.
+	// Refresh is how many seconds pass between updates of the page's live parts. With zero it gets only the pulse.
 	Refresh int
 	// Source is where the updates come from, if not from the page's own address.
 	Source string
@@ -77,6 +77,9 @@ func (c *Console) render(v *visit, status int, name string, page interface{ fram
 		if f.Counts, err = c.Service.Counts(v.Context()); err != nil {
 			return err
 		}
+		if f.Refresh == 0 {
+			f.Source, f.Refresh = "/pulse?section="+f.Section, 2
+		}
 	}
 	var out bytes.Buffer
 	if err := c.templates.ExecuteTemplate(&out, name+".html", page); err != nil {
@@ -86,4 +89,9 @@ func (c *Console) render(v *visit, status int, name string, page interface{ fram
 	v.w.WriteHeader(status)
 	_, _ = out.WriteTo(v.w) // it fails only if the visitor has gone
 	return nil
+}
+
+// pulse updates a page that has no live part but its tabs. That is how it learns that the worker is away.
+func (c *Console) pulse(v *visit) error {
+	return c.render(v, http.StatusOK, "pulse", &frame{Section: v.URL.Query().Get("section")})
 }

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"net/http"
@@ -53,10 +54,12 @@ type taskPage struct {
 	// Shown says which request and which resource the page has, so that an approval covers those.
 	Shown string
 
-	Dependencies   []operators.Dependency
-	Behind         []row
-	BehindCutShort bool
-	Timeline       []event
+	Dependencies []operators.Dependency
+	// FirstFailure is the task at the start of a longer chain that has rejected this one.
+	FirstFailure *operators.Dependency
+	// Behind wait for this task. Dependents are rejected unless it is confirmed, and Rejected have been.
+	Behind, Dependents, Rejected operators.Related
+	Timeline                     []event
 
 	item operators.TaskWithDecisions
 }
@@ -110,7 +113,7 @@ func (c *Console) task(v *visit) error {
 // alerts updates a page that has a decision on it. Such a page never changes under its reader, apart
 // from the banners that say what has happened since. This does not read the target.
 func (c *Console) alerts(v *visit) error {
-	page, err := c.startTaskPage(v)
+	page, err := c.startTaskPage(v, v.URL.Query().Get("decided"))
 	if err != nil {
 		return err
 	}
@@ -119,13 +122,15 @@ func (c *Console) alerts(v *visit) error {
 	return c.render(v, http.StatusOK, "alerts", page)
 }
 
-// startTaskPage starts a task's page with what the store alone can tell.
-func (c *Console) startTaskPage(v *visit) (*taskPage, error) {
+// startTaskPage starts a task's page with what the store alone can tell. Decided is the id of the decision
+// that the reader has just made, if any.
+func (c *Console) startTaskPage(v *visit, decided string) (*taskPage, error) {
 	item, err := c.decider.GetWithDecisions(v.Context(), v.PathValue("task"))
 	if err != nil {
 		return nil, err
 	}
 	page := &taskPage{frame: frame{Title: item.Verdict.Key, Section: "tasks"}, Verdict: item.Verdict, item: item, Stored: storedEvents(item.Stored)}
+	page.Outcome = outcomeOf(item, decided, v.person.Name)
 	if item.Discardable() {
 		page.Section = "dead-letters"
 	} else if page.Waits() {
@@ -135,19 +140,18 @@ func (c *Console) startTaskPage(v *visit) (*taskPage, error) {
 	if err == nil && !page.Final {
 		page.Flow, err = c.holdOn(v, page.Target)
 	}
-	page.NextTask = page.Place.in("/next", nil)
+	page.NextTask = page.Place.in("/next", url.Values{"task": {page.Task}})
 	return page, err
 }
 
-// describe makes a task's whole page. Decided is the id of the decision that the reader has just made, if any.
+// describe makes a task's whole page.
 func (c *Console) describe(v *visit, decided string) (*taskPage, error) {
-	page, err := c.startTaskPage(v)
+	page, err := c.startTaskPage(v, decided)
 	if err != nil {
 		return nil, err
 	}
-	ctx, item := v.Context(), page.item
+	item := page.item
 	page.Candidates, page.Timeline = item.Candidates(), timeline(item.Verdict)
-	page.Outcome = outcomeOf(item, decided, v.person.Name)
 
 	plan := c.addRequest(v, page)
 	page.Choices = choices(item, plan, v.person.Name)
@@ -165,15 +169,31 @@ func (c *Console) describe(v *visit, decided string) (*taskPage, error) {
 	case page.Status.Active() || item.Decided():
 		page.Source, page.Refresh = page.Place.taskPath(page.Task, url.Values{"decided": {decided}}), 1
 	case page.Waits() || item.Discardable():
-		page.Source, page.Refresh = page.Place.in("/tasks/"+page.Task+"/alerts", url.Values{"revision": {strconv.Itoa(page.Revision)}}), 2
+		shown := url.Values{"revision": {strconv.Itoa(page.Revision)}, "decided": {decided}}
+		page.Source, page.Refresh = page.Place.in("/tasks/"+page.Task+"/alerts", shown), 2
 	}
 
-	if page.Dependencies, err = c.Service.Dependencies(ctx, item.Item); err != nil {
-		return nil, err
-	}
-	behind, cutShort, err := c.Service.Behind(ctx, item.Item)
-	page.Behind, page.BehindCutShort = rowsOf(behind, ""), cutShort
+	err = c.addRelated(v.Context(), page)
 	return page, err
+}
+
+// addRelated adds the tasks that this one waits for or has failed with, and the other way round.
+func (c *Console) addRelated(ctx context.Context, page *taskPage) (err error) {
+	item := page.item.Item
+	if page.Dependencies, err = c.Service.Dependencies(ctx, item); err != nil {
+		return err
+	}
+	if page.FirstFailure, err = c.Service.FirstFailure(ctx, item); err != nil {
+		return err
+	}
+	if page.Rejected, err = c.Service.RejectedWith(ctx, item); err != nil {
+		return err
+	}
+	page.Behind.Verdicts, page.Behind.CutShort, err = c.Service.Behind(ctx, item)
+	if err == nil && len(page.Behind.Verdicts) > 0 && len(page.Choices) > 0 {
+		page.Dependents, err = c.Service.Dependents(ctx, page.Task)
+	}
+	return err
 }
 
 // addRequest adds what the task sends, and how that compares with what the target holds. It returns the
@@ -232,11 +252,18 @@ func (c *Console) preview(item service.Item, page *taskPage) (*operators.Preview
 	return preview, nil
 }
 
+// checkTimeout is how long "Check now" waits for a target. It leaves the request time to make the page.
+const checkTimeout = 8 * time.Second
+
 // check reads a confirmed write again. It stores nothing, so a viewer may ask for it too.
 func (c *Console) check(v *visit) error {
-	found, err := c.Service.Verify(v.Context(), service.Ref{Task: v.PathValue("task")})
+	checking, cancel := context.WithTimeout(v.Context(), checkTimeout)
+	defer cancel()
+	found, err := c.Service.Verify(checking, service.Ref{Task: v.PathValue("task")})
 	if errors.Is(err, operators.ErrNotConfirmed) {
 		return badRequest("Only a confirmed task can be checked.")
+	} else if errors.Is(checking.Err(), context.DeadlineExceeded) && err != nil {
+		found = operators.Verification{Outcome: operators.Unknown, Detail: "No worker answered in time.", CheckedAt: time.Now()}
 	} else if err != nil {
 		return err
 	}

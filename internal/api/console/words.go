@@ -3,10 +3,13 @@ package console
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/api/report"
+	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/task"
 )
@@ -30,6 +33,21 @@ var causeWords = map[wire.Cause]string{
 // plainCause words a failed request without the network library's own text. A failure that has no
 // cause is told by its detail.
 func plainCause(cause wire.Cause, detail string) string { return cmp.Or(causeWords[cause], detail) }
+
+// failureWords says how a target began to fail.
+func failureWords(f flow.Failing) string {
+	words := cmp.Or(causeWords[f.Cause], classWords[f.Class], "there was no clear answer")
+	if f.HTTPStatus != 0 {
+		return fmt.Sprintf("%s (HTTP %d)", words, f.HTTPStatus)
+	}
+	return words
+}
+
+var classWords = map[task.Class]string{
+	task.Throttled:    "the target asked us to wait",
+	task.Unauthorized: "the target refused our credentials",
+	task.Unsent:       "nothing reached the target",
+}
 
 // plainError is plainCause for the error of a read.
 func plainError(err error) string {
@@ -60,7 +78,8 @@ type event struct {
 }
 
 var strategyNames = map[string]string{
-	"admit": "Task state", "give_up": "Task state", "approval": "Human confirmation", "decision": "Human confirmation", "lock": "Resource lock",
+	"admit": "Task state", "give_up": "Task state", "status": "Task state", "omitted": "A long history",
+	"approval": "Human confirmation", "decision": "Human confirmation", "lock": "Resource lock",
 	"lookup": "Lookup", "read": "Read-back", "write": "Send", "resend": "Ground for sending again",
 	"dependency": "Dependency", "job": "Job", "policy": "Policy", "restore": "Restore", "result": "Result",
 }
@@ -79,6 +98,12 @@ var findings = map[string]finding{
 	"dependency confirmed":  {"A task that it depends on was confirmed", ""},
 	"dependency failed":     {"A dependency failed", "bad"},
 	"give_up":               {"It became a dead letter", "bad"},
+	"status confirmed":      {"It ended as confirmed", ""},
+	"status rejected":       {"It ended as rejected", "bad"},
+	"status conflict":       {"It ended as a conflict", "bad"},
+	"status abandoned":      {"It ended as abandoned", "unsure"},
+	"status needs_review":   {"It went to review", "unsure"},
+	"status dead_letter":    {"It became a dead letter", "bad"},
 	"result failed":         {"Its result was left out", "unsure"},
 
 	"observe absent":   {"Nothing is there", ""},
@@ -130,23 +155,34 @@ func eventOf(e wire.Evidence) event {
 		step = "observe"
 	}
 	f := cmp.Or(findings[step+" "+e.Outcome], findings[step], finding{says: spaced(e.Outcome)})
+	if e.Forced {
+		f.says += ", and forced that whatever the target holds"
+	}
+	if e.Count > 0 {
+		f.says = "From here on, " + number(e.Count) + " of the entries are left out. The latest are kept, and decisions before any other"
+	}
 	return event{e, cmp.Or(strategyNames[e.Step], spaced(e.Step)), f.says, f.tone}
 }
 
 func timeline(v wire.Verdict) (events []event) {
-	for _, e := range v.Evidence {
-		events = append(events, eventOf(e))
-	}
-	// A record of format 1 has a dead letter's cause only in its summary.
-	if v.Status == wire.DeadLetter && !slices.ContainsFunc(v.Evidence, func(e wire.Evidence) bool { return e.Step == "give_up" }) {
-		events = append(events, eventOf(wire.Evidence{At: v.At, Step: "give_up", Detail: v.Summary}))
+	for _, e := range report.Timeline(v) {
+		line := eventOf(e)
+		if e.Step == report.StatusStep {
+			line.Says += " (" + reasonWords(v.Reason) + ")"
+			line.Detail = ""
+		}
+		// A record of format 1 has a dead letter's cause only in its summary.
+		if e.Step == report.StatusStep && v.Status == wire.DeadLetter {
+			line.Detail = v.Summary
+		}
+		events = append(events, line)
 	}
 	return events
 }
 
 func storedEvents(decisions []task.Decision) (events []event) {
 	for _, d := range decisions {
-		events = append(events, eventOf(wire.Evidence{Step: "decision", Outcome: string(d.Action), By: d.By, Detail: d.Note}))
+		events = append(events, eventOf(wire.Evidence{Step: "decision", Outcome: string(d.Action), By: d.By, Detail: d.Note, Forced: d.Force}))
 	}
 	return events
 }

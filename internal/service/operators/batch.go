@@ -31,6 +31,9 @@ const (
 // ErrNoBatch means that no batch has an id, or that it has expired.
 var ErrNoBatch = errors.New("no such batch")
 
+// ErrNoLetters means that a batch was not started, because none of its letters is left.
+var ErrNoLetters = errors.New("none of the dead letters is left")
+
 // RunningBatches lists the batches that are under way.
 func (s *Service) RunningBatches(ctx context.Context) ([]kv.Batch, error) {
 	batches, err := s.store.RunningBatches(ctx)
@@ -65,6 +68,9 @@ func (d *Decider) StartBatch(ctx context.Context, b kv.Batch, count int, until t
 			return running[i].ID, nil
 		} else if i >= 0 {
 			err = d.store.RetireBatch(ctx, running[i])
+		}
+		if err == nil && b.Total == 0 {
+			return "", ErrNoLetters
 		}
 		if err == nil {
 			err = d.store.SaveLetters(ctx, b.List, letters[:b.Total])

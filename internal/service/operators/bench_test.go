@@ -52,10 +52,7 @@ func BenchmarkWithHistory(b *testing.B) {
 		{"status that none has", search(Filter{Status: wire.Conflict})},
 		{"part of a key that none has", search(Filter{Key: "nowhere"})},
 		{"oldest key", func() error { _, err := f.ByKey(ctx, Filter{Key: "done-0"}, nil); return err }},
-		{"history", func() error {
-			_, err := f.History(ctx, time.Now().Add(-time.Hour), func(string, wire.Status, time.Time) {})
-			return err
-		}},
+		{"census", func() error { _, err := f.Census(ctx); return err }},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			for b.Loop() {

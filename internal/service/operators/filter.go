@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
@@ -21,8 +22,8 @@ type Filter struct {
 	Agent, Target string
 	// User is an end user's whole id, byte for byte.
 	User string
-	// Key is a part of the key or of the task's id. Letter case, Unicode form and the kind and
-	// amount of white space do not count.
+	// Key is a part of the key or of the task's id. Letter case, Unicode form, white space and
+	// invisible characters do not count.
 	Key string
 	// Since and Until bound the time of a task's last change.
 	Since, Until time.Time
@@ -50,11 +51,23 @@ const minIDPart = 6
 
 func (f Filter) matchesText(v wire.Verdict) bool {
 	text := fold(f.Key)
+	if text == "" { // it has nothing but what does not count
+		return strings.Contains(v.Key, f.Key)
+	}
 	return strings.Contains(fold(v.Key), text) || len(text) >= minIDPart && strings.Contains(v.Task, text)
 }
 
 func fold(text string) string {
-	return strings.Join(strings.Fields(cases.Fold().String(norm.NFKC.String(text))), " ")
+	// What is invisible goes first, since it keeps a letter from being composed with its accent.
+	visible := strings.Map(dropInvisible, text)
+	return strings.Map(dropInvisible, cases.Fold().String(norm.NFKC.String(visible)))
+}
+
+func dropInvisible(r rune) rune {
+	if unicode.In(r, unicode.White_Space, unicode.Cc, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {
+		return -1
+	}
+	return r
 }
 
 // mayMatch tells from a queue entry whether its record is worth reading. An entry is dated later

@@ -168,6 +168,7 @@ func (s *Service) checkEntry(ctx context.Context, entry kv.Row) (item service.It
 		_ = s.store.RemoveQueued(ctx, entry) // only tidying up, which a viewer may not be allowed to do
 		return service.Item{}, false, nil
 	}
-	status := item.Verdict.Status
-	return item, !status.Active() && (status == wire.DeadLetter) == (entry.Source == kv.FromDeadLetters), nil
+	// A review stays listed while a worker looks into it for a person, since it may well come back.
+	waits := item.Record.QueueRevision() > 0
+	return item, waits && (item.Verdict.Status == wire.DeadLetter) == (entry.Source == kv.FromDeadLetters), nil
 }

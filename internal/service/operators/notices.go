@@ -25,7 +25,7 @@ func (s *Service) NextWaiting(ctx context.Context, after uint64) (*wire.Verdict,
 			return nil, after, err
 		}
 		after = seq
-		if waits {
+		if waits && !item.Verdict.Status.Active() {
 			return &item.Verdict, after, nil
 		}
 	}

@@ -10,29 +10,12 @@ import (
 
 // This file counts by headers alone, which is fast however large the intents are.
 
-// Limits on how many messages one call reads.
-const (
-	// MaxHistory is the limit of History.
-	MaxHistory = 30_000
-	maxGrouped = 100_000
-)
+// maxGrouped is how many entries of a queue one call reads.
+const maxGrouped = 100_000
 
 // Counts returns the lengths of the two queues, without reading them.
 func (s *Service) Counts(ctx context.Context) (kv.QueueLengths, error) {
 	return s.store.QueueLengths(ctx)
-}
-
-// CountReviews counts the tasks that wait for approval or review, by target and status. If there are too
-// many to count, it takes the oldest and reports that it was cut short.
-func (s *Service) CountReviews(ctx context.Context) (counts map[string]map[wire.Status]int, cutShort bool, err error) {
-	counts = map[string]map[wire.Status]int{}
-	cutShort, err = s.visitQueue(ctx, kv.FromReviews, "", "", func(entry kv.QueueHeader) {
-		if counts[entry.Target] == nil {
-			counts[entry.Target] = map[wire.Status]int{}
-		}
-		counts[entry.Target][entry.Status]++
-	})
-	return counts, cutShort, err
 }
 
 // DeadLetterGroup is the dead letters of one target with one reason.
@@ -40,9 +23,9 @@ type DeadLetterGroup struct {
 	Target string
 	Reason wire.Reason
 	Count  int
-	// Oldest and Newest are times of storing, and Detail is the newest letter's cause.
-	Oldest, Newest time.Time
-	Detail         string
+	// Oldest is a time of storing, and Detail is the newest letter's cause.
+	Oldest time.Time
+	Detail string
 }
 
 // Groups counts the dead letters by target and reason, the group with the oldest letter first.
@@ -61,7 +44,7 @@ func (s *Service) Groups(ctx context.Context) (groups []DeadLetterGroup, cutShor
 		}
 		group := &groups[places[key]]
 		group.Count++
-		group.Newest, group.Detail = entry.StoredAt, entry.Cause
+		group.Detail = entry.Cause
 	})
 	return groups, cutShort, err
 }
@@ -94,44 +77,21 @@ func (s *Service) visitQueue(ctx context.Context, queue kv.Source, target string
 	return false, nil
 }
 
-// History calls count for each verdict stored since a time, except repeats. If there are more than
-// MaxHistory it takes the latest, and returns the time of the first of those; otherwise zero.
-func (s *Service) History(ctx context.Context, since time.Time, count func(target string, status wire.Status, at time.Time)) (cutAt time.Time, err error) {
-	first, err := s.store.FirstSince(ctx, kv.FromVerdicts, since)
-	if err != nil || first == 0 {
-		return time.Time{}, err
-	}
-	var oldest time.Time
-	cutShort, err := s.visitLatestVerdicts(ctx, first, MaxHistory, func(v kv.StoredVerdict) {
-		if oldest.IsZero() {
-			oldest = v.StoredAt
-		}
-		if v.Kind != wire.RepeatToken {
-			count(v.Target, wire.Status(v.Kind), v.StoredAt)
-		}
-	})
-	if !cutShort {
-		return time.Time{}, err
-	}
-	return oldest, err
-}
-
-// visitLatestVerdicts visits the headers of the last verdicts, at most limit and none before the
-// sequence first. It reports whether the limit left some out.
-func (s *Service) visitLatestVerdicts(ctx context.Context, first, limit uint64, visit func(kv.StoredVerdict)) (cutShort bool, err error) {
+// visitLatestVerdicts visits the headers of the last verdicts, up to a limit.
+func (s *Service) visitLatestVerdicts(ctx context.Context, limit uint64, visit func(kv.StoredVerdict)) error {
 	extent, err := s.store.Extent(ctx, kv.FromVerdicts)
 	if err != nil {
-		return false, err
+		return err
 	}
-	from := max(first, extent.End-min(extent.End, limit))
+	from := extent.End - min(extent.End, limit)
 	for v, err := range s.store.StoredVerdicts(ctx, "*", "*", "*", kv.Range{From: from, HeadersOnly: true}) {
 		if err != nil {
-			return false, err
+			return err
 		}
 		if v.Seq >= extent.End {
 			break // on a busy store the scan would never end
 		}
 		visit(v)
 	}
-	return from > first, nil
+	return nil
 }

@@ -24,6 +24,8 @@ const (
 // Page is a part of a list.
 type Page struct {
 	Verdicts []wire.Verdict
+	// After has, for each verdict, the position just after it.
+	After []Position
 	// Previous and Next lead to the neighboring pages. Each is zero if there is none.
 	Previous, Next Position
 	// CutShort is true if time ran out before the page was full. The search had then come to Reached.
@@ -64,13 +66,18 @@ func (s *Service) Page(ctx context.Context, view View, f Filter, at Position) (p
 			page.CutShort = !full
 			break
 		}
-		if !r.skipped {
-			page.Verdicts = append(page.Verdicts, r.item.Verdict)
-		}
+		after := Position{seqs: reached.seqs} // a page that ends at a position is read from its last row to its first
 		page.Reached = r.StoredAt
 		reached.seqs[r.scanIndex] = r.Seq
 		if !backward {
 			reached.seqs[r.scanIndex]++
+		}
+		if !at.before {
+			after = reached
+		}
+		if !r.skipped {
+			page.Verdicts = append(page.Verdicts, r.item.Verdict)
+			page.After = append(page.After, after)
 		}
 	}
 
@@ -80,6 +87,7 @@ func (s *Service) Page(ctx context.Context, view View, f Filter, at Position) (p
 	switch {
 	case at.before:
 		slices.Reverse(page.Verdicts)
+		slices.Reverse(page.After)
 		page.Previous, page.Next = reached, Position{seqs: at.seqs}
 	case at.IsZero():
 		page.Next = reached
@@ -115,7 +123,7 @@ func (s *Service) ByKey(ctx context.Context, f Filter, agents []string) (found [
 }
 
 func (s *Service) recentAgents(ctx context.Context) (agents []string, err error) {
-	_, err = s.visitLatestVerdicts(ctx, 1, recentVerdicts, func(v kv.StoredVerdict) {
+	err = s.visitLatestVerdicts(ctx, recentVerdicts, func(v kv.StoredVerdict) {
 		if len(agents) < maxAgents && !slices.Contains(agents, v.Agent) {
 			agents = append(agents, v.Agent)
 		}

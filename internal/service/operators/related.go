@@ -25,8 +25,8 @@ func (s *Service) Dependencies(ctx context.Context, item service.Item) (all []De
 	if t == nil {
 		return nil, nil
 	}
-	read := func(key string) (Dependency, error) { return s.dependencyOf(ctx, t, key) }
-	for dependency, err := range prefetch(Each(t.Intent.Dependencies()), read) {
+	read := func(key string) (Dependency, error) { return s.dependencyOf(ctx, t, key, t.Dependencies[key]) }
+	for dependency, err := range prefetch(Each(t.DependencyKeys()), read) {
 		if err != nil {
 			return nil, err
 		}
@@ -35,8 +35,7 @@ func (s *Service) Dependencies(ctx context.Context, item service.Item) (all []De
 	return all, nil
 }
 
-func (s *Service) dependencyOf(ctx context.Context, t *task.Task, key string) (Dependency, error) {
-	known := t.Dependencies[key]
+func (s *Service) dependencyOf(ctx context.Context, t *task.Task, key string, known task.Dependency) (Dependency, error) {
 	dependency := Dependency{Key: key, Confirmed: known.Confirmed}
 	other, err := s.tasks.Load(ctx, t.Owner().RecordKey(key))
 	if !service.AffectsOneTask(err) && !errors.Is(err, task.ErrMissing) {

@@ -22,8 +22,10 @@ import (
 const maxVerifyReads = 3
 
 // runVerify verifies a task with this worker's own profile.
-func (s *Service) runVerify(ctx context.Context, id string) (Verification, error) {
-	item, reread, err := s.prepareReread(ctx, id)
+func (s *Service) runVerify(ctx context.Context, request verifyRequest) (Verification, error) {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(request.Within, service.CallTimeout))
+	defer cancel()
+	item, reread, err := s.prepareReread(ctx, request.Task)
 	if item.Record == nil {
 		return Verification{}, err
 	}
@@ -43,7 +45,9 @@ func (s *Service) readAndJudge(ctx context.Context, item service.Item, reread *t
 		return verification(v, Unknown, "Its content was never compared, so there is nothing to check it against.")
 	}
 	seen, err := s.readAgain(ctx, v.Target, reread)
-	if err != nil {
+	if err != nil && ctx.Err() != nil {
+		return verification(v, Unknown, "It was not read: the target did not answer in time.")
+	} else if err != nil {
 		return verification(v, Unknown, "It was not read: %v.", err)
 	}
 	found := judge(item.Record, reread, seen)

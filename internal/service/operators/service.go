@@ -37,6 +37,8 @@ type Service struct {
 	worker Worker
 	// reads bounds the reads of targets that are made for people.
 	reads *semaphore.Weighted
+	// counted is what the latest census has read.
+	counted recordCache
 }
 
 // New returns the service of a worker.

@@ -198,17 +198,6 @@ func TestSearchGivesEachMatchOnceNewestFirst(t *testing.T) {
 	found, err := f.ByKey(t.Context(), Filter{Key: "Key-1"}, nil)
 	must(t, err)
 	f.wantKeys("a key without its agent", found, "Key-1")
-
-	confirmed := 0
-	_, err = f.History(t.Context(), stored[0].At.Add(-time.Second), func(target string, status wire.Status, _ time.Time) {
-		if target == "blog" && status == wire.Confirmed {
-			confirmed++
-		}
-	})
-	must(t, err)
-	if confirmed != 99 {
-		t.Errorf("the history has %d confirmed on the blog, want 99", confirmed)
-	}
 }
 
 func TestDecisionsBetweenPagesLoseNoRow(t *testing.T) {
@@ -355,8 +344,7 @@ func TestReviewsAreCountedAlsoWithoutAStatusHeader(t *testing.T) {
 	_, err := f.JS.Publish(t.Context(), "writeproof.reviews.writer.blog."+old.ID, rig.Must(json.Marshal(old.Verdict())))
 	must(t, err)
 
-	counts, _, err := f.CountReviews(t.Context())
-	must(t, err)
-	rig.Equal(t, "awaiting approval", counts["blog"][wire.AwaitingApproval], 1)
-	rig.Equal(t, "in review", counts["blog"][wire.NeedsReview], 1)
+	census := Census{Tasks: map[string]CountedTask{}}
+	must(t, f.addWaiting(t.Context(), &census))
+	rig.Equal(t, "the counts", countsOf(census), "map[awaiting_approval:1 needs_review:1]")
 }

@@ -14,7 +14,7 @@ import (
 // LetterState is what has become of one of a batch's letters.
 type LetterState string
 
-// The states. A letter is in one of the first six only if the batch's decision was applied to it.
+// The states. A letter is in one of the first seven only if the batch's decision was applied to it.
 const (
 	LetterWritten    LetterState = "written"
 	LetterBack       LetterState = "back"
@@ -22,6 +22,8 @@ const (
 	LetterUnderWay   LetterState = "waiting"
 	LetterNotWritten LetterState = "ended"
 	LetterDiscarded  LetterState = "discarded"
+	// LetterFailed means that it was back, and has moved on since. What came of that is not this batch's doing.
+	LetterFailed LetterState = "failed"
 	// LetterQueued means that its decision has not been applied yet, and will be.
 	LetterQueued LetterState = "queued"
 	// LetterSkipped means that someone else dealt with it first, or that its record cannot be read.
@@ -122,10 +124,12 @@ func (d *Decider) stateOf(ctx context.Context, b kv.Batch, index int, letter pic
 		return LetterSkipped, nil
 	case b.Action == task.Discard:
 		return LetterDiscarded, nil
-	case status == wire.Confirmed:
-		return LetterWritten, nil
 	case status == wire.DeadLetter:
 		return LetterBack, nil
+	case item.Record.DeadLetterRevision > letter.revision:
+		return LetterFailed, nil
+	case status == wire.Confirmed:
+		return LetterWritten, nil
 	case status.Active():
 		return LetterUnderWay, nil
 	case status.Final():

@@ -44,6 +44,16 @@ type Verification struct {
 	Later *LaterWrite `json:"later,omitempty"`
 }
 
+// verifyRequest asks a worker for a verification.
+type verifyRequest struct {
+	Task string
+	// Within is how long the worker may take. With zero it has service.CallTimeout.
+	Within time.Duration
+}
+
+// replyTime is what a caller keeps of its time for the worker's reply to reach it.
+const replyTime = time.Second
+
 // ErrNotConfirmed means that a task cannot be verified because it is not confirmed.
 var ErrNotConfirmed = errors.New("only a confirmed task can be verified")
 
@@ -70,7 +80,11 @@ func (s *Service) verifyOne(ctx context.Context, ref service.Ref) (Verification,
 	if v := item.Verdict; v.Status != wire.Confirmed {
 		return Verification{}, fmt.Errorf("%w, and task %s is %s", ErrNotConfirmed, v.Task, v.Status)
 	}
-	found, err := service.Call[Verification](ctx, s.store, verifyCall(item.Verdict.Target), item.Verdict.Task)
+	request := verifyRequest{Task: item.Verdict.Task}
+	if deadline, ok := ctx.Deadline(); ok {
+		request.Within = max(time.Until(deadline)-replyTime, 0)
+	}
+	found, err := service.Call[Verification](ctx, s.store, verifyCall(item.Verdict.Target), request)
 	if errors.Is(err, fleet.ErrNoAnswerer) {
 		return verification(item.Verdict, Unknown, "No running worker can read this target: none has its profile."), nil
 	} else if err != nil && ctx.Err() == nil {
