@@ -139,6 +139,10 @@ func (c *Client) firstThatFits(agent string, in *intent.Intent, fingerprint stri
 			reasons = append(reasons, op.Name+` is not for the proxy, which needs "proxy: true" on an operation that has a write.body`)
 			continue
 		}
+		if r.Method != op.Write.Method {
+			reasons = append(reasons, "the target may run "+op.Name+" for a HEAD")
+			continue
+		}
 		if err := checkFixedQuery(r, m, matches); err != nil {
 			reasons = append(reasons, err.Error())
 			continue

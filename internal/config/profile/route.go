@@ -67,7 +67,7 @@ func (t *Target) Route(method, path string) Routing {
 		readings[i] = withoutEmptySegments(reading)
 	}
 	for _, r := range t.routes {
-		if !r.mayTake(method) {
+		if !r.takes(method) {
 			continue
 		}
 		takesReading := func(reading string) bool {
@@ -118,13 +118,8 @@ func (found Routing) prevails(other *Route, reading string) bool {
 	return onlyOperations || isMatch || own.lenient.MatchString(reading)
 }
 
-// takes reports whether the route is for this method. A HEAD is the query that its GET would be.
+// takes reports whether the route is for this method. Most servers run the handler of a GET for a HEAD, even if that writes.
 func (r *Route) takes(method string) bool {
-	return r.Request().Method == method || (r.Query != nil && r.mayTake(method))
-}
-
-// mayTake allows for servers that run the handler of a GET for a HEAD, even if that writes.
-func (r *Route) mayTake(method string) bool {
 	own := r.Request().Method
 	return own == method || (own == http.MethodGet && method == http.MethodHead)
 }

@@ -67,7 +67,7 @@ func TestRoutes(t *testing.T) {
 		"POST /chat.update":            "",
 		"POST /tags":                   "",
 		"DELETE /posts":                "",
-		"HEAD /ping":                   "~ping",
+		"HEAD /ping":                   "ping",
 		"GET /SECRET/":                 "~secret",
 		"POST /posts/":                 "~zebra ~aardvark",
 		"POST //posts":                 "~zebra ~aardvark",
