@@ -1,8 +1,8 @@
 // Package consumer brings stored intents and decisions to the handler, and deals with leases, flow
 // control and acks. Each target has consumers of its own, so that its backlog delays no other.
 //
-// A message gets to the handler in one of two ways. As a rule the server delivers it to a puller. Where
-// that cannot or should not happen, because its target is held or unknown, a scanner reads it in place.
+// As a rule the server delivers a message to a puller. An intent that is behind another agent's backlog is read
+// in place by the puller's overtaker, and a message whose target is held or unknown by a scanner.
 package consumer
 
 import (
@@ -14,7 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 
 	"github.com/writeproof/writeproof/internal/clock"
@@ -47,7 +46,7 @@ type Consumer struct {
 	mu      sync.Mutex
 	targets map[string]*Target
 	// leased holds the delivered messages that are being handled.
-	leased map[messageID]jetstream.Msg
+	leased map[messageID]message
 
 	// pulling ends when no more messages should be taken, and working when those in hand must be dropped.
 	pulling, working         context.Context
@@ -75,7 +74,7 @@ func (c *Consumer) sources(h *handler.Handler) (intents, decisions source) {
 func New(store *kv.Store, fallback *handler.Handler, log zerolog.Logger) *Consumer {
 	c := &Consumer{
 		store: store, fallback: fallback, log: log.Sample(&zerolog.BurstSampler{Burst: 5, Period: 5 * time.Second}),
-		memory: limit.NewMemory(0), targets: map[string]*Target{}, leased: map[messageID]jetstream.Msg{},
+		memory: limit.NewMemory(0), targets: map[string]*Target{}, leased: map[messageID]message{},
 	}
 	c.pulling, c.stopPulling = context.WithCancel(context.Background())
 	c.working, c.stopWorking = context.WithCancel(context.Background())
@@ -127,7 +126,7 @@ func (c *Consumer) Stop(grace time.Duration) {
 }
 
 // lease notes a delivered message. It reports false if this worker is handling it already.
-func (c *Consumer) lease(id messageID, m jetstream.Msg) bool {
+func (c *Consumer) lease(id messageID, m message) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	_, twice := c.leased[id]
@@ -155,7 +154,7 @@ func (c *Consumer) renewLeases(context.Context) error {
 func deliveryOf(w *kv.Work) handler.Delivery {
 	return handler.Delivery{
 		Agent: w.Agent, Target: w.Target, Seq: w.Seq, StoredAt: w.StoredAt, Data: w.Data, Trace: traceOf(w.Header),
-		Enter: func() (time.Time, bool) { return time.Time{}, true }, Exit: func() {},
+		Enter: func(string) (time.Time, bool) { return time.Time{}, true }, Exit: func() {},
 	}
 }
 
@@ -179,9 +178,9 @@ func (c *Consumer) deliver(s source, d handler.Delivery) (result handler.Result)
 		return handler.Result{Disposition: handler.Defer}
 	}
 	enter := d.Enter
-	d.Enter = func() (time.Time, bool) {
+	d.Enter = func(agent string) (time.Time, bool) {
 		account.Freeze() // tasks that hold memory wait for slots, so one with a slot must not wait for memory
-		return enter()
+		return enter(agent)
 	}
 	result, err = s.handle(ctx, d)
 	return result

@@ -7,12 +7,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/writeproof/writeproof/internal/consumer/handler"
 	"github.com/writeproof/writeproof/internal/kv"
+	"github.com/writeproof/writeproof/internal/limit"
 )
 
 func TestMessageIsKeptAfterAnErrorOrAPanic(t *testing.T) {
@@ -35,7 +34,7 @@ func TestMessageIsKeptAfterAnErrorOrAPanic(t *testing.T) {
 }
 
 func TestMessageInHandIsNotHandledTwice(t *testing.T) {
-	c := &Consumer{leased: map[messageID]jetstream.Msg{}}
+	c := &Consumer{leased: map[messageID]message{}}
 	intent, decision := messageID{"intents", 1}, messageID{"decisions", 1}
 	if !c.lease(intent, nil) || !c.lease(decision, nil) || c.lease(intent, nil) {
 		t.Error("only the second delivery of the intent should be dropped")
@@ -49,10 +48,10 @@ func TestMessageInHandIsNotHandledTwice(t *testing.T) {
 // Many tasks that one dependency has woken must not keep a person's decision waiting behind them.
 func TestDecisionsThatFindNoSlotComeBackOneAfterAnother(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		target := &Target{Consumer: &Consumer{}, pulling: t.Context(), slots: semaphore.NewWeighted(0), queuedDecisions: semaphore.NewWeighted(0)}
+		target := &Target{Consumer: &Consumer{}, pulling: t.Context(), queuedDecisions: limit.NewPool(0, 1)}
 		var last time.Time
 		for range 5000 {
-			comeBack, entered := target.withSlot(handler.Delivery{}, true, 1).Enter()
+			comeBack, entered := target.withSlot(handler.Delivery{}, true, 1).Enter("writer")
 			if entered || !comeBack.After(time.Now()) {
 				t.Fatalf("entered: %t, and told to come back at %s", entered, comeBack)
 			}

@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/writeproof/writeproof/internal/clock"
-	"github.com/writeproof/writeproof/internal/consumer/handler"
 	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/limit"
 )
@@ -29,7 +28,10 @@ const (
 	checkAfterPulls = 20
 	// rampPoll is how often a puller that is resuming after a hold asks whether it may take more.
 	rampPoll = 5 * time.Millisecond
-	// maxAcking bounds the acks that a puller waits for. A server that syncs each can be slower than the work.
+	// starvedPoll is how often a puller that has no credit looks for agents that hold nothing.
+	starvedPoll = 100 * time.Millisecond
+	// maxAcking bounds the messages that have given up their credit, and have yet to be recorded or acknowledged.
+	// A server that syncs each ack can be slower than the work.
 	maxAcking = 1024
 	// maxPull bounds one pull of intents, whose sizes are not known until they have come.
 	maxPull = 128
@@ -43,6 +45,9 @@ type puller struct {
 	credits, acking     *semaphore.Weighted
 	inHand, bytesInHand atomic.Int64
 	handlers            sync.WaitGroup
+	// overtaker is nil for decisions. withoutCredit counts the intents that it has started beyond the credits.
+	overtaker     *overtaker
+	withoutCredit atomic.Int64
 	// postponed is signalled when a message that had come back is put off to a later time again.
 	postponed chan struct{}
 	// interrupt, if set, ends the idle pull that is open.
@@ -71,6 +76,9 @@ func (p *puller) attach(ctx context.Context) error {
 	if err == nil {
 		p.consumer, p.lastSeq = consumer, lastSeq
 		p.reconnects.Store(reconnects)
+		if p.overtaker != nil {
+			p.overtaker.startAt(consumer.CachedInfo().Delivered.Stream)
+		}
 	}
 	return err
 }
@@ -102,7 +110,7 @@ func (p *puller) interruptIfReconnected(reconnects uint64) {
 // run pulls until the target is stopped, and then waits for the messages in hand.
 func (p *puller) run() {
 	defer p.handlers.Wait()
-	for emptyPulls := 0; p.credits.Acquire(p.pulling, 1) == nil; {
+	for emptyPulls := 0; p.awaitCredit(); {
 		n := 1
 		for most := p.awaitIntake(); n < most && p.credits.TryAcquire(1); {
 			n++
@@ -110,7 +118,7 @@ func (p *puller) run() {
 		if p.pulling.Err() != nil {
 			return
 		}
-		taken, err := p.pull(n, emptyPulls > 0)
+		taken, err := p.spend(n, emptyPulls > 0)
 		p.credits.Release(int64(n - taken))
 		emptyPulls++
 		if taken > 0 {
@@ -120,6 +128,38 @@ func (p *puller) run() {
 			p.reattach()
 		}
 	}
+}
+
+// awaitCredit takes a credit, and reports false if the target is stopped first. While slow writes hold every
+// credit, it looks for agents that have none.
+func (p *puller) awaitCredit() bool {
+	if p.overtaker == nil {
+		return p.credits.Acquire(p.pulling, 1) == nil
+	}
+	for p.pulling.Err() == nil {
+		ctx, cancel := context.WithTimeout(p.pulling, starvedPoll)
+		err := p.credits.Acquire(ctx, 1)
+		cancel()
+		if err == nil {
+			return true
+		}
+		if p.pulling.Err() == nil && p.bytesInHand.Load() <= limit.UnparsedShare {
+			p.overtaker.feedStarved()
+		}
+	}
+	return false
+}
+
+// spend starts up to n messages, each with a credit, and returns their number.
+func (p *puller) spend(n int, idle bool) (taken int, err error) {
+	if p.overtaker == nil {
+		return p.pull(n, idle)
+	}
+	taken, pull := p.overtaker.spend(n)
+	if pull == 0 {
+		return taken, nil
+	}
+	return p.pull(pull, idle)
 }
 
 // awaitIntake waits until flow control allows a pull, and returns its greatest size. Decisions are
@@ -148,6 +188,9 @@ func (p *puller) awaitIntake() int {
 			case <-p.pulling.Done():
 				return 0
 			}
+			if p.gate.Intake().Wait == 0 {
+				p.overtaker.intakeOpened()
+			}
 		}
 		if most > 0 {
 			return most
@@ -175,19 +218,15 @@ func (p *puller) pull(n int, idle bool) (taken int, err error) {
 	if err != nil {
 		return 0, err
 	}
+	received := 0
 	for m := range batch.Messages() {
-		w, err := kv.WorkOf(m)
-		if err != nil || !p.lease(messageID{p.source.Name(), w.Seq}, m) {
-			continue
+		received++
+		if p.accept(m) {
+			taken++
 		}
-		meta, _ := m.Metadata() // WorkOf has parsed it
-		deliveries := meta.NumDelivered
-		d := p.withSlot(deliveryOf(w), p == p.decisions, deliveries)
-		d.Fresh = deliveries == 1 && d.Seq > p.lastSeq && !p.reconnected() && !p.gate.HeldSince(d.StoredAt)
-		taken++
-		p.inHand.Add(1)
-		p.bytesInHand.Add(int64(len(d.Data)))
-		p.handlers.Go(func() { p.handle(m, d, deliveries) })
+	}
+	if p.overtaker != nil {
+		p.overtaker.pulled(received == n)
 	}
 	if ctx.Err() != nil {
 		return taken, nil
@@ -195,44 +234,28 @@ func (p *puller) pull(n int, idle bool) (taken int, err error) {
 	return taken, batch.Error()
 }
 
-func (p *puller) handle(m jetstream.Msg, d handler.Delivery, deliveries uint64) {
-	result := handler.Result{Disposition: handler.Defer}
-	if p.pulling.Err() == nil {
-		result = p.deliver(p.source, d)
+// accept starts to handle a delivered message, unless that is being done already.
+func (p *puller) accept(m jetstream.Msg) bool {
+	w, err := kv.WorkOf(m)
+	if err != nil {
+		return false
 	}
-	if result.Disposition == handler.Ack && p.acking.Acquire(p.working, 1) == nil {
-		defer p.acking.Release(1)
-	}
-	p.endLease(messageID{p.source.Name(), d.Seq}) // before the nak: a renewal after it would undo its delay
-	p.inHand.Add(-1)
-	p.bytesInHand.Add(-int64(len(d.Data)))
-	p.credits.Release(1)
-
-	switch result.Disposition {
-	case handler.Ack:
-		ctx, cancel := context.WithTimeout(p.working, 5*time.Second)
-		defer cancel()
-		if err := m.DoubleAck(ctx); err != nil {
-			p.log.Warn().Err(err).Str("target", p.name).Uint64("seq", d.Seq).Msg("an ack was not confirmed; the message may come again, to no effect")
+	meta, _ := m.Metadata() // WorkOf has parsed it
+	j := &job{message: m, work: w, deliveries: meta.NumDelivered, unseen: meta.NumDelivered == 1, hasCredit: true}
+	if p.overtaker != nil {
+		held, seen := p.overtaker.onDelivery(w)
+		if held {
+			_ = m.NakWithDelay(heldElsewherePause) // or else it comes again after a lease
+			return false
 		}
-	case handler.Defer:
-		p.nak(m, time.Until(result.At), deliveries)
-	case handler.Leave:
+		j.unseen = j.unseen && !seen
 	}
-}
-
-func (p *puller) nak(m jetstream.Msg, delay time.Duration, deliveries uint64) {
-	if delay > 0 && deliveries > 1 {
-		select {
-		case p.postponed <- struct{}{}:
-		default:
-		}
+	if !p.lease(messageID{p.source.Name(), w.Seq}, m) {
+		return false
 	}
-	if p == p.decisions && p.gate.Intake().Wait > 0 {
-		delay = max(delay, p.decisionDelay(deliveries)) // nothing else slows decisions down
+	if p.overtaker != nil {
+		p.overtaker.turns.Delivered(w.Agent)
 	}
-	if p.pulling.Err() != nil {
-		delay = max(delay, pullLife) // or our own last pull would take it again
-	}
-	_ = m.NakWithDelay(max(delay, time.Millisecond))
+	p.begin(j)
+	return true
 }

@@ -40,11 +40,13 @@ func (c *Consumer) AcquireRead(ctx context.Context, target string) (release func
 	return t.takeSlot(ctx)
 }
 
+// takeSlot takes a slot for a read. All reads together get the share of one agent.
 func (t *Target) takeSlot(ctx context.Context) (release func(), err error) {
-	if err := t.slots.Acquire(ctx, 1); err != nil {
+	const reads = "" // no agent has this name
+	if err := t.slots.Acquire(ctx, reads); err != nil {
 		return nil, err
 	}
-	return func() { t.slots.Release(1) }, nil
+	return func() { t.slots.Release(reads) }, nil
 }
 
 // RunQuery calls query when it is the agent's turn, or fails with a *flow.HeldError.

@@ -6,9 +6,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/writeproof/writeproof/internal/config"
+	"github.com/writeproof/writeproof/internal/consumer/fair"
 	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/consumer/handler"
 )
@@ -24,7 +23,7 @@ func TestTaskAndQueriesTakeTurnsOnACommand(t *testing.T) {
 		c := &Consumer{}
 		target := &Target{
 			Consumer: c, gate: flow.NewGate(cfg.Targets["notes"], flow.Env{Now: time.Now}), pulling: t.Context(),
-			slots: semaphore.NewWeighted(1), commandQueries: newQueryPool(0),
+			slots: fair.NewSlots(1), commandQueries: newQueryPool(0),
 		}
 		c.targets = map[string]*Target{"notes": target}
 		query := func(ctx context.Context) {
@@ -45,7 +44,7 @@ func TestTaskAndQueriesTakeTurnsOnACommand(t *testing.T) {
 		leave()
 
 		began, task := time.Now(), target.withSlot(handler.Delivery{}, false, 1)
-		if _, entered := task.Enter(); !entered || time.Since(began) != time.Second {
+		if _, entered := task.Enter("writer"); !entered || time.Since(began) != time.Second {
 			t.Errorf("the task has its slot: %t, after %s", entered, time.Since(began))
 		}
 		task.Exit()

@@ -6,9 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/writeproof/writeproof/internal/clock"
+	"github.com/writeproof/writeproof/internal/consumer/fair"
 	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/consumer/handler"
 	"github.com/writeproof/writeproof/internal/fleet"
@@ -24,8 +23,11 @@ type Target struct {
 	*Consumer
 	name string
 	gate *flow.Gate
-	// slots bounds the tasks that run at once, and queuedDecisions the decisions that wait for a slot.
-	slots, queuedDecisions *semaphore.Weighted
+	// slots bounds the tasks that run at once to concurrency.
+	slots       *fair.Slots
+	concurrency int
+	// queuedDecisions bounds the decisions that wait for a slot. One agent's leave room for the others'.
+	queuedDecisions *limit.Pool
 	// queries bounds the queries that run beside the tasks. For an MCP command it is commandQueries, which take
 	// up to half of the tasks' slots.
 	queries, commandQueries *limit.Pool
@@ -45,17 +47,24 @@ type Target struct {
 func (c *Consumer) Target(ctx context.Context, name string, concurrency int, gate *flow.Gate, h *handler.Handler) (_ *Target, err error) {
 	t := &Target{
 		Consumer: c, name: name, gate: gate,
-		slots: semaphore.NewWeighted(int64(concurrency)), queuedDecisions: semaphore.NewWeighted(int64(concurrency)),
-		queries: newQueryPool(concurrency), commandQueries: newQueryPool(concurrency / 2),
+		slots: fair.NewSlots(concurrency), concurrency: concurrency,
+		queuedDecisions: limit.NewPool(int64(concurrency+spareDecisions/2), int64(concurrency)),
+		queries:         newQueryPool(concurrency), commandQueries: newQueryPool(concurrency / 2),
 	}
 	intents, decisions := c.sources(h)
-	// Prefetch 25% more than concurrency, because a task frees its slot before it saves its result.
-	t.intents = newPuller(t, intents, concurrency+concurrency/4)
+	// A task frees its credit with its slot. A quarter more are prefetched, so that no slot waits for a pull.
+	credits := concurrency + concurrency/4
+	t.intents = newPuller(t, intents, credits)
 	t.decisions = newPuller(t, decisions, 2*concurrency+spareDecisions)
 	t.backlog = newBacklogScanner(t, h)
 
+	t.intents.overtaker, err = newOvertaker(t.intents, credits)
+	if err != nil {
+		return nil, err
+	}
 	stop, err := fleet.Serve(c.store, name)
 	if err != nil {
+		t.intents.overtaker.notes.stop()
 		return nil, err
 	}
 	t.stopServing = sync.OnceFunc(stop)
@@ -87,6 +96,7 @@ func (t *Target) Start() {
 func (t *Target) Stop() {
 	t.stopPulling()
 	t.stopServing()
+	t.intents.overtaker.notes.stop()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.targets[t.name] == t {
@@ -97,22 +107,24 @@ func (t *Target) Stop() {
 // withSlot makes a delivery wait for one of the target's slots before its task runs. A decision
 // waits only if few others do; otherwise it comes back later, so that it blocks none behind it.
 func (t *Target) withSlot(d handler.Delivery, decision bool, deliveries uint64) handler.Delivery {
-	taken, hasSlot := time.Now(), false
-	d.Enter = func() (time.Time, bool) {
+	taken, hasSlot, holder := time.Now(), false, ""
+	d.Enter = func(agent string) (time.Time, bool) {
 		if !hasSlot && decision {
-			if !t.queuedDecisions.TryAcquire(1) {
+			leaveQueue, ok := t.queuedDecisions.TryAcquire(agent, 1)
+			if !ok {
 				return time.Now().Add(t.decisionDelay(deliveries)), false
 			}
-			defer t.queuedDecisions.Release(1)
+			defer leaveQueue()
 		}
-		hasSlot = hasSlot || t.slots.Acquire(t.pulling, 1) == nil
+		holder = agent
+		hasSlot = hasSlot || t.slots.Acquire(t.pulling, agent) == nil
 		// An intent is bound to its profile before it waits. After a reload it comes back for the new one.
 		return time.Now(), hasSlot && (decision || !t.gate.ReloadedSince(taken))
 	}
 	d.Exit = func() {
 		if hasSlot {
 			hasSlot = false
-			t.slots.Release(1)
+			t.slots.Release(holder)
 		}
 	}
 	return d

@@ -117,7 +117,7 @@ func (h *holder) handle() {
 	}
 	result, err := handle(context.Background(), handler.Delivery{
 		Agent: "writer", Target: "blog", Seq: m.Seq, StoredAt: epoch.Add(m.storedAt), Data: m.data, Fresh: m.deliveries == 1,
-		Enter: func() (time.Time, bool) { return time.Time{}, true },
+		Enter: func(string) (time.Time, bool) { return time.Time{}, true },
 		Exit:  func() {},
 	})
 	_ = h.call(func() {

@@ -43,6 +43,7 @@ type Gate struct {
 	// state is replaced, and never changed in place.
 	state   atomic.Pointer[state]
 	limiter limiter
+	queue   *sendQueue
 
 	// releasedAt is when the latest hold ended or will end, and reloadedAt when the profile was last
 	// replaced, both in Unix nanoseconds. successes counts the writes that have worked since the hold.
@@ -58,7 +59,7 @@ type Gate struct {
 
 // NewGate returns a gate that holds nothing until it is refreshed.
 func NewGate(t *profile.Target, env Env) *Gate {
-	g := &Gate{env: env, target: t.Name, limiter: limiter{env: env, target: t.Name}}
+	g := &Gate{env: env, target: t.Name, limiter: limiter{env: env, target: t.Name}, queue: newSendQueue()}
 	g.profile.Store(t)
 	g.state.Store(&state{})
 	return g
@@ -132,9 +133,9 @@ func (g *Gate) Intake() Intake {
 	s := g.state.Load()
 	free := s.Until
 	if gap := g.gap(); gap > 0 {
-		next := g.limiter.next(gap)
+		next := g.queue.nextForAny(g.limiter.next(gap), gap, now)
 		free = clock.Later(free, next.Add(-bookAhead))
-		in.Batch = 1 + int(min((bookAhead-clock.Later(next, now).Sub(now))/gap, math.MaxInt32-1))
+		in.Batch = 1 + int(min((bookAhead-next.Sub(now))/gap, math.MaxInt32-1))
 	}
 	switch {
 	case s.paused() || g.open(s) && !s.Searching(g.settings(), now):

@@ -31,6 +31,7 @@ const (
 type permit struct {
 	*Gate
 	id, operation string
+	agent         string
 	// tried is true if the task has made a request before, and woken if a decision drives it.
 	tried, woken bool
 	// sample lets a task that has not been tried pass an open breaker.
@@ -56,7 +57,7 @@ func (g *Gate) SamplePermit(t *task.Task) handler.Permit { return g.newPermit(t,
 
 func (g *Gate) newPermit(t *task.Task, sample bool) *permit {
 	return &permit{
-		Gate: g, id: t.ID, operation: t.Intent.Operation, sample: sample, createdAt: g.env.Now(),
+		Gate: g, id: t.ID, agent: t.Agent, operation: t.Intent.Operation, sample: sample, createdAt: g.env.Now(),
 		tried: len(t.Sends) > 0 || !t.NotBefore.IsZero(), woken: t.Driver.Decision,
 	}
 }
@@ -64,17 +65,7 @@ func (g *Gate) newPermit(t *task.Task, sample bool) *permit {
 func (p *permit) Acquire(ctx context.Context, step handler.Step) (retryAt time.Time, err error) {
 	retryAt = p.admit(ctx, step)
 	if gap := p.gap(); retryAt.IsZero() && gap > 0 && step == handler.Sending {
-		var sendAt time.Time
-		sendAt, err = p.limiter.reserve(ctx, gap)
-		switch {
-		case err != nil:
-		case sendAt.IsZero():
-			retryAt = p.retryAt(p.limiter.next(gap).Add(-longestRateWait))
-		case p.env.Sleep(ctx, sendAt.Sub(p.env.Now())) != nil:
-			retryAt = p.env.Now()
-		default:
-			retryAt = p.admit(ctx, step) // a hold may have begun meanwhile
-		}
+		retryAt, err = p.awaitSendTime(ctx, gap)
 	}
 	if retryAt.IsZero() {
 		p.acquiredAt = p.env.Now()
@@ -101,11 +92,7 @@ func (p *permit) admit(ctx context.Context, step handler.Step) time.Time {
 		return p.retryAt(clock.Later(now, s.Outage.NextTrial))
 	}
 	if gap := p.gap(); gap > 0 && step == handler.Preparing && p.acquiredAt.IsZero() {
-		ahead := 2 * bookAhead
-		if p.woken { // it is older than the backlog, so it may book further ahead
-			ahead = longestRateWait
-		}
-		if free := p.limiter.next(gap).Add(-ahead); free.After(now) {
+		if free := p.mayStartAt(gap, now); free.After(now) {
 			return p.retryAt(free)
 		}
 	}

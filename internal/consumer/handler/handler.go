@@ -143,9 +143,9 @@ type Delivery struct {
 	Trace map[string]string
 	// Fresh is true only if no worker can have seen the message before.
 	Fresh bool
-	// Enter takes one of the target's "concurrency" slots, unless the message has one. If none is
-	// free, it returns when to come back.
-	Enter func() (comeBack time.Time, ok bool)
+	// Enter takes one of the target's "concurrency" slots for the task's agent, unless the message has one.
+	// If none is free, it returns when to come back.
+	Enter func(agent string) (comeBack time.Time, ok bool)
 	// Exit frees the slot early, when all that is left is to store the outcome.
 	Exit func()
 }

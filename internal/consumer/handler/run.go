@@ -162,7 +162,7 @@ func (r *run) acquire(ctx context.Context, step Step) (strategies.Event, error) 
 		return nil, nil
 	}
 	if step == Rechecking {
-		if retryAt, ok := r.delivery.Enter(); !ok {
+		if retryAt, ok := r.delivery.Enter(r.state.Task.Agent); !ok {
 			return strategies.Delayed{Until: retryAt}, nil
 		}
 	}

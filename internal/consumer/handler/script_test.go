@@ -165,7 +165,7 @@ func (w *world) hand(m *fakeMessage) {
 	}
 	delivery := Delivery{
 		Agent: agent, Target: target, Seq: m.Seq, StoredAt: m.storedAt, Data: m.data, Fresh: !m.seen,
-		Enter: func() (time.Time, bool) { return time.Time{}, true }, Exit: func() {},
+		Enter: func(string) (time.Time, bool) { return time.Time{}, true }, Exit: func() {},
 	}
 	m.seen = true
 	result, err := handle(context.Background(), delivery)

@@ -54,7 +54,7 @@ func (r *run) carryOutStart(ctx context.Context, action strategies.Action) (stra
 }
 
 func (r *run) takeSlot() strategies.Event {
-	if retryAt, ok := r.delivery.Enter(); !ok {
+	if retryAt, ok := r.delivery.Enter(r.state.Task.Agent); !ok {
 		return strategies.NoSlot{Until: retryAt}
 	}
 	r.ran = true
