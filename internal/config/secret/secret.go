@@ -64,12 +64,16 @@ func (s *Set) hidden() []*value {
 // Redact replaces each secret in text: plain, escaped for a URL, JSON or HTML, or inside base64. Call
 // it before cutting a text: half a secret is not recognized.
 func (s *Set) Redact(text string) string {
+	return s.redact(text, func(string) string { return Mask })
+}
+
+func (s *Set) redact(text string, mask func(found string) string) string {
 	values := s.hidden()
 	if tokens := cmp.Or(s.parent, s).holder().users.find(text); len(tokens) > 0 {
 		values = longestFirst(values, tokens)
 	}
 	for _, v := range values {
-		text = v.replace(text, func(string) string { return Mask })
+		text = v.replace(text, mask)
 	}
 	return redactBase64(text, values)
 }

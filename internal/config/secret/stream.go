@@ -33,16 +33,15 @@ func (s *Set) NewWriter(out io.Writer) *Writer { return &Writer{set: s, out: out
 
 func (w *Writer) Write(p []byte) (int, error) {
 	w.window = append(w.window, p...)
-	values := w.set.hidden()
 	text := string(w.window)
 	end, reach := len(text), 0
-	for _, v := range values {
+	for _, v := range w.set.hidden() {
 		own := min(len(v.text)*maxEscapeBytes, maxReach)
 		from := max(len(text)-own, 0)
 		end = min(end, from+v.unfinishedAt(text[from:]), from+v.unfinishedBase64At(text[from:]))
 		reach = max(reach, own)
 	}
-	if err := w.send(text, max(end, w.sent), values); err != nil {
+	if err := w.send(text, max(end, w.sent)); err != nil {
 		return 0, err
 	}
 	drop := max(w.sent-reach, 0)
@@ -52,16 +51,13 @@ func (w *Writer) Write(p []byte) (int, error) {
 }
 
 // Close passes on what was held back.
-func (w *Writer) Close() error { return w.send(string(w.window), len(w.window), w.set.hidden()) }
+func (w *Writer) Close() error { return w.send(string(w.window), len(w.window)) }
 
-func (w *Writer) send(text string, end int, values []*value) error {
+func (w *Writer) send(text string, end int) error {
 	if end == w.sent {
 		return nil
 	}
-	for _, v := range values {
-		text = v.replace(text, maskOfSameLength)
-	}
-	_, err := io.WriteString(w.out, redactBase64(text, values)[w.sent:end])
+	_, err := io.WriteString(w.out, w.set.redact(text, maskOfSameLength)[w.sent:end])
 	w.sent = end
 	return err
 }

@@ -24,7 +24,7 @@ func (s *Service) PassRead(ctx context.Context, client *target.Client, owner tas
 	var failure error
 	err := s.worker.RunQuery(ctx, name, owner.Agent, func(ctx context.Context) {
 		response, failure = client.Pass(ctx, read) //nolint:bodyclose // the caller does
-		if failure != nil || (response.StatusCode != http.StatusTooManyRequests && response.StatusCode < http.StatusInternalServerError) {
+		if failure != nil || !isAboutTarget(response.StatusCode, client) {
 			return
 		}
 		if wait := transport.RetryAfter(response.Header); wait > 0 { // before the next read gets this one's turn
@@ -35,6 +35,11 @@ func (s *Service) PassRead(ctx context.Context, client *target.Client, owner tas
 		return nil, err
 	}
 	return response, failure
+}
+
+// isAboutTarget reports whether a wait that comes with this status is for all reads. With user_token, a 429 is one user's.
+func isAboutTarget(status int, client *target.Client) bool {
+	return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests && client.Profile().UserToken == nil
 }
 
 // refusedName gives the query that the agent would need and may not use, or the empty string.
