@@ -6,6 +6,7 @@ import (
 
 	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/limit"
+	"github.com/writeproof/writeproof/internal/task"
 )
 
 // This file admits the reads that belong to no task: verifications, and agents' queries.
@@ -29,12 +30,12 @@ func (c *Consumer) serving(target string) (*Target, error) {
 
 // AcquireRead waits until a verification may go to a target, as flow.Gate.AcquireRead does, and takes
 // one of the target's slots for it. The caller must call release when the read is done.
-func (c *Consumer) AcquireRead(ctx context.Context, target string) (release func(), err error) {
+func (c *Consumer) AcquireRead(ctx context.Context, target, user string) (release func(), err error) {
 	t, err := c.serving(target)
 	if err != nil {
 		return nil, err
 	}
-	if err := t.gate.AcquireRead(ctx); err != nil {
+	if err := t.gate.AcquireRead(ctx, user); err != nil {
 		return nil, err
 	}
 	return t.takeSlot(ctx)
@@ -50,12 +51,12 @@ func (t *Target) takeSlot(ctx context.Context) (release func(), err error) {
 }
 
 // RunQuery calls query when it is the agent's turn, or fails with a *flow.HeldError.
-func (c *Consumer) RunQuery(ctx context.Context, target, agent string, query func(context.Context)) error {
+func (c *Consumer) RunQuery(ctx context.Context, target string, owner task.Owner, query func(context.Context)) error {
 	t, err := c.serving(target)
 	if err != nil {
 		return err
 	}
-	if err := t.gate.AdmitQuery(); err != nil {
+	if err := t.gate.AdmitQuery(owner.User); err != nil {
 		return err
 	}
 	waiting, cancel := context.WithTimeout(ctx, queryPatience)
@@ -66,7 +67,7 @@ func (c *Consumer) RunQuery(ctx context.Context, target, agent string, query fun
 	if isCommand {
 		pool = t.commandQueries
 	}
-	release, ok := pool.Acquire(waiting, agent, 1)
+	release, ok := pool.Acquire(waiting, owner.Agent, 1)
 	if !ok {
 		return busy
 	}
@@ -82,7 +83,7 @@ func (c *Consumer) RunQuery(ctx context.Context, target, agent string, query fun
 		defer releaseSlot()
 		ctx = context.WithoutCancel(ctx)
 	}
-	if err := t.gate.AdmitQuery(); err != nil { // a hold may have begun meanwhile
+	if err := t.gate.AdmitQuery(owner.User); err != nil { // a hold may have begun meanwhile
 		return err
 	}
 	query(ctx)
@@ -90,8 +91,8 @@ func (c *Consumer) RunQuery(ctx context.Context, target, agent string, query fun
 }
 
 // HoldReads keeps queries and verifications from a target that has named a wait to one of them.
-func (c *Consumer) HoldReads(ctx context.Context, target string, wait time.Duration) {
+func (c *Consumer) HoldReads(ctx context.Context, target, user string, wait time.Duration) {
 	if t, err := c.serving(target); err == nil {
-		t.gate.HoldReads(ctx, wait)
+		t.gate.HoldReads(ctx, user, wait)
 	}
 }

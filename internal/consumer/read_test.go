@@ -10,6 +10,7 @@ import (
 	"github.com/writeproof/writeproof/internal/consumer/fair"
 	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/consumer/handler"
+	"github.com/writeproof/writeproof/internal/task"
 )
 
 // A task's timeouts and attempts begin only once it has its slot. So it must get that only when the
@@ -35,7 +36,7 @@ func TestTaskAndQueriesTakeTurnsOnACommand(t *testing.T) {
 		first, leave := context.WithCancel(t.Context())
 		for _, ctx := range []context.Context{first, t.Context(), t.Context()} {
 			go func() {
-				if err := c.RunQuery(ctx, "notes", "reader", query); err != nil {
+				if err := c.RunQuery(ctx, "notes", task.Owner{Agent: "reader"}, query); err != nil {
 					t.Error(err)
 				}
 			}()

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/rs/zerolog"
 
 	"github.com/writeproof/writeproof/internal/clock"
@@ -50,6 +51,8 @@ type Gate struct {
 	releasedAt, reloadedAt, successes atomic.Int64
 	// failing is true while the window holds a failure. It saves a success from taking the mutex.
 	failing atomic.Bool
+	// heldUsers has the holds on single users, by their hashes.
+	heldUsers *lru.Cache[string, userHold]
 
 	mu     sync.Mutex
 	window breaker.Window
@@ -60,6 +63,7 @@ type Gate struct {
 // NewGate returns a gate that holds nothing until it is refreshed.
 func NewGate(t *profile.Target, env Env) *Gate {
 	g := &Gate{env: env, target: t.Name, limiter: limiter{env: env, target: t.Name}, queue: newSendQueue()}
+	g.heldUsers, _ = lru.New[string, userHold](maxHeldUsers) // it fails only for a size below 1
 	g.profile.Store(t)
 	g.state.Store(&state{})
 	return g

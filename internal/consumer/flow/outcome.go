@@ -44,6 +44,8 @@ type sharedOutcome struct {
 	breaker.Request
 	// Took is how long ago the request began. Unlike a time, it needs no agreement between clocks.
 	Took time.Duration `json:"took,omitempty"`
+	// Wait, in place of all else, is a wait that the target has named to one user.
+	Wait *userWait `json:"wait,omitempty"`
 }
 
 // record enters an outcome in the window, and reports whether the window changed.
@@ -69,7 +71,12 @@ func (g *Gate) share(o sharedOutcome) {
 
 func (g *Gate) receive(data []byte) {
 	var o sharedOutcome
-	if json.Unmarshal(data, &o) == nil && o.Format == format && o.From != g.env.Worker {
+	err := json.Unmarshal(data, &o)
+	switch {
+	case err != nil || o.Format != format || o.From == g.env.Worker:
+	case o.Wait != nil:
+		g.noteWait(*o.Wait)
+	default:
 		g.record(o)
 	}
 }

@@ -30,8 +30,8 @@ const (
 // permit is flow control's side of one run of one task.
 type permit struct {
 	*Gate
-	id, operation string
-	agent         string
+	id, operation, user string
+	agent               string
 	// tried is true if the task has made a request before, and woken if a decision drives it.
 	tried, woken bool
 	// sample lets a task that has not been tried pass an open breaker.
@@ -57,7 +57,7 @@ func (g *Gate) SamplePermit(t *task.Task) handler.Permit { return g.newPermit(t,
 
 func (g *Gate) newPermit(t *task.Task, sample bool) *permit {
 	return &permit{
-		Gate: g, id: t.ID, agent: t.Agent, operation: t.Intent.Operation, sample: sample, createdAt: g.env.Now(),
+		Gate: g, id: t.ID, agent: t.Agent, operation: t.Intent.Operation, user: t.Intent.User, sample: sample, createdAt: g.env.Now(),
 		tried: len(t.Sends) > 0 || !t.NotBefore.IsZero(), woken: t.Driver.Decision,
 	}
 }
@@ -76,6 +76,9 @@ func (p *permit) Acquire(ctx context.Context, step handler.Step) (retryAt time.T
 // admit returns when to come back, or zero if the step may be taken.
 func (p *permit) admit(ctx context.Context, step handler.Step) time.Time {
 	s, now := p.state.Load(), p.env.Now()
+	if until := p.userHeldUntil(step, now); !until.IsZero() {
+		return until
+	}
 	switch {
 	case step == handler.Rechecking && p.HeldAt(now):
 		return now.Add(longestAway)
@@ -141,11 +144,15 @@ func (p *permit) NeedsPreflight() bool {
 }
 
 func (p *permit) Report(ctx context.Context, step handler.Step, r task.Response) {
+	if r.OfUser {
+		p.reportOfUser(ctx, step, r)
+		return
+	}
 	write := step == handler.Sending
 	o := sharedOutcome{Outcome: outcomeOf(r, write), Request: breaker.Request{Task: p.id, Write: write}}
 	namesWait := r.RetryAfter > 0 && (r.Class == task.Throttled || r.Class == task.Unknown)
 	if namesWait {
-		p.HoldReads(ctx, r.RetryAfter)
+		p.holdAllReads(ctx, r.RetryAfter)
 	}
 	if step != handler.Rechecking {
 		p.trackFailing(ctx, r, write)

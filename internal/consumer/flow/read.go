@@ -22,8 +22,17 @@ func (e *HeldError) Error() string { return e.Why }
 const longestReadHold = time.Hour
 
 // HoldReads keeps queries and verifications away for a wait that the target has named, on all workers. It holds
-// no task, so that an agent who reads too much cannot stop the writes of others.
-func (g *Gate) HoldReads(ctx context.Context, wait time.Duration) {
+// no task, so that an agent who reads too much cannot stop the writes of others. On a target with user_token it holds
+// only the reads of the user to whom the wait was named.
+func (g *Gate) HoldReads(ctx context.Context, user string, wait time.Duration) {
+	if g.hasUsers() {
+		g.holdUser(user, 0, wait)
+		return
+	}
+	g.holdAllReads(ctx, wait)
+}
+
+func (g *Gate) holdAllReads(ctx context.Context, wait time.Duration) {
 	until := g.env.Now().Add(min(wait, longestReadHold))
 	extends := func(s *state) bool { return until.After(s.ReadsUntil.Add(throttleSlack)) }
 	if !extends(g.state.Load()) {
@@ -38,9 +47,9 @@ func (g *Gate) HoldReads(ctx context.Context, wait time.Duration) {
 
 // AdmitQuery fails with a *HeldError during a pause, or a wait that the target has named. A query does not count
 // toward the rate, where a flood of them would hold up the writes, nor toward the breaker.
-func (g *Gate) AdmitQuery() error {
+func (g *Gate) AdmitQuery(user string) error {
 	s, now := g.state.Load(), g.env.Now()
-	switch until := clock.Later(s.Until, s.ReadsUntil); {
+	switch until := clock.Later(clock.Later(s.Until, s.ReadsUntil), g.holdOf(user).reads); {
 	case s.paused():
 		return &HeldError{"the target is paused", now.Add(longestAway), false}
 	case now.Before(until):
@@ -54,9 +63,9 @@ func (g *Gate) IsCommand() bool { return g.profile.Load().IsCommand() }
 
 // AcquireRead is for a verification. It waits for its turn under the target's rate, or fails with a *HeldError.
 // Such a read is never a trial, and never counts toward the breaker.
-func (g *Gate) AcquireRead(ctx context.Context) error {
+func (g *Gate) AcquireRead(ctx context.Context, user string) error {
 	s, now, gap := g.state.Load(), g.env.Now(), g.gap()
-	switch held := g.AdmitQuery(); {
+	switch held := g.AdmitQuery(user); {
 	case g.open(s) && !s.paused():
 		return &HeldError{"the target keeps failing, and its circuit breaker is open", clock.Later(s.Outage.NextTrial, now.Add(longestAway)), false}
 	case held != nil:

@@ -22,13 +22,13 @@ func (s *Service) PassRead(ctx context.Context, client *target.Client, owner tas
 	}
 	var response *http.Response
 	var failure error
-	err := s.worker.RunQuery(ctx, name, owner.Agent, func(ctx context.Context) {
+	err := s.worker.RunQuery(ctx, name, owner, func(ctx context.Context) {
 		response, failure = client.Pass(ctx, read) //nolint:bodyclose // the caller does
 		if failure != nil || !isAboutTarget(response.StatusCode, client) {
 			return
 		}
 		if wait := transport.RetryAfter(response.Header); wait > 0 { // before the next read gets this one's turn
-			s.worker.HoldReads(ctx, name, wait)
+			s.worker.HoldReads(ctx, name, owner.User, wait)
 		}
 	})
 	if err != nil {

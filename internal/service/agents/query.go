@@ -97,7 +97,8 @@ func (s *Service) runQuery(ctx context.Context, q Query) (wire.QueryReply, error
 		return wire.QueryReply{}, err
 	}
 	var reply wire.QueryReply
-	err = s.worker.RunQuery(ctx, q.Target, q.Agent, func(ctx context.Context) {
+	owner := task.Owner{Agent: q.Agent, User: request.User}
+	err = s.worker.RunQuery(ctx, q.Target, owner, func(ctx context.Context) {
 		client := s.worker.Target(q.Target)
 		if client == nil {
 			reply = heldReply(&flow.HeldError{Why: "a reload has removed the target"})
@@ -107,9 +108,9 @@ func (s *Service) runQuery(ctx context.Context, q Query) (wire.QueryReply, error
 		if request.Response {
 			ask = client.QueryAndRelay
 		}
-		reply = ask(ctx, task.Owner{Agent: q.Agent, User: request.User}, request.Query, request.Params, request.Body)
+		reply = ask(ctx, owner, request.Query, request.Params, request.Body)
 		if reply.RetryAfter > 0 { // before the next query gets this one's turn
-			s.worker.HoldReads(ctx, q.Target, time.Duration(reply.RetryAfter)*time.Second)
+			s.worker.HoldReads(ctx, q.Target, owner.User, time.Duration(reply.RetryAfter)*time.Second)
 		}
 	})
 	if held, ok := errors.AsType[*flow.HeldError](err); ok {

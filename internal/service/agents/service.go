@@ -15,6 +15,7 @@ import (
 	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/target"
+	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/intent"
 )
 
@@ -27,9 +28,9 @@ type Worker struct {
 	// Validate returns why the profile would refuse an intent as invalid, or "".
 	Validate func(agent, target string, in *intent.Intent, fingerprint string) string
 	// RunQuery calls query when flow control allows it and it is the agent's turn, or fails with a *flow.HeldError.
-	RunQuery func(ctx context.Context, target, agent string, query func(context.Context)) error
+	RunQuery func(ctx context.Context, target string, owner task.Owner, query func(context.Context)) error
 	// HoldReads makes queries and verifications keep to a wait that a target has named.
-	HoldReads func(ctx context.Context, target string, wait time.Duration)
+	HoldReads func(ctx context.Context, target, user string, wait time.Duration)
 	// QueryRefused counts a query that its agent may not use.
 	QueryRefused func(target string)
 }

@@ -44,7 +44,7 @@ func (s *Service) readAndJudge(ctx context.Context, item service.Item, reread *t
 	if reread.Kind != task.Delete && v.Digest.Found == "" {
 		return verification(v, Unknown, "Its content was never compared, so there is nothing to check it against.")
 	}
-	seen, err := s.readAgain(ctx, v.Target, reread)
+	seen, err := s.readAgain(ctx, v.Target, v.User, reread)
 	if err != nil && ctx.Err() != nil {
 		return verification(v, Unknown, "It was not read: the target did not answer in time.")
 	} else if err != nil {
@@ -75,10 +75,10 @@ func (s *Service) rereadOf(item service.Item) (*target.Reread, error) {
 
 // readAgain reads under the target's flow control. It waits for the rate, and for a wait that the
 // target names, but fails at once if the target is paused or its breaker is open.
-func (s *Service) readAgain(ctx context.Context, name string, reread *target.Reread) (strategies.Observation, error) {
+func (s *Service) readAgain(ctx context.Context, name, user string, reread *target.Reread) (strategies.Observation, error) {
 	deadline, _ := ctx.Deadline()
 	for reads := 0; ; {
-		release, err := s.worker.AcquireRead(ctx, name)
+		release, err := s.worker.AcquireRead(ctx, name, user)
 		if held, ok := errors.AsType[*flow.HeldError](err); ok && held.Throttled && held.RetryAt.Before(deadline) {
 			if clock.Sleep(ctx, max(time.Until(held.RetryAt), 100*time.Millisecond)) == nil {
 				continue
@@ -94,7 +94,7 @@ func (s *Service) readAgain(ctx context.Context, name string, reread *target.Rer
 			return seen, nil
 		}
 		if failure.Class == task.Throttled {
-			s.worker.HoldReads(ctx, name, cmp.Or(failure.RetryAfter, time.Second))
+			s.worker.HoldReads(ctx, name, user, cmp.Or(failure.RetryAfter, time.Second))
 		}
 		reads++
 		if failure.Class != task.Throttled || reads == maxVerifyReads {

@@ -23,9 +23,9 @@ type Worker struct {
 	// Target returns the client of a target, or nil if the worker has no profile for it.
 	Target func(name string) *target.Client
 	// AcquireRead waits until flow control allows a read of a target, or fails with a *flow.HeldError.
-	AcquireRead func(ctx context.Context, target string) (release func(), err error)
+	AcquireRead func(ctx context.Context, target, user string) (release func(), err error)
 	// HoldReads makes queries and verifications keep to a wait that a target has named.
-	HoldReads func(ctx context.Context, target string, wait time.Duration)
+	HoldReads func(ctx context.Context, target, user string, wait time.Duration)
 	// Verified counts the outcome of a verification.
 	Verified func(target, outcome string)
 }
