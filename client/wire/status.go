@@ -90,6 +90,7 @@ const (
 	DependencyFailed Reason = "dependency_failed"
 	NotAllowed       Reason = "not_allowed"
 	QuotaExceeded    Reason = "quota_exceeded"
+	CallerLeft       Reason = "caller_left"
 )
 
 // Reasons for Conflict.
@@ -110,7 +111,11 @@ const (
 	Unverifiable     Reason = "unverifiable"
 )
 
-// Reasons for DeadLetter.
+// TargetError is a reason for Abandoned: a tool has answered a call with an error, and may have written all the same.
+// A call can also be abandoned for any reason of NeedsReview.
+const TargetError Reason = "target_error"
+
+// Reasons for DeadLetter. A call that has one of them is Rejected instead.
 const (
 	AttemptsExhausted Reason = "attempts_exhausted"
 	Unauthorized      Reason = "unauthorized"
@@ -122,9 +127,9 @@ const (
 func Reasons() []Reason {
 	return []Reason{
 		Written, AlreadyPresent, Recovered, Reviewed,
-		InvalidIntent, TargetRefused, NotFound, Declined, Expired, Discarded, Cancelled, DependencyFailed, NotAllowed, QuotaExceeded,
+		InvalidIntent, TargetRefused, NotFound, Declined, Expired, Discarded, Cancelled, DependencyFailed, NotAllowed, QuotaExceeded, CallerLeft,
 		KeyReused, ExistsWithOtherContent, VersionChanged, Superseded, PossibleDuplicate,
-		ApprovalRequired, OutcomeUnknown, ContentMismatch, SeveralMatches, Unverifiable,
+		ApprovalRequired, OutcomeUnknown, ContentMismatch, SeveralMatches, Unverifiable, TargetError,
 		AttemptsExhausted, Unauthorized, UnknownTarget, UnknownOperation,
 	}
 }

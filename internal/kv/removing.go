@@ -20,6 +20,7 @@ const (
 	CancelledKeyValue
 	LockValue
 	DuplicateListValue
+	CallValue
 	// Tombstone is what the KV API leaves in place of a value that an operator has deleted.
 	Tombstone
 	// RemovedValue has been removed before, and NATS has brought it back.
@@ -36,6 +37,7 @@ type Value struct {
 
 	Task *task.Task
 	Lock task.Lock
+	Call task.CallRecord
 	// Target is that of a lock which has outlived its task.
 	Target string
 
@@ -106,6 +108,9 @@ func (r *Removal) Next(ctx context.Context, from uint64) (*Value, error) {
 		v.Kind = Tombstone
 	case strings.HasPrefix(v.key, duplicatesPrefix):
 		v.Kind = DuplicateListValue
+	case strings.HasPrefix(v.key, callPrefix):
+		v.Kind = CallValue
+		v.Call, _ = callOf(m) // a damaged one stops identical calls until its retention ends
 	case strings.HasPrefix(v.key, lockPrefix):
 		v.Target = m.Header.Get(targetHeader)
 		v.Lock, err = lockOf(m)

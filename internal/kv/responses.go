@@ -33,6 +33,9 @@ type KeptResponse struct {
 	Fingerprint string        `json:"fingerprint"`
 	Deadline    time.Time     `json:"deadline"`
 	Response    wire.Response `json:"response"`
+	// TurnedDown is true if the response says that nothing was done, and NamesJob if it says that a job will do it.
+	TurnedDown bool `json:"turned_down,omitempty"`
+	NamesJob   bool `json:"names_job,omitempty"`
 }
 
 func responseSubject(owner task.Owner, key string) string {

@@ -18,6 +18,8 @@ type valueRoom struct {
 	// measured is false until the store has first been measured. It then had free bytes, of which left have not been granted.
 	measured   bool
 	free, left int64
+	// full is true if it had no room for intents either.
+	full bool
 }
 
 // refill keeps a quarter of the store back, for the verdicts of tasks that hold their values already.
@@ -27,6 +29,13 @@ func (r *valueRoom) refill(space Space) {
 	r.measured = true
 	r.free = space.Room - space.Size/4
 	r.left = r.free
+	r.full = space.Room <= 0
+}
+
+func (r *valueRoom) storeIsFull() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.full
 }
 
 // ReserveRoom asks for room for values of that size.

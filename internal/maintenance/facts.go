@@ -32,6 +32,8 @@ func (j *janitor) judge(ctx context.Context, v *kv.Value, w *walk) (retention.Fa
 		return j.judgeLock(ctx, v, w.rule)
 	case kv.DuplicateListValue:
 		return j.judgeDuplicateList(ctx, v, w.rule)
+	case kv.CallValue:
+		return j.judgeCall(ctx, v, w.rule)
 	}
 	return retention.Stays, nil // what cannot be read is not taken for finished or free
 }
@@ -78,6 +80,24 @@ func (j *janitor) taskFacts(ctx context.Context, v *kv.Value, rule retention.Rul
 	facts.HasDependents = len(dependents) > 0
 	facts.VerdictStored, err = j.store.Stored(ctx, t.Verdict())
 	return facts, err
+}
+
+func (j *janitor) judgeCall(ctx context.Context, v *kv.Value, rule retention.Rule) (retention.Fate, error) {
+	facts := retention.CallFacts{StoredAt: v.StoredAt}
+	if v.Call.RecordKey == "" {
+		return rule.Call(facts), nil
+	}
+	t, err := j.store.Load(ctx, v.Call.RecordKey)
+	switch {
+	case errors.Is(err, task.ErrMissing):
+	case task.Unreadable(err):
+		facts.HasTask = true
+	case err != nil:
+		return retention.Stays, err
+	default:
+		facts.HasTask = !slices.Contains(j.removal.Doomed(), t.KVRevision)
+	}
+	return rule.Call(facts), nil
 }
 
 // releaseLockOf judges the lock of a task that goes, if it still names that task.

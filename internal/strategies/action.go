@@ -18,6 +18,9 @@ type (
 	// Charge takes the task from its agent's quota, as of when its intent was stored.
 	Charge struct{}
 
+	// AskCaller asks whether the caller of a call still waits.
+	AskCaller struct{}
+
 	// FillLines gives each ordered task up to this one its place in its line, in the order of their intents.
 	FillLines struct{}
 
@@ -132,6 +135,7 @@ type (
 
 func (FindOperation) action()    {}
 func (Charge) action()           {}
+func (AskCaller) action()        {}
 func (FillLines) action()        {}
 func (LoadDependencies) action() {}
 func (ReserveRoom) action()      {}

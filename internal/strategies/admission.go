@@ -39,6 +39,9 @@ type (
 		Err error
 	}
 
+	// TryAgain says that the intent makes this task in place of Old, a call that has changed nothing.
+	TryAgain struct{ Task, Old *task.Task }
+
 	// Repeat says that another intent has made this task, whose verdict is the answer.
 	Repeat struct {
 		Task *task.Task
@@ -74,6 +77,7 @@ func (Prepare) admission()      {}
 func (ComeBack) admission()     {}
 func (Drive) admission()        {}
 func (Amend) admission()        {}
+func (TryAgain) admission()     {}
 func (Repeat) admission()       {}
 func (KeyReused) admission()    {}
 func (Invalid) admission()      {}

@@ -40,6 +40,20 @@ type KeyState struct {
 	Unreadable error
 }
 
+// KeyStateOf sorts the result of loading a key's task. It fails if the store has not answered.
+func KeyStateOf(t *task.Task, err error) (*KeyState, error) {
+	cancelled, _ := errors.AsType[*task.CancelledKey](err)
+	switch {
+	case err == nil:
+		return &KeyState{Task: t}, nil
+	case errors.Is(err, task.ErrMissing):
+		return &KeyState{Cancelled: cancelled}, nil
+	case task.Unreadable(err):
+		return &KeyState{Unreadable: err}, nil
+	}
+	return nil, err
+}
+
 // Admit says what a stored intent is: a new task, the driver of its own task, a repeat, a reuse of a key,
 // or invalid. Like Next, it asks for a fact that it lacks, and is then called again from the top.
 //
@@ -65,7 +79,7 @@ func Admit(m Arrival, stored Stored, p Plan, now time.Time) Admission {
 		// Most keys are new, so a fresh intent takes that for granted, and its task's first save finds out
 		// if it was wrong. That will not do before a charge or a rejection: a repeat must get neither.
 		// Nor for an old intent: its key may have a task that the retention removes once another holder has answered it.
-		if !m.Fresh || m.outlived(p, now) || p.Quota != "" || p.Rejects() {
+		if !m.Fresh || m.outlived(p, now) || p.Quota != "" || p.Rejects() || m.replaces() != "" {
 			return LoadKey{}
 		}
 		key = &KeyState{}
@@ -91,11 +105,20 @@ func (p Plan) Rejects() bool {
 // outlived reports whether the intent has been stored for a whole retention.
 func (m Arrival) outlived(p Plan, now time.Time) bool { return now.Sub(m.StoredAt) >= p.Retention }
 
+// replaces is the id of the task of which the intent is a new try, or empty.
+func (m Arrival) replaces() string {
+	if m.Intent.Call == nil {
+		return ""
+	}
+	return m.Intent.Call.Replaces
+}
+
 // overtakenPoll is how soon an intent comes back that has overtaken an earlier one with its key.
 const overtakenPoll = 100 * time.Millisecond
 
 func admitFreeKey(m Arrival, stored Stored, p Plan, now time.Time) Admission {
 	switch {
+	case m.Intent.Call != nil: // its caller looks for the answer under its key, which a rejection does not use up
 	case p.NeedsPrepare && !p.NotAllowed:
 		return Prepare{} // an invalid intent must not use up its key, so this comes before the task
 	case p.Rejects():
@@ -135,6 +158,10 @@ func admitUsedKey(m Arrival, t *task.Task, driverHeld *bool, p Plan, now time.Ti
 		return Amend{Task: &regained}
 	case t.IntentSeq == m.Seq:
 		return Drive{t}
+	case t.ID == m.replaces() && t.MayBeTriedAgain():
+		again := m.Task(m.Fingerprint, now)
+		again.KVRevision = t.KVRevision
+		return TryAgain{Task: again, Old: t}
 	}
 
 	// A repeat never drives its task, because a stale ack of the repeat could then remove the task's only

@@ -50,6 +50,9 @@ func (e *evaluation) endAtOtherVersion(v view) Action {
 	case e.plan.Kind == task.Delete && e.t.WasUnclear && e.t.LastSend().Profile == e.plan.Guarantees.Profile:
 		e.record(v)
 		return e.confirmRecovered()
+	case e.t.IsCall() && e.t.Intent.IfMatch == "": // its caller is to get the target's own answer
+		e.nothingToDelete = true
+		return nil
 	}
 	return e.notFound()
 }

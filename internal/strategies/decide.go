@@ -46,6 +46,9 @@ func (e *evaluation) decide() Action {
 	if phase == task.Unwritten && e.t.Intent.ExpiredAt(e.now) {
 		return e.expire()
 	}
+	if action := e.checkCaller(); action != nil {
+		return action
+	}
 	if e.now.Before(e.t.NotBefore) {
 		return e.waitUntil(e.t.NotBefore)
 	}
@@ -216,7 +219,8 @@ func (e *evaluation) groundToResend(v view) ground {
 	first := e.t.Sends[slices.IndexFunc(e.t.Sends, task.Send.Unaccounted)]
 	keyForgotten := first.At.Add(g.HonoredFor - g.Margin)
 	// Grounds 1 and 2 send at once. Ground 3 first rules the send out, and write then rejects a task that is over its quota.
-	mayWrite := !e.overQuota()
+	// And it asks for the caller of a call that may never have been sent, who may have made it again since the backup.
+	mayWrite := !e.overQuota() && (!e.t.NeedsCaller() || !slices.ContainsFunc(e.t.Sends, task.Send.Presumed))
 	switch {
 	case !e.guaranteesApply():
 		return ""

@@ -17,7 +17,7 @@ import (
 const maxDuplicateEntries = 32
 
 func (e *evaluation) checkDuplicates() Action {
-	if e.plan.DuplicateWindow == 0 || e.t.Distinct {
+	if e.plan.DuplicateWindow == 0 || e.t.Distinct || e.t.IsCall() { // DecideCall has applied the window to a call
 		return nil
 	}
 	loaded := e.duplicates
@@ -37,7 +37,7 @@ func (e *evaluation) checkDuplicates() Action {
 	list := loaded.List
 	list.Tasks = slices.DeleteFunc(slices.Clone(list.Tasks), func(entry task.DuplicateEntry) bool {
 		record := loaded.Records[entry.Task]
-		return record != nil && !hasWrittenOrMay(record)
+		return record != nil && record.ChangedNothing()
 	})
 	own := e.t.DuplicateEntry()
 	for _, other := range list.Tasks {
@@ -79,10 +79,4 @@ func (e *evaluation) possibleDuplicate(first task.DuplicateEntry) Action {
 	return e.refuseToStart(wire.Conflict, wire.PossibleDuplicate, fmt.Sprintf(
 		`the key %q (task %s) asked for the same write at %s. If a second one is meant, send it under a new key with "allow_duplicate": true`,
 		first.Key, first.Task, first.StoredAt.UTC().Format(time.RFC3339)))
-}
-
-// hasWrittenOrMay is false only for a task that has ended without changing anything.
-func hasWrittenOrMay(t *task.Task) bool {
-	foundItThere := t.Reason == wire.AlreadyPresent && !t.MayHaveWritten() && !t.WasUnclear
-	return t.Status != wire.Rejected && t.Status != wire.Conflict && !foundItThere
 }

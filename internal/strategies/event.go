@@ -43,6 +43,9 @@ type (
 	// Charged answers Charge.
 	Charged struct{ Granted bool }
 
+	// CallerAsked answers AskCaller.
+	CallerAsked struct{ Waits bool }
+
 	// LinesFilled answers FillLines and JoinLine.
 	LinesFilled struct{}
 
@@ -144,6 +147,7 @@ func (TimerFired) event()         {}
 func (ListRechecked) event()      {}
 func (OperationFound) event()     {}
 func (Charged) event()            {}
+func (CallerAsked) event()        {}
 func (LinesFilled) event()        {}
 func (DependenciesLoaded) event() {}
 func (RoomReserved) event()       {}

@@ -11,8 +11,9 @@ import (
 // Strategy 2, lookup by business key: is it there already?
 
 // looksUpBeforeWrite is true unless the lookup is kept for recovery and no send has reached the target yet.
+// A call's lookup always is, so that its caller gets the target's own answer to a resource that exists.
 func (e *evaluation) looksUpBeforeWrite() bool {
-	return e.hasLookup() && (e.plan.LookupFirst || e.t.Sent > 0 || e.t.WasUnclear)
+	return e.hasLookup() && (e.plan.LookupFirst && !e.t.IsCall() || e.t.Sent > 0 || e.t.WasUnclear)
 }
 
 // checkAbsent lets a create pass only if its resource is not there.

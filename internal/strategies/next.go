@@ -5,6 +5,7 @@
 //
 //	start.go      what can keep a task from starting, and how to tell from its record
 //	wake.go       when a task that waits for another goes on
+//	calls.go      whether a call to the proxy or to wrap is a new write (DecideCall)
 //	decide.go     when a write is sent, or sent again
 //	evidence.go   what an observation proves
 //
@@ -37,6 +38,7 @@ type facts struct {
 	// rules, and each is zero until it has been asked for.
 	started          bool
 	otherWorkerHasIt *bool
+	callerWaits      *bool
 	linesFilled      bool
 	dependencies     map[string]DependencyState
 	room             Room
@@ -110,6 +112,8 @@ type evaluation struct {
 	used int
 	// readDropped is true once the decision has found that a tentative read does not work.
 	readDropped bool
+	// nothingToDelete is true once it has found that the resource of a call's delete is not there.
+	nothingToDelete bool
 }
 
 // apply adds an event to the state. It returns an action if the event ends the run.
@@ -130,6 +134,8 @@ func (e *evaluation) apply(event Event) Action {
 		e.otherWorkerHasIt = &event.OnOtherWorker
 	case Charged:
 		e.t.SettleQuota(event.Granted)
+	case CallerAsked:
+		e.callerWaits = &event.Waits
 	case LinesFilled:
 		e.linesFilled = true
 	case DependenciesLoaded:
@@ -153,6 +159,9 @@ func (e *evaluation) apply(event Event) Action {
 	case Permitted:
 		e.mayPrepare, e.maySend = e.mayPrepare || event.Step == Preparing, event.Step == Sending
 		e.needsPreflight = e.needsPreflight || event.NeedsPreflight
+		if event.Step == Sending {
+			e.callerWaits = nil // the permit may have taken long
+		}
 	case Delayed:
 		return e.waitUntil(event.Until)
 	case OutageChecked:

@@ -57,6 +57,8 @@ type Plan struct {
 	Clears bool
 	// DuplicateWindow is for how long a create keeps the same one from being made under a new key.
 	DuplicateWindow time.Duration
+	// AllowsRepeats is true if the profile says that identical creates are meant, by a duplicate_window of zero.
+	AllowsRepeats bool
 
 	// ID is the resource's id where it is known before the send: a chosen one, or params.id.
 	ID string

@@ -16,6 +16,9 @@ func (e *evaluation) finish(status wire.Status, reason wire.Reason, summary stri
 }
 
 func (e *evaluation) review(reason wire.Reason, summary string) Action {
+	if e.unattended() {
+		return e.abandon(reason, summary)
+	}
 	return e.stopped(e.t.Park(wire.NeedsReview, reason, summary, e.now))
 }
 
@@ -114,6 +117,9 @@ func (e *evaluation) giveUp(reason wire.Reason, cause string) Action {
 		return e.review(wire.OutcomeUnknown, answered+", but may have stored it first, and "+cause+".")
 	default:
 		e.t.Note(wire.Evidence{At: e.now, Step: "give_up", Outcome: string(reason), Detail: cause})
+		if e.t.IsCall() { // its caller tries again by itself, so a replay would be a second write
+			return e.finish(wire.Rejected, reason, "The write was not made: "+cause+". Nothing was changed.")
+		}
 		return e.stopped(e.t.Park(wire.DeadLetter, reason, "The write was not made: "+cause+".", e.now))
 	}
 }

@@ -41,6 +41,7 @@ func (e *evaluation) start() Action {
 		(*evaluation).checkPolicy,
 		(*evaluation).leaveToOtherWorker,
 		(*evaluation).chargeQuota,
+		(*evaluation).checkCaller,
 		(*evaluation).awaitOtherTasks,
 		(*evaluation).takeSlot,
 		(*evaluation).prepare,

@@ -15,7 +15,7 @@ import (
 // allowed, so a pause after this can only shorten the time that the request has.
 func (e *evaluation) claim() Action {
 	claim := e.t.Claim(e.plan.Kind, e.plan.LookupRequest, e.plan.Guarantees, e.now)
-	if !e.hasLookup() && e.canRead(e.plan.ID) && e.canVerify() {
+	if !e.hasLookup() && e.canRead(e.plan.ID) && e.canVerify() && !e.nothingToDelete {
 		e.t.MarkReadable()
 	}
 	window := Window{StartBy: claim.Deadline, Deadline: claim.Deadline}
@@ -31,11 +31,11 @@ const takeOverTime = 30 * time.Minute
 // SaveCanWait reports whether the response that the task has just recorded may be stored together with
 // the observation that follows it, which saves a write. A success may, if honored_for would get the next
 // worker the same response should this one die first. A refusal may, since until its lookup has run it
-// says no more than the claim does.
+// says no more than the claim does, unless a caller waits for it.
 func SaveCanWait(t *task.Task, p Plan, now time.Time) bool {
 	last, g := t.LastSend(), p.Guarantees
 	if last.Response.Class != task.OK {
-		return last.NeedsLookup && last.Response.Class == task.Refused
+		return last.NeedsLookup && last.Response.Class == task.Refused && !t.IsCall()
 	}
 	return len(t.Sends) == 1 && last.Response.Job == "" && t.HasAttemptsLeft(p.Retry) && !t.Intent.ExpiredAt(now.Add(takeOverTime)) &&
 		g.HonoredFor > takeOverTime+2*g.Timeout+g.Margin

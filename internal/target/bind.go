@@ -74,7 +74,7 @@ func (w *Write) bind() error {
 	w.plan = strategies.Plan{
 		Kind: op.Kind, Guarantees: op.Guarantees(w.base), Retry: c.target.Retry, LowRisk: op.Risk == profile.Low,
 		Replaces: op.Replaces, Clears: op.Clears, Compares: len(op.Compare) > 0, ReadWait: profile.DefaultReadWait,
-		Approvals: op.Approvals, Recheck: strategies.Recheck(c.target.Recheck), DuplicateWindow: op.DuplicateWindow,
+		Approvals: op.Approvals, Recheck: strategies.Recheck(c.target.Recheck), DuplicateWindow: op.DuplicateWindow, AllowsRepeats: op.AllowsRepeats,
 	}
 	// The id is bound first, since the other expressions see it. An error of "require" is clearer, and is reported first.
 	idErr := w.bindID()

@@ -16,6 +16,8 @@ type CancelledKey struct {
 	By   string    `json:"by"`
 	Note string    `json:"note,omitempty"`
 	At   time.Time `json:"at"`
+	// CallerLeft is true if the key is that of a call whose caller no longer waits.
+	CallerLeft bool `json:"caller_left,omitempty"`
 	// KVRevision is the store's sequence of this value, which the task that replaces it must name.
 	KVRevision uint64 `json:"-"`
 }
@@ -52,6 +54,9 @@ func (c *CancelledKey) decision() Decision { return Decision{Action: Cancel, By:
 // Apply ends the task that the key's intent has just made, so that saving it replaces this value.
 func (c *CancelledKey) Apply(t *Task) error {
 	t.KVRevision = c.KVRevision
+	if c.CallerLeft {
+		return t.EndForCaller()
+	}
 	t.Note(wire.Evidence{At: c.At, Step: "decision", Outcome: string(Cancel), By: c.By, Detail: c.Note})
 	return t.Finish(wire.Rejected, wire.Cancelled, c.By+" cancelled the key before its intent was admitted. Nothing was changed.")
 }

@@ -90,6 +90,9 @@ func (t *Task) Record(n int, r Response, retry Retry, outage bool, now time.Time
 	send.Response, send.RespondedAt = r, now
 	send.Response.RetryAfter, send.Response.Detail, send.Response.Problem, send.Response.Result = 0, "", nil, Result{}
 	send.Response.Receipt, send.Response.Cause = Receipt{}, ""
+	if r.Over {
+		send.endAt(now)
+	}
 	send.NeedsLookup = send.Account == "" && t.errorCanBeChecked(*send)
 	outcome := string(r.Class)
 	if r.Flag == Deduplicated {
@@ -123,6 +126,13 @@ func (t *Task) Record(n int, r Response, retry Retry, outage bool, now time.Time
 		t.backOff(r, retry, now)
 	}
 	return true
+}
+
+// endAt makes the margin and settles_in count from that time, and not from the deadline.
+func (s *Send) endAt(end time.Time) {
+	shift := end.Sub(s.Deadline)
+	s.Over, s.Settled = s.Over.Add(shift), s.Settled.Add(shift)
+	s.Response.Over = false // the record does not keep it
 }
 
 // errorCanBeChecked reports whether the send got an error that says that it wrote nothing, and whether

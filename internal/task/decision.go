@@ -63,6 +63,8 @@ type Decision struct {
 	Force      bool   `json:"force,omitempty"`
 	By         string `json:"by"`
 	Note       string `json:"note,omitempty"`
+	// CallerLeft goes with Cancel, if that withdraws a call whose caller no longer waits.
+	CallerLeft bool `json:"caller_left,omitempty"`
 	// Shown goes with Approve. It is what the person had before them, if anything.
 	Shown Shown `json:"shown,omitzero"`
 	// Salvage is what is still known of a task whose record is damaged. It goes with Abandon.
@@ -186,6 +188,9 @@ func (t *Task) Apply(d Decision, seq uint64, now time.Time) error {
 	case Discard:
 		return t.Finish(wire.Rejected, wire.Discarded, d.By+" discarded the dead letter. Nothing was changed.")
 	case Cancel:
+		if d.CallerLeft {
+			return t.EndForCaller()
+		}
 		return t.Finish(wire.Rejected, wire.Cancelled, d.By+" cancelled the write. Nothing was changed.")
 	case Abandon:
 		return t.Finish(wire.Abandoned, wire.Reviewed, d.By+" closed the task. The write may be there.")

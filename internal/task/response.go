@@ -73,7 +73,10 @@ type Response struct {
 	// Problem is the target's own error, if it sent one.
 	Problem *wire.Problem `json:"-"`
 	// ToolError is true if an MCP server answered with an error. Whatever the class, the server is up.
-	ToolError bool `json:"-"`
+	ToolError bool `json:"tool_error,omitempty"`
+	// Over is true if the transport knows that nothing more can come of the request, however long before or after
+	// its deadline that is: the server has answered it, or the server's process has gone.
+	Over bool `json:"-"`
 	// Result is set for an accepted write whose operation has neither a read nor a lookup.
 	Result Result `json:"-"`
 	// Receipt is set for any other accepted write whose "result" uses $response.
@@ -103,6 +106,11 @@ func (r Response) WhyUnauthorized(asked string) string {
 		return "the source of user_token knows no such user"
 	}
 	return r.WithStatus("the target refused our credentials" + asked)
+}
+
+// TurnsDown reports whether the target says that it has done nothing, for a reason that the worker cannot mend.
+func (r Response) TurnsDown() bool {
+	return r.Class != OK && r.Class != Unknown && !r.NeverLeft() && !r.TokenRenewed
 }
 
 // NeverLeft reports whether the request provably did not reach the target.

@@ -54,6 +54,9 @@ func (s Send) Unaccounted() bool {
 	return s.Account == "" && (s.Response.Class == "" || s.Response.Class == Unknown)
 }
 
+// Presumed reports whether a recovery has added the send, which may never have been made.
+func (s Send) Presumed() bool { return s.Response.Class == Unknown && s.RespondedAt.IsZero() }
+
 func (s Send) accepted() bool { return s.Response.Class == OK && s.Account != NotThere }
 
 func (s Send) needsLookup() bool { return s.NeedsLookup }

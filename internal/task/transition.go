@@ -16,7 +16,7 @@ var ErrIllegalTransition = errors.New("illegal transition")
 // transitions lists the statuses that may follow each status. A final status has no successor.
 var transitions = map[wire.Status][]wire.Status{
 	wire.Pending:          {wire.Submitted, wire.AwaitingApproval, wire.NeedsReview, wire.DeadLetter, wire.Confirmed, wire.Conflict, wire.Rejected},
-	wire.Submitted:        {wire.Pending, wire.AwaitingApproval, wire.NeedsReview, wire.DeadLetter, wire.Confirmed, wire.Conflict, wire.Rejected},
+	wire.Submitted:        {wire.Pending, wire.AwaitingApproval, wire.NeedsReview, wire.DeadLetter, wire.Confirmed, wire.Conflict, wire.Rejected, wire.Abandoned},
 	wire.AwaitingApproval: {wire.Pending, wire.Submitted, wire.Rejected},
 	wire.DeadLetter:       {wire.Pending, wire.Submitted, wire.Rejected},
 	wire.NeedsReview:      {wire.Pending, wire.Submitted, wire.Confirmed, wire.Abandoned},

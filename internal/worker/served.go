@@ -11,6 +11,7 @@ import (
 	"github.com/writeproof/writeproof/internal/consumer"
 	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/consumer/handler"
+	"github.com/writeproof/writeproof/internal/fleet"
 	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/target"
@@ -22,8 +23,11 @@ import (
 // served is a target that this worker has a profile for. It lasts across reloads. When a reload
 // removes the target it keeps its last client, so that messages already taken can be finished.
 type served struct {
-	client   atomic.Pointer[target.Client]
-	store    *kv.Store
+	client  atomic.Pointer[target.Client]
+	store   *kv.Store
+	callers *fleet.Callers
+	// session is that of the worker, which is empty outside a wrap.
+	session  string
 	gate     *flow.Gate
 	measures *telemetry.Target
 	handler  handler.Handler
@@ -35,7 +39,7 @@ func (w *Worker) serve(ctx context.Context, t *profile.Target) (*served, error) 
 	if err != nil {
 		return nil, err
 	}
-	s := &served{store: w.Store, gate: gate, measures: w.telemetry.Target(t.Name), handler: w.handler}
+	s := &served{store: w.Store, callers: w.callers, session: w.Session, gate: gate, measures: w.telemetry.Target(t.Name), handler: w.handler}
 	s.handler.Bind, s.handler.Flow = s.bind, gate.Permit
 	s.handler.Order = &handler.Order{IsOrdered: func(operation string) bool { return s.client.Load().IsOrdered(operation) }}
 	s.handler.RunsElsewhere = func(ctx context.Context, target, operation string) (bool, error) {
@@ -54,13 +58,17 @@ func (w *Worker) serve(ctx context.Context, t *profile.Target) (*served, error) 
 }
 
 func (s *served) bind(agent, _ string, in *intent.Intent, fingerprint string) handler.Binding {
+	if in.Call != nil && in.Call.Session != s.session {
+		// Another session's server may be another database, so neither a send nor a read there says anything about this call.
+		return handler.Binding{Unbound: &handler.Unbound{Reason: wire.CallerLeft, Cause: "the session that made the call has ended"}}
+	}
 	write, err := s.client.Load().Bind(agent, in, fingerprint)
 	if err != nil {
 		return handler.Binding{Unbound: unboundBy(err)}
 	}
 	var operation strategies.Operation = write
-	if in.KeepResponse {
-		operation = &keepingWrite{Write: write, owner: task.Owner{Agent: agent, User: in.User}, key: in.Key, fingerprint: fingerprint, store: s.store, log: s.handler.Log}
+	if in.KeepResponse || in.Call != nil {
+		operation = &keepingWrite{Write: write, served: s, owner: task.Owner{Agent: agent, User: in.User}, in: in, fingerprint: fingerprint}
 	}
 	binding := handler.Binding{Operation: s.measures.Measure(operation, in.Operation)}
 	if write.CallsTool() || write.HasUserToken() { // a crash while the token is fetched must not leave a send in doubt

@@ -31,6 +31,7 @@ import (
 	"github.com/writeproof/writeproof/internal/quota"
 	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/service/agents"
+	"github.com/writeproof/writeproof/internal/service/calls"
 	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/target"
 	"github.com/writeproof/writeproof/internal/target/mcptarget"
@@ -88,11 +89,14 @@ type Worker struct {
 	Agents    *agents.Service
 	Operators *operators.Service
 	Catalog   *catalog.Catalog
+	// Calls is what the proxy and wrap work through.
+	Calls *calls.Service
 
 	ballast  []byte
 	inForce  atomic.Pointer[setup]
 	secrets  secret.Pool
 	registry *fleet.Registry
+	callers  *fleet.Callers
 	// handler is copied for each target. As it is, it answers for targets that have no profile.
 	handler   handler.Handler
 	flow      *flow.Control
@@ -129,7 +133,7 @@ func Start(ctx context.Context, nc *nats.Conn, cfg *config.Config, options Optio
 		w.ballast = make([]byte, ballastBytes)
 	}
 	w.inForce.Store(&setup{config: cfg})
-	for _, step := range []func(context.Context) error{w.openCommands, w.join, w.checkStore, store.SetUpResponses, w.startWork, w.answerRequests} {
+	for _, step := range []func(context.Context) error{w.openCommands, w.join, w.checkStore, store.SetUpResponses, w.takeCalls, w.startWork, w.answerRequests} {
 		if err := step(ctx); err != nil {
 			w.Stop()
 			return nil, err
@@ -162,7 +166,7 @@ func (w *Worker) startWork(ctx context.Context) (err error) {
 		Store: w.Store, Backlog: w.Store, Now: now, Sleep: clock.Sleep, Stopping: w.stopping.Load, KeepBodies: func() bool { return w.Config().KeepBodies },
 		Outbox: w.telemetry.Outbox(w.Store), Bind: unknownTarget, Follow: w.telemetry.Follow,
 		Policy: policy{w, quota.NewCharger(w.Store, cfg.Retention)}, RunsElsewhere: w.registry.RunsElsewhere,
-		Lease: cfg.Lease, Retention: cfg.Retention, Log: w.Log,
+		CallerWaits: w.callerWaits, Lease: cfg.Lease, Retention: cfg.Retention, Log: w.Log,
 	}
 	if cfg.Replicas > 1 {
 		w.handler.StaleFor = deposedFor
@@ -207,9 +211,9 @@ func (w *Worker) answerRequests(context.Context) error {
 
 // calls returns what this worker can do for commands and for other workers, by subject.
 func (w *Worker) calls() map[string]service.Handler {
-	calls := w.Operators.Calls()
-	maps.Copy(calls, w.Agents.Calls())
-	return calls
+	handlers := w.Operators.Calls()
+	maps.Copy(handlers, w.Agents.Calls())
+	return handlers
 }
 
 func (w *Worker) onStop(cleanup func()) { w.cleanup = append(w.cleanup, cleanup) }

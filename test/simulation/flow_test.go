@@ -41,7 +41,9 @@ func (p *permit) Acquire(_ context.Context, step handler.Step) (retryAt time.Tim
 			p.reached["trial"]++
 		}
 	}
-	return retryAt, p.upset()
+	err = p.upset()
+	p.permittedAt = p.now
+	return retryAt, err
 }
 
 func (p *permit) Report(_ context.Context, step handler.Step, r task.Response) {

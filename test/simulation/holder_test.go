@@ -39,6 +39,11 @@ type holder struct {
 	// listed is true if its latest lookup had a match.
 	listed bool
 
+	// permittedAt is when it last got a permit from flow control.
+	permittedAt time.Duration
+	// hangUp makes the caller leave, if the holder is a front end.
+	hangUp func()
+
 	yield  func(struct{}) bool
 	resume func()
 	stop   func()
@@ -83,6 +88,10 @@ func (h *holder) handle() {
 	m := h.message
 	m.deliveries++
 	h.lookedAt, h.listed = -1, false
+	if m.calls != nil {
+		m.calls(h)
+		return
+	}
 	if m.holders++; m.holders > 1 {
 		h.reached["two holders"]++
 	} else {
@@ -101,7 +110,7 @@ func (h *holder) handle() {
 		// A worker that scans a backlog works on a message beside its holder.
 		Offline: h.mishap(h.upsets),
 		Follow:  func(ctx context.Context, _ *task.Task) (context.Context, func(error)) { return ctx, func(error) {} },
-		Outbox:  h, Bind: h.bind, Lease: lease, Retention: h.retention.length, Log: zerolog.Nop(),
+		Outbox:  h, Bind: h.bind, CallerWaits: h.callerWaits, Lease: lease, Retention: h.retention.length, Log: zerolog.Nop(),
 	}
 	if h.deposed {
 		d.StaleFor = staleFor

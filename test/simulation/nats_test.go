@@ -64,6 +64,8 @@ type message struct {
 	storedAt     time.Duration
 	// sweeps is set on what is no message at all, but the sweep's check of a list.
 	sweeps task.List
+	// calls is set likewise on the work of a front end.
+	calls func(*holder)
 
 	acked, invalid      bool
 	due                 time.Duration
@@ -103,9 +105,11 @@ func clone(t *task.Task) *task.Task { return new(*t) }
 
 func (h *holder) Load(_ context.Context, slot string) (t *task.Task, err error) {
 	missing := false
+	var cancelled *task.CancelledKey
 	h.lookedAt, h.listed = -1, false
 	failed := h.call(func() {
 		stored := h.nats.tasks[slot]
+		cancelled = h.cancelledKey(slot)
 		if h.deposed && h.mishap(0.3) {
 			if old := h.nats.asOf(slot, h.now-h.upTo(staleFor-margin)); old != stored {
 				stored = old
@@ -125,6 +129,8 @@ func (h *holder) Load(_ context.Context, slot string) (t *task.Task, err error) 
 	switch {
 	case failed != nil:
 		return nil, failed
+	case cancelled != nil:
+		return nil, cancelled
 	case missing:
 		return nil, task.ErrMissing
 	}
@@ -134,7 +140,13 @@ func (h *holder) Load(_ context.Context, slot string) (t *task.Task, err error) 
 func (h *holder) Save(_ context.Context, t *task.Task) error {
 	return h.swap(func() bool {
 		old := h.nats.tasks[t.RecordKey()]
-		if !h.mayReplace(t) || old == nil && t.KVRevision != 0 || old != nil && old.KVRevision != t.KVRevision {
+		var current uint64
+		if cancelled := h.cancelledKey(t.RecordKey()); cancelled != nil {
+			current = cancelled.KVRevision
+		} else if old != nil {
+			current = old.KVRevision
+		}
+		if !h.mayReplace(t) || t.KVRevision != current {
 			return false
 		}
 		h.nats.seq++
@@ -142,6 +154,10 @@ func (h *holder) Save(_ context.Context, t *task.Task) error {
 		h.nats.tasks[t.RecordKey()] = clone(t)
 		if h.deposed {
 			h.nats.replaced = append(h.nats.replaced, replacement{h.now, t.RecordKey(), old})
+		}
+		if old != nil && old.MayBeTriedAgain() {
+			h.reached["new try under a key"]++
+			old = nil // it is replaced by a new try, or stored again to fence one off
 		}
 		h.checkRecord(old, t)
 		h.checkProof(old, t)

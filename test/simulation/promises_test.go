@@ -195,6 +195,9 @@ func (w *world) hasHeld(truth *write) bool {
 // checkEnd runs when nothing more can happen.
 func (w *world) checkEnd() {
 	w.checkRefusals()
+	if w.calls != nil {
+		w.checkCalls()
+	}
 	finals := map[string]int{}
 	for _, v := range w.nats.verdicts {
 		if v.Final && !v.Repeat {
@@ -215,6 +218,9 @@ func (w *world) checkEnd() {
 }
 
 func (w *world) checkFinal(v wire.Verdict) {
+	if w.calls != nil && w.nats.tasks[task.RecordKeyFor(v)].ID != v.Task {
+		return // the target's record is that of the new try under its key
+	}
 	if v.Reason == wire.InvalidIntent {
 		// Two holders on either side of a change of policy may each reject it, for another reason.
 		if t := w.nats.tasks[task.Owner{Agent: v.Agent}.RecordKey(v.Key)]; t != nil && t.IntentSeq == v.IntentSeq && t.Reason != wire.NotAllowed {
@@ -249,7 +255,7 @@ func (w *world) checkAnswered(m *message) {
 		return
 	}
 	v, t := w.nats.verdicts[i], w.nats.tasks[task.Owner{Agent: "writer"}.RecordKey(m.key)]
-	if v.Reason == wire.InvalidIntent {
+	if v.Reason == wire.InvalidIntent || w.calls != nil {
 		return
 	}
 	first := w.nats.messages[slices.IndexFunc(w.nats.messages, func(o *message) bool { return o.Seq == t.IntentSeq })]

@@ -18,8 +18,8 @@ var (
 )
 
 // notModelled are the reasons that no history can reach. An unknown target takes the same path as an
-// unknown operation.
-var notModelled = []wire.Reason{wire.UnknownTarget}
+// unknown operation, and a tool's error the same as any unclear response.
+var notModelled = []wire.Reason{wire.UnknownTarget, wire.TargetError}
 
 func TestPromisesHoldInEveryHistory(t *testing.T) {
 	if *onlySeed != 0 {
@@ -64,6 +64,8 @@ func TestPromisesHoldInEveryHistory(t *testing.T) {
 		"failure in a 2xx", "error page", "lag after an error", "unchecked members", "edit during an approval", "volatile resource",
 	}
 	want = append(want, "restore", "repair", "removed task", "removed lock", "lock without a holder", "removed duplicate list")
+	want = append(want, "replay", "read before a replay", "fenced call", "new try under a key", "call written", "call recovered", "call unverified",
+		"call mismatch", "call target_error", "call unknown", "call awaits_approval", "call not_sent", "call refused")
 	for _, reason := range wire.Reasons() {
 		if !slices.Contains(notModelled, reason) {
 			want = append(want, fmt.Sprint(reason))

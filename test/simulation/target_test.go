@@ -140,6 +140,9 @@ func (h *holder) bind(_, _ string, in *intent.Intent, fingerprint string) handle
 	if s.kind != task.Create || s.chosenID {
 		plan.ID = "1"
 	}
+	if in.Call != nil {
+		return handler.Binding{Operation: calledOperation{&operation{h, in, truth, plan}}}
+	}
 	if h.list != nil {
 		return handler.Binding{Operation: listedOperation{&operation{h, in, truth, plan}}}
 	}

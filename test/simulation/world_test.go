@@ -47,6 +47,8 @@ type world struct {
 	target   targetModel
 	// list is nil unless the lookup goes by name or content.
 	list *listModel
+	// calls is nil unless the writes come as calls, to the proxy or to wrap.
+	calls *callsModel
 	// writes holds the truth about each agent's key and content, by fingerprint and key.
 	writes map[string]*write
 	// overruled is true once a person has asked for a write in spite of what the lookup shows.
@@ -69,9 +71,12 @@ func newWorld(seed uint64, c *crew) *world {
 	w.faults, w.upsets = pick(w, 0.2, 0.5, 0.8), pick(w, 0, 0.03, 0.08, 0.15)
 	w.encoded, w.deposed = seed%64 == 0, seed%5 == 0
 	w.nats.init()
-	if seed%4 == 3 {
+	switch {
+	case seed%4 == 3:
 		w.setUpList()
-	} else {
+	case seed%16 == 5:
+		w.setUpCalls()
+	default:
 		w.setUp()
 	}
 	w.setUpRetention(seed%8 == 2)

@@ -52,6 +52,8 @@ func notAnArgument(in *intent.Intent) string {
 		return `unknown field "operation": the tool names the operation`
 	case in.User != "":
 		return `unknown field "user": the host names the user`
+	case in.Call != nil:
+		return `unknown field "call"`
 	}
 	return ""
 }

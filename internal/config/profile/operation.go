@@ -42,6 +42,7 @@ func (t *Target) readOperation(n source.Node) *Operation {
 		Compare:         readCompare(f["compare"]),
 		guarantees:      task.Guarantees{Settles: f["settles_in"].Given(), SettlesIn: f["settles_in"].Duration(0, 0)},
 	}
+	o.AllowsRepeats = f["duplicate_window"].Given() && o.DuplicateWindow == 0
 	if f["idempotency"].Given() {
 		o.Idempotency = t.readIdempotency(f["idempotency"])
 	}

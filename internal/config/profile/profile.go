@@ -113,6 +113,8 @@ type Operation struct {
 	MaxResends int
 	// DuplicateWindow is how long the same content under a new key is refused. Zero turns that off.
 	DuplicateWindow time.Duration
+	// AllowsRepeats is true if that zero is given in so many words. Identical calls without a key then pass too.
+	AllowsRepeats bool
 	// Result picks the verdict's result from a response.
 	Result *expr.Expr
 	// Proxied is true if the proxy may use the operation, which needs $body to be in the API's own format.

@@ -106,6 +106,8 @@ type Handler struct {
 	Policy Policy
 	// RunsElsewhere reports whether another running worker has an operation. It is nil if there is no other.
 	RunsElsewhere func(ctx context.Context, target, operation string) (bool, error)
+	// CallerWaits reports whether the caller of a call is known to wait for it.
+	CallerWaits func(ctx context.Context, t *task.Task) (bool, error)
 	// Order is nil for a target that has no profile.
 	Order *Order
 	// Flow returns flow control's permit for one run of a task.

@@ -77,20 +77,9 @@ func (a *admission) admit(ctx context.Context) (Result, error) {
 	}
 }
 
-func (a *admission) loadKey(ctx context.Context) error {
-	t, err := a.Store.Load(ctx, a.arrival.RecordKey())
-	cancelled, _ := errors.AsType[*task.CancelledKey](err)
-	switch {
-	case err == nil:
-		a.stored.Key = &strategies.KeyState{Task: t}
-	case errors.Is(err, task.ErrMissing):
-		a.stored.Key = &strategies.KeyState{Cancelled: cancelled}
-	case task.Unreadable(err):
-		a.stored.Key = &strategies.KeyState{Unreadable: err}
-	default:
-		return err
-	}
-	return nil
+func (a *admission) loadKey(ctx context.Context) (err error) {
+	a.stored.Key, err = strategies.KeyStateOf(a.Store.Load(ctx, a.arrival.RecordKey()))
+	return err
 }
 
 func (a *admission) carryOut(ctx context.Context, outcome strategies.Admission) (Result, error) {
@@ -99,6 +88,12 @@ func (a *admission) carryOut(ctx context.Context, outcome strategies.Admission) 
 	case strategies.Drive:
 		if outcome.Task.KVRevision == 0 {
 			outcome.Task.Trace = a.delivery.Trace
+		}
+		return a.drive(ctx, outcome.Task)
+	case strategies.TryAgain:
+		// Once its record is gone, nothing could make up for a worker that died before it had announced the old task.
+		if err := a.announce(ctx, outcome.Old); err != nil {
+			return Result{}, err
 		}
 		return a.drive(ctx, outcome.Task)
 	case strategies.Amend:

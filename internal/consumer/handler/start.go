@@ -22,6 +22,9 @@ func (r *run) carryOutStart(ctx context.Context, action strategies.Action) (stra
 	case strategies.Charge:
 		granted, err := r.Policy.Charge(ctx, t)
 		return strategies.Charged{Granted: granted}, err
+	case strategies.AskCaller:
+		waits, err := r.CallerWaits(ctx, t)
+		return strategies.CallerAsked{Waits: waits}, err
 	case strategies.FillLines:
 		return strategies.LinesFilled{}, r.fillLines(ctx, t)
 	case strategies.LoadDependencies:

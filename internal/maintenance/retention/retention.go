@@ -148,3 +148,21 @@ func (r Rule) DuplicateList(f DuplicateListFacts) Fate {
 	}
 	return Goes
 }
+
+// CallFacts is what is known about the record of identical calls.
+type CallFacts struct {
+	StoredAt time.Time
+	// HasTask is true if the task that it names is stored, and is not about to go.
+	HasTask bool
+}
+
+// Call judges such a record.
+func (r Rule) Call(f CallFacts) Fate {
+	switch {
+	case r.Within(f.StoredAt):
+		return TooYoung
+	case f.HasTask:
+		return StaysForNow // a retry must find the task, however long that has waited for a person
+	}
+	return Goes
+}

@@ -23,6 +23,8 @@ type Intent struct {
 	ExpiresAt time.Time
 	// KeepResponse asks that the target's own response be kept.
 	KeepResponse bool
+	// Call is nil unless the proxy or wrap has made the intent.
+	Call *Call
 
 	After          []string
 	From           []Copy
@@ -42,6 +44,10 @@ func (in *Intent) Fingerprint(target string) string {
 		return in.written.Fingerprint(target)
 	}
 	fields := map[string]any{"target": target, "operation": in.Operation}
+	if in.Call != nil {
+		fields["call"] = in.Call.Identity
+		return canon.Sum(fields)
+	}
 	if in.Body != nil {
 		fields["body"] = in.Body
 	}
@@ -85,8 +91,15 @@ func (in *Intent) WithoutBody() *Intent {
 	if in.RawMetadata != nil {
 		raw = append(append(raw, `,"metadata":`...), in.RawMetadata...)
 	}
+	var call *Call
+	if in.Call != nil {
+		var rawCall []byte
+		call, rawCall = in.Call.withoutPayload()
+		raw = append(append(raw, `,"call":`...), rawCall...)
+	}
 	return &Intent{
-		Key: in.Key, User: in.User, Operation: in.Operation, Params: in.Params,
+		Call: call,
+		Key:  in.Key, User: in.User, Operation: in.Operation, Params: in.Params,
 		Raw: append(raw, '}'), RawParams: in.RawParams, RawMetadata: in.RawMetadata,
 	}
 }

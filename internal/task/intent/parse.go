@@ -21,7 +21,7 @@ const fieldNames = "key, user, operation, body, params, if_match, approval, expi
 
 // Parse reads an intent. Its error names the cause, for the agent to read. Even then the intent is
 // not nil: it holds the bytes and the fields that could be read, so that a verdict can name the key.
-func Parse(data []byte) (*Intent, error) { return parse(data, len(data) > wire.MaxIntentBytes) }
+func Parse(data []byte) (*Intent, error) { return parse(data, len(data) > limitOf(data)) }
 
 // ParseFor is Parse for an intent whose user may be named beside it, as in a header. The result has that
 // user, in its Raw too. An intent that names another is invalid.
@@ -55,6 +55,8 @@ func parse(data []byte, tooBig bool) (*Intent, error) {
 		return in, errors.New(`"key" is missing: give this write a name of 1 to 255 bytes`)
 	case in.Operation == "":
 		return in, errors.New(`"operation" is missing: name one of the target's operations`)
+	case in.Call != nil && len(in.Dependencies()) > 0:
+		return in, errCallByAgent
 	}
 	return in, in.checkSteps()
 }
@@ -137,6 +139,8 @@ func (in *Intent) set(name string, value any, raw []byte) (err error) {
 		in.AllowDuplicate, err = boolean(name, value)
 	case "keep_response":
 		in.KeepResponse, err = boolean(name, value)
+	case "call":
+		err = in.setCall(raw)
 	case "expires_at":
 		err = in.setExpiry(value)
 	case "metadata":
