@@ -198,7 +198,7 @@ func (o ConnectOptions) checkJetStream(ctx context.Context, nc *nats.Conn) error
 	if err != nil {
 		return err
 	}
-	_, err = js.AccountInfo(ctx)
+	err = askTwice(ctx, nc, js)
 	for since := time.Now(); leaderless(nc, err) && (o.Patient || time.Since(since) < leaderPatience) && clock.Sleep(ctx, time.Second) == nil; {
 		o.Log.Warn().Err(err).Msg("the NATS cluster has no leader; waiting for one")
 		_, err = js.AccountInfo(ctx)
@@ -214,6 +214,22 @@ func (o ConnectOptions) checkJetStream(ctx context.Context, nc *nats.Conn) error
 		return fmt.Errorf("does not answer for JetStream (%w).\nCheck that it is up, and that this user may publish to $JS.API.>", cmp.Or(nc.LastError(), err))
 	}
 	return nil
+}
+
+// firstAnswerWait is how long the first request for JetStream is given before it is made again.
+const firstAnswerWait = time.Second
+
+// askTwice repeats a request for the account's details if it gets no answer. A new server (nats-server 2.15.3)
+// subscribes to its own replies only while it serves its first request, and loses the reply to another that
+// comes at that moment. Clients that reconnect to a restarted worker ask just when the worker does.
+func askTwice(ctx context.Context, nc *nats.Conn, js jetstream.JetStream) error {
+	first, cancel := context.WithTimeout(ctx, firstAnswerWait)
+	defer cancel()
+	_, err := js.AccountInfo(first)
+	if errors.Is(err, context.DeadlineExceeded) && !Denied(nc) {
+		_, err = js.AccountInfo(ctx)
+	}
+	return err
 }
 
 func leaderless(nc *nats.Conn, err error) bool {

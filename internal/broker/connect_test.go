@@ -15,6 +15,7 @@ import (
 
 	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nkeys"
 )
 
@@ -139,6 +140,31 @@ func TestOldServerIsRefusedWithItsVersion(t *testing.T) {
 			t.Errorf("version %q: %v", version, err)
 		}
 	}
+}
+
+func TestLostFirstAnswerOfJetStreamDoesNotFailAStart(t *testing.T) {
+	t.Parallel()
+	// Without JetStream, the test can answer in its place.
+	plain := sure(server.NewServer(&server.Options{Host: "127.0.0.1", Port: RandomPort, NoSigs: true, NoSystemAccount: true}))
+	plain.Start()
+	defer plain.Shutdown()
+	responder := sure(nats.Connect(plain.ClientURL()))
+	defer responder.Close()
+	requests := 0
+	sure(responder.Subscribe("$JS.API.INFO", func(request *nats.Msg) {
+		requests++
+		if requests > 1 {
+			_ = request.Respond([]byte("{}")) // Connect fails without it
+		}
+	}))
+	if err := responder.Flush(); err != nil {
+		t.Fatal(err)
+	}
+	nc, err := Connect(t.Context(), ConnectOptions{URL: plain.ClientURL()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	nc.Close()
 }
 
 func TestMissingJetStreamIsNamedButStopsNoAgent(t *testing.T) {
