@@ -160,7 +160,8 @@ func admitUsedKey(m Arrival, t *task.Task, driverHeld *bool, p Plan, now time.Ti
 		return Drive{t}
 	case t.ID == m.replaces() && t.MayBeTriedAgain():
 		again := m.Task(m.Fingerprint, now)
-		again.KVRevision = t.KVRevision
+		// The check for lost records goes by a key's highest revision, which must be the new task's.
+		again.Revision, again.KVRevision = t.Revision, t.KVRevision
 		return TryAgain{Task: again, Old: t}
 	}
 

@@ -201,3 +201,16 @@ func TestWhatACallIs(t *testing.T) {
 		}
 	}
 }
+
+// Otherwise the loss of the new task's record would show as that of the old one, and a repair would say that nothing was written.
+func TestNewTryGoesOnFromTheRevisionOfTheTaskThatItReplaces(t *testing.T) {
+	c := newCallCase()
+	earlierIs(wire.Rejected, wire.TargetRefused, task.Refused)(c)
+	c.task.Revision = 5
+	in := &intent.Intent{Key: "first", Call: &intent.Call{Replaces: c.task.ID}}
+	arrival := Arrival{Message: task.Message{Agent: "writer", Target: "blog", Seq: 2, Intent: in}, Fingerprint: "content", Fresh: true}
+	again, ok := Admit(arrival, Stored{Key: &KeyState{Task: c.task}}, c.plan, c.now).(TryAgain)
+	if !ok || again.Task.ID == c.task.ID || again.Task.Revision != 5 {
+		t.Errorf("the admission is %+v", again)
+	}
+}

@@ -133,7 +133,7 @@ func (w *wait) conclude(ctx context.Context) (Outcome, error) {
 	switch {
 	case t.Fingerprint != w.fingerprint: // other content has won the race for the key
 		return w.keyTaken(t), nil
-	case !w.own && t.ChangedNothing() && t.Reason != wire.Declined:
+	case !w.own && t.MayBeTriedAgain():
 		return Outcome{}, errStartOver
 	case t.Reason == wire.CallerLeft: // it has not: this process was slow, or cut off from NATS
 		return Outcome{}, errStartOver
