@@ -21,6 +21,10 @@ const (
 // that was seen before.
 const RepeatToken = "repeat"
 
+// ErasedToken stands in a verdict's subject, in place of a status, when the verdict tells that its task's
+// user has been erased. Such a verdict is marked as a repeat, and takes the place of the task's earlier ones.
+const ErasedToken = "erased"
+
 // ValidName reports whether an agent or a target may be called name: [A-Za-z0-9_-]{1,64}.
 func ValidName(name string) bool {
 	return name != "" && len(name) <= 64 && !strings.ContainsFunc(name, func(r rune) bool {
@@ -33,7 +37,7 @@ func IntentSubject(agent, target string) string {
 	return "writeproof.intents." + agent + "." + target
 }
 
-// VerdictSubject is where a verdict is stored. Kind is a status or RepeatToken.
+// VerdictSubject is where a verdict is stored. Kind is a status, RepeatToken or ErasedToken.
 // With "*" for any argument the result is a filter.
 func VerdictSubject(agent, target, kind, task string) string {
 	return "writeproof.verdicts." + agent + "." + target + "." + kind + "." + task

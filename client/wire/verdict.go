@@ -2,6 +2,8 @@ package wire
 
 import (
 	"encoding/json"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -67,6 +69,10 @@ type Verdict struct {
 
 // Subject is where the verdict is stored.
 func (v Verdict) Subject() string {
+	// An erasure is the one repeat that answers no later intent. A task's id ends in its first intent's sequence.
+	if v.Repeat && v.Erased && strings.HasSuffix(v.Task, "-"+strconv.FormatUint(v.IntentSeq, 10)) {
+		return VerdictSubject(v.Agent, v.Target, ErasedToken, v.Task)
+	}
 	if v.Repeat {
 		return VerdictSubject(v.Agent, v.Target, RepeatToken, v.Task)
 	}

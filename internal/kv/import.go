@@ -35,7 +35,7 @@ func (r *Restoration) PutTask(ctx context.Context, t *task.Task) error {
 	if err != nil {
 		return err
 	}
-	return r.publish(ctx, &nats.Msg{Subject: r.Tasks.subject(taskPrefix + t.RecordKey()), Header: withRevision(t.Revision), Data: data})
+	return r.publish(ctx, &nats.Msg{Subject: r.Tasks.subject(taskPrefix + t.RecordKey()), Header: withUser(withRevision(t.Revision), t.Intent.User), Data: data})
 }
 
 // PutDecision stores a decision for the workers to apply once they start.

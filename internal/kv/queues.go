@@ -50,7 +50,7 @@ const (
 func (s *Store) Enqueue(ctx context.Context, v wire.Verdict, rawIntent []byte) (err error) {
 	stream := s.Reviews
 	key := joinKey(v.Agent, v.Target, v.Task)
-	m := &nats.Msg{Header: withRevision(v.Revision)}
+	m := &nats.Msg{Header: withUser(withRevision(v.Revision), v.User)}
 	if v.Status == wire.DeadLetter || v.Reason == wire.InvalidIntent {
 		stream = s.DeadLetters
 		m.Subject = s.DeadLetters.subject(key)

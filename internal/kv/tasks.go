@@ -53,7 +53,7 @@ func (s *Store) Save(ctx context.Context, t *task.Task) error {
 	if err != nil {
 		return err
 	}
-	header := withRevision(t.Revision)
+	header := withUser(withRevision(t.Revision), t.Intent.User)
 	if refusedAtOnce(t) {
 		s.uncharged.mark(header, t.Agent, data)
 	}

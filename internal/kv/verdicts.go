@@ -38,7 +38,7 @@ func (s *Store) Publish(ctx context.Context, v wire.Verdict) error {
 		return err
 	}
 	key := verdictKey(v)
-	header := withRevision(recordRevision(v))
+	header := withUser(withRevision(recordRevision(v)), v.User)
 	if madeNoTask {
 		s.uncharged.mark(header, v.Agent, data)
 	}

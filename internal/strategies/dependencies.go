@@ -150,6 +150,9 @@ func (e *evaluation) copyValues(key string, confirmed *task.Task) Action {
 		if c.Key != key {
 			continue
 		}
+		if confirmed.Erased {
+			return e.dependencyFailed(key, fmt.Sprintf("has been erased, and has no values to give (task %s)", confirmed.ID))
+		}
 		value := c.Take(confirmed.Verdict())
 		if value == nil {
 			return e.dependencyFailed(key, fmt.Sprintf("has nothing at %q in its verdict (task %s)", c.Path, confirmed.ID))

@@ -34,6 +34,9 @@ type Reread struct {
 // Reread prepares the read of a task's resource. Whole says whether the task still has its whole
 // intent. An error says why the resource cannot be read.
 func (c *Client) Reread(t *task.Task, whole bool) (*Reread, error) {
+	if t.Erased {
+		return nil, errors.New("its user has been erased, and with them its resource's id")
+	}
 	in := t.Intent
 	c, err := c.ForUser(in.User)
 	if err != nil {

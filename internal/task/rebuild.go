@@ -23,7 +23,7 @@ func IntentOfVerdict(v wire.Verdict) *intent.Intent {
 func fromVerdict(v wire.Verdict, kind Kind) Task {
 	return Task{
 		Format: Format, ID: v.Task, Agent: v.Agent, Target: v.Target, Fingerprint: v.Fingerprint, IntentSeq: v.IntentSeq, Intent: IntentOfVerdict(v),
-		Revision: v.Revision, UpdatedAt: v.At, Driver: Driver{Seq: v.IntentSeq}, Evidence: slices.Clone(v.Evidence),
+		Erased: v.Erased, Revision: v.Revision, UpdatedAt: v.At, Driver: Driver{Seq: v.IntentSeq}, Evidence: slices.Clone(v.Evidence),
 		History: History{Kind: kind, Sent: v.Sends}, Findings: Findings{Resource: v.Resource},
 	}
 }

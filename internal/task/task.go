@@ -25,6 +25,8 @@ type Task struct {
 	Intent *intent.Intent `json:"-"`
 	// BodyLost is true if the task was rebuilt from a verdict, and Intent has only what a verdict tells.
 	BodyLost bool `json:"body_lost,omitempty"`
+	// Erased is true once the task's user has been erased. Intent then has only the operation.
+	Erased bool `json:"erased,omitempty"`
 
 	// Trace is the W3C trace context of the first intent, by header name.
 	Trace map[string]string `json:"trace,omitempty"`

@@ -12,7 +12,7 @@ import (
 // can publish it after any crash.
 func (t *Task) Verdict() wire.Verdict {
 	v := wire.Verdict{
-		Task: t.ID, Revision: t.Revision, IntentSeq: t.IntentSeq,
+		Task: t.ID, Revision: t.Revision, IntentSeq: t.IntentSeq, Erased: t.Erased,
 		Agent: t.Agent, User: t.Intent.User, Key: t.Intent.Key, Target: t.Target, Operation: t.Intent.Operation, Fingerprint: t.Fingerprint,
 		Status: t.Status, Reason: t.Reason, Final: t.Status.Final(), Next: t.Status.Next(),
 		Created: t.created(), Content: cmp.Or(t.Comparison.Content, wire.Unverified), Summary: t.summary(),

@@ -33,6 +33,8 @@ type loadTest struct {
 	config []string
 	// latency is how long the target takes for each request.
 	latency atomic.Int64
+	// users is how many end users take turns in the intents. With zero they have none.
+	users int
 
 	posts              sync.Map
 	created, published atomic.Int64
@@ -78,7 +80,11 @@ func (s *loadTest) publish(n int, operation string, size int) {
 	for range 64 {
 		agents.Go(func() {
 			for left.Add(-1) >= 0 && !s.b.Failed() {
-				intent := fmt.Appendf(nil, `{"key":"p%d","operation":%q,"body":{"title":"A post","markdown":"%s"}}`, s.published.Add(1), operation, markdown)
+				number := s.published.Add(1)
+				intent := fmt.Appendf(nil, `{"key":"p%d","operation":%q,"body":{"title":"A post","markdown":"%s"}}`, number, operation, markdown)
+				if s.users > 0 {
+					intent = []byte(rig.ForUser(fmt.Sprint("user-", number%int64(s.users)), string(intent)))
+				}
 				if _, err := s.JS.Publish(s.b.Context(), wire.IntentSubject("writer", "blog"), intent); err != nil {
 					s.b.Error(err)
 				}

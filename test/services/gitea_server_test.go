@@ -61,7 +61,7 @@ func startGitea(t testing.TB) gitea {
 	h.serve(answers(g.url+"/api/healthz"), program, config, "web")
 
 	h.run(program, config, "admin", "user", "create", "--username", giteaOwner, "--password", rand.Text(),
-		"--email", "owner@example.invalid", "--must-change-password=false")
+		"--email", "owner@example.invalid", "--must-change-password=false", "--admin")
 	token := func(name, scopes string) string {
 		words := strings.Fields(string(h.run(program, config, "admin", "user", "generate-access-token",
 			"--username", giteaOwner, "--token-name", name, "--scopes", scopes, "--raw")))

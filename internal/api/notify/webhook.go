@@ -33,6 +33,7 @@ type message struct {
 	Task      string      `json:"task"`
 	Revision  int         `json:"revision"`
 	Agent     string      `json:"agent"`
+	User      string      `json:"user,omitempty"`
 	Key       string      `json:"key"`
 	Target    string      `json:"target"`
 	Operation string      `json:"operation"`
@@ -46,7 +47,7 @@ type message struct {
 
 func newMessage(e event, v wire.Verdict, address string) *message {
 	return &message{
-		Event: e, Task: v.Task, Revision: v.Revision, Agent: v.Agent, Key: v.Key, Target: v.Target, Operation: v.Operation,
+		Event: e, Task: v.Task, Revision: v.Revision, Agent: v.Agent, User: v.User, Key: v.Key, Target: v.Target, Operation: v.Operation,
 		Status: v.Status, Reason: v.Reason, Since: v.At, URL: address + "/tasks/" + v.Task,
 	}
 }

@@ -32,6 +32,7 @@ type Detail struct {
 type Waiter struct {
 	Task  string `json:"task"`
 	Agent string `json:"agent"`
+	User  string `json:"user,omitempty"`
 	Key   string `json:"key"`
 }
 
@@ -47,7 +48,7 @@ func WithIntent(v wire.Verdict, intent []byte) Detail {
 func (d *Detail) SetWaiters(waiting []wire.Verdict, more bool) {
 	d.Waiters, d.MoreWaiters = nil, more
 	for _, v := range waiting {
-		d.Waiters = append(d.Waiters, Waiter{Task: v.Task, Agent: v.Agent, Key: v.Key})
+		d.Waiters = append(d.Waiters, Waiter{Task: v.Task, Agent: v.Agent, User: v.User, Key: v.Key})
 	}
 }
 
@@ -92,6 +93,7 @@ func facts(v wire.Verdict) string {
 		}
 	}
 	fact("Agent", v.Agent)
+	fact("User", v.User)
 	fact("Key", v.Key)
 	fact("Target", v.Target)
 	fact("Operation", v.Operation)

@@ -32,7 +32,7 @@ type decision struct {
 func exportRowOf(d Detail) exportRow {
 	row := exportRow{Detail: d, Decisions: []decision{}}
 	for _, e := range d.Evidence {
-		if e.Step == "decision" && task.Action(e.Outcome).ByPerson() {
+		if e.Step == "decision" && task.Action(e.Outcome).ByPerson() || e.Step == task.EraseStep {
 			row.Decisions = append(row.Decisions, decision{Action: e.Outcome, By: e.By, At: e.At, Note: e.Detail, Forced: e.Forced})
 		}
 	}
@@ -109,6 +109,7 @@ func csvCells(r exportRow) []csvCell {
 		{"waiting_for", r.WaitingFor}, {"waiting_for_key", r.WaitingForKey}, {"duplicate_of", r.DuplicateOf},
 		{"problem", csvJSON(r.Problem)}, {"params", csvJSON(r.Params)}, {"metadata", csvJSON(r.Metadata)},
 		{"evidence", csvJSON(r.Evidence)}, {"intent", csvJSON(r.Intent) + r.IntentText},
+		{"user", r.User}, {"erased", strconv.FormatBool(r.Erased)},
 	}
 }
 

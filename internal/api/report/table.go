@@ -52,12 +52,15 @@ func (t *Table) String() string {
 // Verdicts writes a table of verdicts or, if there are none, the sentence none.
 func Verdicts(w io.Writer, verdicts iter.Seq2[wire.Verdict, error], none string) error {
 	var t Table
-	t.Row("TASK", "STATUS", "REASON", "AGENT", "TARGET", "OPERATION", "CHANGED", "KEY")
+	t.Row("TASK", "STATUS", "REASON", "AGENT", "TARGET", "OPERATION", "CHANGED", "KEY", "")
 	for v, err := range verdicts {
 		if err != nil {
 			return err
 		}
-		t.Row(v.Task, string(v.Status), dash(reason(v)), v.Agent, v.Target, dash(v.Operation), stamp(v.At), dash(v.Key))
+		t.Row(v.Task, string(v.Status), dash(reason(v)), v.Agent, v.Target, dash(v.Operation), stamp(v.At), dash(v.Key), v.User)
+		if v.User != "" {
+			t.rows[0][len(t.rows[0])-1] = "USER" // the column shows only where there are users
+		}
 	}
 	text := t.String()
 	if len(t.rows) == 1 {

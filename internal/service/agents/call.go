@@ -82,7 +82,7 @@ func (a *Agent) awaitError(ctx context.Context, key, fingerprint string) bool {
 // WithResponse adds the target's response to a verdict on one of the agent's own keys.
 func (a *Agent) WithResponse(ctx context.Context, v wire.Verdict) CallResult {
 	o := CallResult{Verdict: v}
-	if v.Sends == 0 || service.IsRefusal(v) {
+	if v.Sends == 0 || v.Erased || service.IsRefusal(v) {
 		return o
 	}
 	o.ResponseReply, o.ResponseErr = a.client.Response(ctx, v.Key)

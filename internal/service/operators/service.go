@@ -59,6 +59,7 @@ func Open(ctx context.Context, nc *nats.Conn) (*Service, error) {
 // Calls returns, by subject, what this worker can do for commands, and for workers that lack a target's profile.
 func (s *Service) Calls() map[string]service.Handler {
 	calls := map[string]service.Handler{s.store.CallSubject(cancelKeyCall): service.Answer(s.tasks.CancelKey)}
+	calls[s.store.CallSubject(eraseCall)] = service.Answer(s.eraseKey)
 	for name := range s.worker.Config().Targets {
 		calls[s.store.CallSubject(verifyCall(name))] = service.Answer(s.runVerify)
 		calls[s.store.CallSubject(screenCall(name))] = service.Answer(s.makeScreen)

@@ -29,6 +29,7 @@ func (o Outcome) Lost() bool { return o == Changed || o == Gone }
 type Verification struct {
 	Task      string  `json:"task"`
 	Agent     string  `json:"agent"`
+	User      string  `json:"user,omitempty"`
 	Key       string  `json:"key"`
 	Target    string  `json:"target"`
 	Operation string  `json:"operation"`
@@ -95,7 +96,7 @@ func (s *Service) verifyOne(ctx context.Context, ref service.Ref) (Verification,
 
 func verification(v wire.Verdict, outcome Outcome, format string, args ...any) Verification {
 	return Verification{
-		Task: v.Task, Agent: v.Agent, Key: v.Key, Target: v.Target, Operation: v.Operation,
+		Task: v.Task, Agent: v.Agent, User: v.User, Key: v.Key, Target: v.Target, Operation: v.Operation,
 		Outcome: outcome, Detail: fmt.Sprintf(format, args...), Resource: v.Resource, ConfirmedAt: v.At, CheckedAt: time.Now().UTC(),
 	}
 }

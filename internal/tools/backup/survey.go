@@ -72,7 +72,7 @@ func (b *Backup) note(l line) (err error) {
 		}
 	case kv.VerdictPart:
 		var v wire.Verdict
-		if json.Unmarshal(l.Data, &v) == nil && v.Final && (!v.Repeat || v.Reason == wire.KeyReused) {
+		if json.Unmarshal(l.Data, &v) == nil && v.Final && (!v.Repeat || v.Reason == wire.KeyReused || v.Erased) {
 			b.finished[v.Task] = true
 		}
 	case kv.BucketPart:
