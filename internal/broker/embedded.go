@@ -52,6 +52,8 @@ type Embedded struct {
 	token  string
 	failed chan error
 	syncs  bool
+	// lineage is empty until the files have been checked.
+	lineage string
 }
 
 // Embed starts a server and returns once it takes connections. It leaves signals to the caller.
@@ -74,6 +76,9 @@ func Embed(ctx context.Context, o EmbedOptions) (*Embedded, error) {
 
 func (e *Embedded) start(ctx context.Context, opts *server.Options, log zerolog.Logger) (err error) {
 	if err := takeOver(e.data); err != nil {
+		return err
+	}
+	if err := e.inherit(opts.DontListen, log); err != nil { // a repair or a backup must get past damage that no stamp shows
 		return err
 	}
 	if !hasLogins(opts) {
@@ -220,6 +225,8 @@ func (e *Embedded) Close() {
 	if e.server != nil {
 		e.server.Shutdown()
 		e.server.WaitForShutdown()
+		e.bequeath()
+		e.lineage = "" // a second Close no longer holds the lock
 	}
 	_ = e.lock.Unlock() // the lock ends with the process in any case
 }

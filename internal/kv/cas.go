@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nuid"
 
 	"github.com/writeproof/writeproof/client/groupcommit"
 	"github.com/writeproof/writeproof/internal/broker"
@@ -47,7 +47,7 @@ func isTombstone(m *Message) bool { return m.Header.Get(tombstoneHeader) != "" }
 // A write whose response is lost has nearly always been applied. So it is sent again until the server
 // responds or the context ends, and a conflict counts as success if the stored value has this write's id.
 func (st *Stream) compareAndSet(ctx context.Context, key string, header nats.Header, data []byte, expect uint64) (uint64, error) {
-	id := uuid.NewString()
+	id := nuid.Next()
 	creating := expect == 0
 	mayBeStored := false
 	batchFailed := false
@@ -64,6 +64,7 @@ func (st *Stream) compareAndSet(ctx context.Context, key string, header nats.Hea
 		_, refused := errors.AsType[*jetstream.APIError](err)
 		switch {
 		case err == nil:
+			st.tally.wrote(expect)
 			return seq, nil
 		case raceOpen(err):
 		case refused && (mayBeStored || lostRace(err)):
@@ -73,13 +74,14 @@ func (st *Stream) compareAndSet(ctx context.Context, key string, header nats.Hea
 			case last != nil && last.Header.Get(writeIDHeader) == id && batchFailed && st.isTaskBucket():
 				// A batch that fails halfway leaves its first messages readable, and not synced. A claim that a
 				// power cut could still undo must permit no send, so it is stored again as a write of its own.
-				id = uuid.NewString()
+				id = nuid.Next()
 				expect = last.Sequence
 				creating = false
 				mayBeStored = false
 				batchFailed = false
 				continue
 			case last != nil && last.Header.Get(writeIDHeader) == id:
+				st.tally.wrote(expect)
 				return last.Sequence, nil
 			case last != nil && (removed || isTombstone(last)) && creating && last.Sequence != expect:
 				expect = last.Sequence // the janitor or an operator has deleted the key

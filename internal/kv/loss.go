@@ -38,6 +38,16 @@ func (s *Store) checkBucket(ctx context.Context) error {
 	return err
 }
 
+// CheckIndex fails with ErrLost if the server lists keys of the task bucket whose values it has dropped, as it does
+// when it comes upon a damaged file while it runs. A read takes such a key for damaged, and a write takes it for free.
+func (s *Store) CheckIndex(ctx context.Context) error {
+	state, err := s.Tasks.State(ctx)
+	if err != nil || state.Msgs >= state.NumSubjects {
+		return err
+	}
+	return fmt.Errorf("NATS has dropped %d records from a damaged file. Unless it is embedded, restart it before the repair. %w", state.NumSubjects-state.Msgs, ErrLost)
+}
+
 // VerdictAt returns the verdict with a sequence, or nil if it is gone.
 func (s *Store) VerdictAt(ctx context.Context, seq uint64) (*StoredVerdict, error) {
 	m, err := s.Verdicts.at(ctx, seq)

@@ -20,6 +20,8 @@ const (
 
 	// messageOverhead is about what NATS stores for a message beside its body.
 	messageOverhead = 300
+	// savedByPacking is about how much larger a refused task's verdict is than its record, which is compressed.
+	savedByPacking = 400
 )
 
 // uncharged is what a worker knows of the uncharged values.
@@ -95,7 +97,7 @@ func unchargedOf(stream *Stream, m *Message) Uncharged {
 		stream: stream, seq: m.Sequence,
 	}
 	if stream.isTaskBucket() && !v.Cancellation {
-		v.Bytes *= 2
+		v.Bytes = 2*v.Bytes + savedByPacking
 	}
 	return v
 }

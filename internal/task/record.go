@@ -5,6 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"sync"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/task/intent"
@@ -37,18 +41,37 @@ func Unreadable(err error) bool {
 }
 
 // Encode gives the stored form: one line of JSON, then the intent's own bytes. Kept apart like
-// this, the largest intent fits a message and is never escaped.
+// this, the largest intent fits a message and is never escaped. A finished task's line is compressed.
 func (t *Task) Encode() ([]byte, error) {
-	stored := *t
-	stored.Format = Format
-	head, err := json.Marshal(&stored)
-	return slices.Concat(head, []byte("\n"), t.Intent.Raw), err
+	if t.Format != Format {
+		stored := *t
+		stored.Format = Format
+		t = &stored
+	}
+	head := heads.Get().(*bytes.Buffer)
+	defer heads.Put(head)
+	head.Reset()
+	if err := jsonv2.MarshalWrite(head, t, likeEncodingJSON); err != nil {
+		return nil, err
+	}
+	if t.Status.Final() {
+		return pack(head.Bytes(), t.Intent.Raw), nil
+	}
+	return slices.Concat(head.Bytes(), []byte("\n"), t.Intent.Raw), nil
 }
+
+var heads = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// likeEncodingJSON makes package jsonv2, which allocates far less, read and write as encoding/json does.
+var likeEncodingJSON = jsonv1.DefaultOptionsV1()
 
 // Decode reads the record that the store holds under a record key, at that sequence. The error can
 // be a *CancelledKey.
 func Decode(recordKey string, stored uint64, data []byte) (*Task, error) {
-	head, raw, _ := bytes.Cut(data, []byte("\n"))
+	head, raw, err := split(data)
+	if err != nil {
+		return nil, &DamagedError{stored, err}
+	}
 	if len(raw) == 0 {
 		if cancelled := decodeCancelledKey(stored, head); cancelled != nil {
 			return nil, cancelled
@@ -58,7 +81,6 @@ func Decode(recordKey string, stored uint64, data []byte) (*Task, error) {
 	if err := Unmarshal(head, stored, t, &t.Format); err != nil {
 		return nil, err
 	}
-	var err error
 	t.Intent, err = intent.ParseStored(raw)
 	if err != nil {
 		// The cause is not quoted: it would put a part of the body into logs.

@@ -18,7 +18,7 @@ import (
 // These benchmarks measure what a long history, a deep backlog and large intents cost the real binary.
 // Run each with -benchtime 1x.
 
-var history = flag.Int("history", 1_000_000, "the backlog, and so the number of finished tasks, in BenchmarkHistory")
+var history = flag.Int("history", 1_000_000, "the backlog, and so the number of finished tasks, in BenchmarkHistory and BenchmarkRestart")
 
 const (
 	postBytes = 1000
@@ -52,15 +52,29 @@ func BenchmarkHistory(b *testing.B) {
 	b.ReportMetric(s.command("confirmed", 1, "status", "p1", "--agent", "writer"), "ms-status")
 	b.ReportMetric(s.command("awaiting_approval", queueLength, "review", "list"), "ms-review-list")
 	b.ReportMetric(s.command("dead_letter", queueLength, "dlq", "list"), "ms-dlq-list")
+}
 
+// BenchmarkRestart gives the disk that -history finished tasks take, and how soon a worker with an embedded server
+// makes its first send on them, after a stop and after a crash.
+func BenchmarkRestart(b *testing.B) {
+	s := newLoadTest(b, 128)
+	w := s.start()
+	for left := *history; left > 0; left -= 50_000 {
+		s.write(min(left, 50_000), postBytes)
+	}
 	w.Stop()
 	rig.StopNATS(s.nats)
-	b.ReportMetric(s.diskBytes()/float64(s.published.Load()), "B-disk/task")
+	b.ReportMetric(s.diskBytes()/float64(*history), "B-disk/task")
+
+	embedded := []string{"--nats=", "--nats-port", "0", "--data", s.data}
+	s.start(embedded...).Stop()
 	for _, after := range []string{"stop", "kill"} {
-		began = time.Now()
-		w = s.start("--nats=", "--nats-port", "0", "--data", s.data)
-		b.ReportMetric(time.Since(began).Seconds(), "s-restart-after-"+after)
-		b.ReportMetric(s.peakMB(w), "MB-with-server-after-"+after)
+		intent := s.WriteFile(after+".json", `{"key": "`+after+`", "operation": "create_post", "body": {"title": "A post"}}`)
+		began := time.Now()
+		w = s.start(embedded...)
+		s.MustRun("submit", intent, "--agent", "writer", "--target", "blog", "--wait", "--nats=", "--data", s.data)
+		b.ReportMetric(time.Since(began).Seconds(), "s-first-write-after-"+after)
+		b.ReportMetric(s.peakMB(w), "MB-after-"+after)
 		w.Kill()
 	}
 }
