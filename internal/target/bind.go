@@ -46,6 +46,9 @@ func (c *Client) Bind(agent string, in *intent.Intent, fingerprint string) (*Wri
 	if err != nil {
 		return nil, err
 	}
+	if c.isProxied(in) {
+		return c.bindProxied(agent, in, fingerprint)
+	}
 	op, ok := c.target.Operations[in.Operation]
 	if !ok {
 		names := strings.Join(slices.Sorted(maps.Keys(c.target.Operations)), ", ")

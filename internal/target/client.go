@@ -73,7 +73,9 @@ func New(t *profile.Target, options ...Option) *Client {
 }
 
 // HasOperation reports whether the profile has an operation of that name.
-func (c *Client) HasOperation(name string) bool { return c.target.Operations[name] != nil }
+func (c *Client) HasOperation(name string) bool {
+	return c.target.Operations[name] != nil || name == profile.UnlistedWrite && c.target.Proxy.SendsUnlisted()
+}
 
 // Close lets the requests in flight finish, closes the connections, and ends an MCP server's process.
 func (c *Client) Close() { c.transport.Close() }

@@ -31,6 +31,48 @@ type proxiedCall struct {
 	shownParams map[string]any
 }
 
+// isProxied is false for the calls of wrap, whose intents have an ordinary body.
+func (c *Client) isProxied(in *intent.Intent) bool { return in.Call != nil && c.target.MCP == nil }
+
+// bindProxied routes the stored request again, since the profile may have changed. A worker needs no proxy of its
+// own for that: the call may have come through another's.
+func (c *Client) bindProxied(agent string, in *intent.Intent, fingerprint string) (*Write, error) {
+	if !c.HasOperation(in.Operation) {
+		return nil, fmt.Errorf("%w %.80q of %s", ErrUnknownOperation, in.Operation, c.target.Name)
+	}
+	r, err := proxied.Restore(in.Call.Request, in.Call.Payload)
+	if err != nil {
+		return nil, err
+	}
+	_, w, err := c.route(agent, in, fingerprint, r)
+	if err != nil {
+		return nil, c.cleanError(err)
+	}
+	if w == nil || w.op.Name != in.Operation {
+		return nil, fmt.Errorf("the profile does not take the request for %.80q", in.Operation)
+	}
+	return w, nil
+}
+
+// uncheckedWrite gives the write of an intent, with the variables that expressions see, and checks nothing.
+func (c *Client) uncheckedWrite(op *profile.Operation, agent string, in *intent.Intent, fingerprint string) *Write {
+	if !c.isProxied(in) {
+		return c.newWrite(op, agent, in, fingerprint)
+	}
+	r, err := proxied.Restore(in.Call.Request, in.Call.Payload)
+	if err != nil {
+		return c.newWrite(op, agent, in, fingerprint)
+	}
+	// The intent's params have the path's variables, even if the profile's path has changed since.
+	inPath := map[string]string{}
+	for name, value := range in.Params {
+		if text, ok := scalar(value); ok {
+			inPath[name] = text
+		}
+	}
+	return c.newProxiedWrite(op, agent, in, fingerprint, r, inPath)
+}
+
 func (c *Client) newProxiedWrite(op *profile.Operation, agent string, in *intent.Intent, fingerprint string, r *proxied.Request, inPath map[string]string) *Write {
 	spec := &op.Write.Request
 	call := &proxiedCall{request: r, content: r.Content(spec, op.Schema), inPath: inPath, shownParams: map[string]any{}}

@@ -46,7 +46,7 @@ func (c *Client) Reread(t *task.Task, whole bool) (*Reread, error) {
 	if op == nil {
 		return nil, fmt.Errorf("the profile no longer has the operation %s", in.Operation)
 	}
-	w := c.newWrite(op, t.Agent, in, t.Fingerprint)
+	w := c.uncheckedWrite(op, t.Agent, in, t.Fingerprint)
 	w.plan.Guarantees = op.Guarantees(w.base)
 	_ = w.bindID() // without the body this can fail, and then the record has the id
 	r := &Reread{Kind: op.Kind, ByLookup: op.Read == nil, w: w, known: strategies.Known{ID: cmp.Or(t.Resource.ID, w.plan.ID), SentAt: t.SentAt}}

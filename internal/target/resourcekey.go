@@ -9,7 +9,7 @@ func (c *Client) ResourceKey(agent string, in *intent.Intent, fingerprint string
 	if !ok || err != nil {
 		return ""
 	}
-	w := c.newWrite(op, agent, in, fingerprint)
+	w := c.uncheckedWrite(op, agent, in, fingerprint)
 	_ = w.bindID() // the key may not need the id
 	if w.bindResourceKey() != nil {
 		return ""

@@ -144,9 +144,15 @@ func (t *Target) BareRequest() Request {
 	return Request{Path: &Template{}, Encoding: JSON, Classify: present(t.classifier.classify), RetryAfter: present(t.classifier.retryAfter)}
 }
 
+// SendsUnlisted is false for a nil Proxy too.
+func (p *Proxy) SendsUnlisted() bool { return p != nil && p.Unlisted == SendUnlisted }
+
 // UnlistedOperation stands for a write with this method that the profile does not describe. It is nil if those are refused.
 func (p *Proxy) UnlistedOperation(method string) *Operation {
-	if method == http.MethodPut || method == http.MethodPatch || method == http.MethodDelete {
+	switch {
+	case !p.SendsUnlisted():
+		return nil
+	case method == http.MethodPut, method == http.MethodPatch, method == http.MethodDelete:
 		return p.unlistedUpdate
 	}
 	return p.unlistedCreate
@@ -158,7 +164,7 @@ func (t *Target) allOperations() []*Operation {
 	for _, o := range t.Operations {
 		all = append(all, o)
 	}
-	if p := t.Proxy; p != nil && p.Unlisted == SendUnlisted {
+	if p := t.Proxy; p.SendsUnlisted() {
 		all = append(all, p.unlistedCreate, p.unlistedUpdate)
 	}
 	return all
