@@ -41,7 +41,7 @@ func (e *evaluation) endAfterFailure() Action {
 	case task.Throttled:
 		return e.giveUp(wire.AttemptsExhausted, last.Response.WithStatus("the target asked for less traffic"))
 	case task.Unauthorized:
-		return e.giveUp(wire.Unauthorized, last.Response.WithStatus("the target refused our credentials"))
+		return e.giveUp(wire.Unauthorized, last.Response.WhyUnauthorized(""))
 	}
 	return e.refused()
 }

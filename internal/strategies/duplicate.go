@@ -73,10 +73,17 @@ func (e *evaluation) duplicatesUnreadable(cause error) Action {
 }
 
 func (e *evaluation) possibleDuplicate(first task.DuplicateEntry) Action {
+	if record := e.duplicates.Records[first.Task]; record != nil {
+		first.Key = record.Intent.Key
+	}
 	if !e.t.MayHaveWritten() {
 		e.t.MarkDuplicate(first.Key)
 	}
+	who := fmt.Sprintf("the key %q (task %s)", first.Key, first.Task)
+	if first.Key == "" { // it has been erased
+		who = "task " + first.Task
+	}
 	return e.refuseToStart(wire.Conflict, wire.PossibleDuplicate, fmt.Sprintf(
-		`the key %q (task %s) asked for the same write at %s. If a second one is meant, send it under a new key with "allow_duplicate": true`,
-		first.Key, first.Task, first.StoredAt.UTC().Format(time.RFC3339)))
+		`%s asked for the same write at %s. If a second one is meant, send it under a new key with "allow_duplicate": true`,
+		who, first.StoredAt.UTC().Format(time.RFC3339)))
 }

@@ -86,6 +86,9 @@ func (t *Task) Record(n int, r Response, retry Retry, outage bool, now time.Time
 	if i < 0 {
 		return false
 	}
+	if t.Erased {
+		r = r.erased()
+	}
 	send := t.editSend(i)
 	send.Response, send.RespondedAt = r, now
 	send.Response.RetryAfter, send.Response.Detail, send.Response.Problem, send.Response.Result = 0, "", nil, Result{}

@@ -56,6 +56,8 @@ func advice(o agents.CallResult) string {
 // confirmedAdvice says that nothing more is needed only of a write that was read back whole.
 func confirmedAdvice(v wire.Verdict) string {
 	switch {
+	case v.Erased:
+		return "The write was made earlier, and what was known about it has since been erased. " + notAgain
 	case v.Content == wire.Match && len(v.Unchecked) > 0:
 		return "The write was read back, and matched. The fields in unchecked were not checked."
 	case v.Content == wire.Match:
