@@ -56,7 +56,7 @@ beside the first configuration file, in NAME-data for NAME.yaml, and asks for a 
 in that folder has the URL for agents, token included. The other commands find it by themselves.
 
 On --listen, GET /readyz is 200 while intents are being taken, /healthz while the process is
-alive, and /metrics is for Prometheus.
+alive, and /metrics is for Prometheus. A target with a proxy gets a port of its own.
 
 SIGHUP reloads the configuration; a bad one leaves the old in force. A change to lease, retention,
 replicas or storage, and switching tls on or off, need a restart.
@@ -152,6 +152,12 @@ func (r *runner) run(ctx context.Context, options broker.ConnectOptions, termina
 	defer listener.Close()
 
 	log := options.Log
+	proxies := web.NewProxies(log)
+	defer proxies.Close()
+	if err := proxies.Listen(cfg); err != nil {
+		return err
+	}
+
 	workerOptions := worker.Options{Version: version(), Log: log}
 	if r.embedded != nil {
 		workerOptions.Data = r.embedded.Data()
@@ -163,6 +169,10 @@ func (r *runner) run(ctx context.Context, options broker.ConnectOptions, termina
 	})
 	if err != nil {
 		return unlessStopped(ctx, err)
+	}
+	if err := proxies.Start(w); err != nil {
+		w.Stop()
+		return err
 	}
 	server, err := onceLed(ctx, log, func() (*web.Server, error) {
 		return web.Start(ctx, web.Options{Listener: listener, Conn: nc, Worker: w, Log: log, Terminal: terminal})
@@ -184,13 +194,14 @@ func (r *runner) run(ctx context.Context, options broker.ConnectOptions, termina
 		running = false
 		select {
 		case <-hangUp:
-			_ = w.Reload(ctx, r.loadConfig) // it is logged
+			r.reload(ctx, w, proxies)
 			running = true
 		case <-ctx.Done():
 			log.Info().Msg("finishing the sends in flight; a second signal stops at once")
 		case <-closed:
 			err = fmt.Errorf("NATS closed the connection for good: %w", cmp.Or(nc.LastError(), nats.ErrConnectionClosed))
 		case err = <-server.Failed:
+		case err = <-proxies.Failed:
 		case err = <-w.Failed():
 		case err = <-r.diskFailed:
 		}
@@ -198,6 +209,18 @@ func (r *runner) run(ctx context.Context, options broker.ConnectOptions, termina
 	w.Stop()
 	log.Info().Msg("stopped")
 	return err
+}
+
+// reload opens the proxies' new ports first, so that one which is taken leaves the old configuration in force.
+func (r *runner) reload(ctx context.Context, w *worker.Worker, proxies *web.Proxies) {
+	_ = w.Reload(ctx, func() (*config.Config, error) { // an error is logged
+		cfg, err := r.loadConfig()
+		if err != nil {
+			return nil, err
+		}
+		return cfg, proxies.Listen(cfg)
+	})
+	proxies.Follow()
 }
 
 // onceLed tries a start again for as long as it fails for want of a leader in NATS.
