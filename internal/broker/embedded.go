@@ -223,6 +223,7 @@ func (e *Embedded) Connect(ctx context.Context, o ConnectOptions) (*nats.Conn, e
 // Close stops the server, waits until its store is closed, and only then frees the folder.
 func (e *Embedded) Close() {
 	if e.server != nil {
+		drain(e.server)
 		e.server.Shutdown()
 		e.server.WaitForShutdown()
 		e.bequeath()
