@@ -15,7 +15,7 @@ import (
 	"github.com/writeproof/writeproof/test/rig"
 )
 
-// This is the README's path: "worker init", and then the host entry that it prints.
+// The two commands are "worker init", and then the host entry that it prints.
 func TestTwoCommandsProtectTheMemoryServer(t *testing.T) {
 	t.Parallel()
 	r := rig.NewFolder(t)
