@@ -54,6 +54,7 @@ func (c *Client) interpret(received *transport.Response, spec *profile.Request, 
 		headers[strings.ToLower(name)] = strings.Join(values, ", ")
 	}
 	r.value, r.HTTPStatus, r.Class, r.ToolError = decode(received.Body), received.Status, received.Class, received.ToolError != ""
+	r.Over = received.Over
 	r.vars.Headers, r.vars.Bytes, r.vars.IsError = headers, received.Body, spec.Tool != "" && r.Class != task.OK
 	if r.HTTPStatus != 0 {
 		r.vars.Status = r.HTTPStatus
@@ -133,7 +134,7 @@ func reserve(received *transport.Response) (release func()) {
 
 // failure is the outcome of a request that has no complete response.
 func (c *Client) failure(f *transport.Failure) task.Response {
-	r := task.Response{Class: f.Class, HTTPStatus: f.Status, RetryAfter: f.RetryAfter, Detail: c.clean(f.Detail, maxDetail), Cause: f.Cause}
+	r := task.Response{Class: f.Class, HTTPStatus: f.Status, RetryAfter: f.RetryAfter, Detail: c.clean(f.Detail, maxDetail), Cause: f.Cause, Over: f.Over}
 	r.NoUserToken, r.TokenRenewed = f.NoUserToken, f.TokenRenewed
 	r.OfUser = c.concernsOneUser(r)
 	if f.Class != task.Unsent && f.Class != task.Unknown {

@@ -57,6 +57,8 @@ type Response struct {
 	ToolError string
 	// ToolResult is the whole result of a tool call, as it arrived. It is nil if there was none.
 	ToolResult []byte
+	// Over is as in task.Response.
+	Over bool
 	// RenewToken, if it is not nil, takes the response's status and final class. It reports whether the access
 	// token was refused and has been dropped, so that the request is worth making again.
 	RenewToken func(status int, class task.Class) bool
@@ -74,6 +76,8 @@ type Failure struct {
 	Detail     string
 	// Cause is set if the network is at fault.
 	Cause wire.Cause
+	// Over is as in task.Response.
+	Over bool
 	// NoUserToken is true if the request never left, because its user's token could not be had.
 	NoUserToken bool
 	// TokenRenewed is true if the access token was refused and has been dropped, so that the request is worth making again.

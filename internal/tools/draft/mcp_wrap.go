@@ -3,6 +3,7 @@ package draft
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -17,15 +18,26 @@ const Unchecked = "_unchecked"
 // sideBySide is how many writes of one session run at once, unless a shipped profile allows fewer.
 const sideBySide = 128
 
-// IsQuery reports whether a tool only reads: its server says so, or says nothing and the name does.
-func IsQuery(t *mcp.Tool) bool { return newTool(t).isQuery() }
+// IsQuery reports whether a tool only reads: its server says so, or says nothing and the name does. Many servers
+// put their own name first, as in slack_list_channels. Taken for a write, such a tool would be refused in the next session.
+func IsQuery(server string, t *mcp.Tool) bool {
+	name, own := words(t.Name), words(server)
+	for len(name) > 1 && slices.Contains(own, name[0]) && !slices.Contains(readVerbs, name[0]) {
+		name = name[1:]
+	}
+	bare := *t
+	if !saysWrite(t.Name) {
+		bare.Name = strings.Join(name, "_")
+	}
+	return newTool(&bare).isQuery()
+}
 
 // ForWrap drafts an operation for each tool that is no query, and gives the configuration's text. Any list of tools will do, an empty one too.
 func ForWrap(server Server, options MCPOptions) ([]byte, error) {
 	var writers, readers []*tool
 	for _, listed := range slices.SortedFunc(slices.Values(server.Tools), func(a, b *mcp.Tool) int { return cmp.Compare(a.Name, b.Name) }) {
 		t := newTool(listed)
-		if t.isQuery() {
+		if IsQuery(server.Name, listed) {
 			readers = append(readers, t)
 		} else {
 			writers = append(writers, t)
