@@ -82,7 +82,7 @@ func Decode(recordKey string, stored uint64, data []byte) (*Task, error) {
 		return nil, err
 	}
 	t.Intent, err = intent.ParseStored(raw)
-	if err != nil {
+	if err != nil && !t.Erased { // an erased intent lacks its key
 		// The cause is not quoted: it would put a part of the body into logs.
 		return nil, &DamagedError{stored, errors.New("its intent cannot be read")}
 	}
@@ -109,7 +109,9 @@ func (r *Response) deriveFromStatus() {
 
 func (t *Task) check(recordKey string) error {
 	switch {
-	case t.Owner().RecordKey(t.Intent.Key) != recordKey || t.ID != NewID(recordKey, t.IntentSeq):
+	case t.Erased && !t.Status.Final():
+		return errors.New("it is erased, and has not ended")
+	case !t.Erased && t.Owner().RecordKey(t.Intent.Key) != recordKey || t.ID != NewID(recordKey, t.IntentSeq):
 		return errors.New("it belongs to another key")
 	case !wire.ValidName(t.Target) || t.Revision < 1 || !slices.Contains(wire.Statuses(), t.Status):
 		return errors.New("it lacks a target, a revision or a status")
