@@ -30,9 +30,8 @@ func (p *pending) hostCanAsk() bool {
 	return !rpc.IsNull(stated) && (rpc.Get(stated, "form") != nil || rpc.Get(stated, "url") == nil)
 }
 
-// askForApproval asks the person at the host, and reports whether the task has been decided. If they dismiss
-// the question, it goes on waiting for the console.
-func (p *pending) askForApproval(people *operators.Service, v wire.Verdict) bool {
+// askForApproval asks the person at the host. If they dismiss the question, the task goes on waiting for the console.
+func (p *pending) askForApproval(people *operators.Service, v wire.Verdict) {
 	decision := service.Decision{Revision: v.Revision, By: p.Person, Note: "in the MCP host"}
 	switch rpc.Text(rpc.Get(p.elicit(p.approvalForm(v)), "action")) {
 	case "accept":
@@ -40,7 +39,7 @@ func (p *pending) askForApproval(people *operators.Service, v wire.Verdict) bool
 	case "decline":
 		decision.Action = task.Decline
 	default:
-		return false
+		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(p.caller.ctx), decideTime)
 	defer cancel()
@@ -49,7 +48,6 @@ func (p *pending) askForApproval(people *operators.Service, v wire.Verdict) bool
 		// Somebody may have been quicker in the console. The task says what has come of it.
 		p.Log.Warn().Err(err).Str("task", v.Task).Msg("the decision that was made in the MCP host has not been applied")
 	}
-	return true
 }
 
 // approvalForm has no fields: accepting it approves. It shows the whole call, since that is what is approved.

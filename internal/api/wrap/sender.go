@@ -1,7 +1,6 @@
 package wrap
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -156,7 +155,7 @@ func addressed(request *rpc.Message, r *transport.Request) *rpc.Message {
 	if call.name != r.Spec.Tool {
 		request = request.With(rpc.Marshal(r.Spec.Tool), "params", "name")
 	}
-	if !bytes.Equal(call.arguments, r.Body) {
+	if call.name != r.Spec.Tool || r.Spec.Body != nil {
 		request = request.With(argumentsOf(r), "params", "arguments")
 	}
 	return request

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/api/wrap/rpc"
 	"github.com/writeproof/writeproof/internal/service/calls"
 	"github.com/writeproof/writeproof/internal/task"
@@ -98,9 +99,6 @@ type pending struct {
 	repeats string
 }
 
-// errAskFirst keeps an outcome from counting as given, while a person is asked for approval.
-var errAskFirst = errors.New("the write waits for approval")
-
 func (p *pending) write() error {
 	ctx := p.caller.ctx
 	call, err := p.describe(ctx)
@@ -111,26 +109,10 @@ func (p *pending) write() error {
 	if err != nil {
 		return err
 	}
-	var waiting calls.Outcome
-	err = service.Do(ctx, call, func(o calls.Outcome) error {
-		if o.Kind == calls.AwaitsApproval && p.hostCanAsk() {
-			waiting = o
-			return errAskFirst
-		}
-		return p.answer(o)
-	})
-	if !errors.Is(err, errAskFirst) {
-		return err
+	if p.hostCanAsk() {
+		call.AskApproval = func(v wire.Verdict) { p.askForApproval(people, v) }
 	}
-	decided := p.askForApproval(people, waiting.Verdict)
-	if !decided {
-		return p.answer(waiting)
-	}
-	// The same call joins the task. It is still the host's first, and so no replay.
-	return service.Do(ctx, call, func(o calls.Outcome) error {
-		o.Replay = false
-		return p.answer(o)
-	})
+	return service.Do(ctx, call, p.answer)
 }
 
 // describe gives the call as the worker takes it.

@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/intent"
 )
@@ -50,6 +51,9 @@ type Call struct {
 	Unattended bool
 	// OnBegin, unless it is nil, gets the key of each task that the call makes, before that can be sent.
 	OnBegin func(key string)
+	// AskApproval, unless it is nil, asks a person about a task that waits for approval, and returns when they have
+	// answered. It is called once at most. The call then goes on waiting, as the caller of its own write.
+	AskApproval func(wire.Verdict)
 }
 
 // intent gives the call's intent under a key, for a caller that has that id.

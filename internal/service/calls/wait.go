@@ -39,7 +39,7 @@ type wait struct {
 }
 
 func (w *wait) run(ctx context.Context) (Outcome, error) {
-	pause := longestPause
+	pause, ask := longestPause, w.call.AskApproval
 	if w.joined {
 		pause = 0
 	}
@@ -59,9 +59,14 @@ func (w *wait) run(ctx context.Context) (Outcome, error) {
 			}
 			pause = time.Millisecond // no verdict may follow for a while, and the answer does not need one
 		}
-		if w.load(ctx) == nil && w.settled() {
+		if w.load(ctx) != nil || !w.settled() {
+			continue
+		}
+		if ask == nil || w.task.Status != wire.AwaitingApproval {
 			return w.conclude(ctx)
 		}
+		ask(w.task.Verdict())
+		ask, pause = nil, 0
 	}
 }
 

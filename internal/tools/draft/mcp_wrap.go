@@ -2,6 +2,7 @@ package draft
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -16,7 +17,7 @@ import (
 const Unchecked = "_unchecked"
 
 // sideBySide is how many writes of one session run at once, unless a shipped profile allows fewer.
-const sideBySide = 128
+const sideBySide = json.Number("128")
 
 // IsQuery reports whether a tool only reads: its server says so, or says nothing and the name does. Many servers
 // put their own name first, as in slack_list_channels. Taken for a write, such a tool would be refused in the next session.
@@ -90,7 +91,7 @@ func forWrap(o *operation) *operation {
 func wrapSettings(shipped shippedTarget) []entry {
 	settings := append([]entry{
 		pair("timeout", scalar("5s")),
-		pair("retry", mapping(pair("attempts", jsonNode(4)), pair("backoff", scalar("100ms")), pair("max_backoff", scalar("1s")))),
+		pair("retry", mapping(pair("attempts", jsonNode(json.Number("4"))), pair("backoff", scalar("100ms")), pair("max_backoff", scalar("1s")))),
 	}, shipped.settings...)
 	if !slices.ContainsFunc(settings, func(e entry) bool { return e.key == "concurrency" }) {
 		settings = append(settings, pair("concurrency", jsonNode(sideBySide)))
