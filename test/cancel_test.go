@@ -114,8 +114,9 @@ func TestKeyCancelledWithoutAWorkerStopsItsQueuedIntent(t *testing.T) {
 	f := rig.NewFixture(t, rig.Case{})
 	f.StartWorker(f.Setup(rig.Settings)).Stop()
 	seq := f.Publish(post("k"))
+	f.ExpectExit(0, "Queued intent 1: pending", "status", "k", "--agent", f.Name)
 	f.ExpectExit(0, "Cancelled", "cancel", "k", "--agent", f.Name, "--by", "ann", "--note", "Wrong blog.")
-	f.ExpectExit(1, "ann cancelled the key", "status", "k", "--agent", f.Name)
+	f.ExpectExit(0, "ann cancelled the key", "status", "k", "--agent", f.Name)
 	rig.Equal(t, "the list of tasks", f.MustRun("tasks", "--json"), "[]\n")
 
 	f.StartWorker(f.Setup(rig.Settings))

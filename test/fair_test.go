@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/tools/sandbox"
 	"github.com/writeproof/writeproof/test/rig"
 )
@@ -194,4 +195,39 @@ func TestOrderedWriteOvertakesTheBacklogButNotItsLine(t *testing.T) {
 	if slugs := writtenSlugs(f); slices.Index(slugs, "plain") > slices.Index(slugs, "flood-99") {
 		t.Errorf("the second agent's intents have not overtaken: %v", slugs)
 	}
+}
+
+func TestQueuedIntentIsPendingAndCanBeCancelled(t *testing.T) {
+	t.Parallel()
+	f := rig.NewFixture(t, rig.Case{})
+	f.Start(rig.Setup{Config: []string{flowConfig(f, sandbox.Profile{}, "rate: 1/m"), f.YAML("wiki")}})
+	wiki := f.NewAgent(f.Name, "wiki")
+	publishPosts(f, "before", flood/2)
+	cancellers := map[string]func(key string){
+		"by-agent":    func(key string) { rig.Equal(t, "cancelled", cancelKey(f, key).Cancelled, true) },
+		"by-operator": func(key string) { f.ExpectExit(0, "Cancelled", "cancel", key, "--agent", f.Name) },
+	}
+	seqs := map[string]uint64{}
+	for key := range cancellers {
+		seqs[key] = f.Publish(post(key))
+	}
+	publishPosts(f, "behind", flood/2)
+
+	for key, cancel := range cancellers {
+		dependent := wiki.Publish(post("after-"+key, after(key)))
+		awaitWaitingForKey(f, "after-"+key, key)
+		for _, request := range []string{fmt.Sprintf(`{"key": %q}`, key), `{"target": "blog", "intent": ` + post(key) + `}`} {
+			if v := f.Ask(request); v.Status != wire.Pending || v.IntentSeq != seqs[key] {
+				t.Errorf("%s is answered with %s", request, rig.JSON(v))
+			}
+		}
+		f.ExpectExit(0, "pending", "status", key, "--agent", f.Name)
+		cancel(key)
+		rig.Equal(t, "the reason right after the cancel", f.Status(key).Reason, wire.Cancelled)
+		f.Expect(wiki.VerdictOn(dependent), "rejected/dependency_failed")
+		f.Expect(f.VerdictOn(seqs[key]), "rejected/cancelled")
+	}
+	rig.Equal(t, "the answer about a key that was never sent", f.Status("never").Problem.Status, http.StatusNotFound)
+	rig.Equal(t, "the answer to another agent", f.NewAgent("other", f.Target).Status("behind0").Problem.Status, http.StatusNotFound)
+	f.ExpectLedger(1, 1)
 }

@@ -33,7 +33,7 @@ func showCommand(g *globals, cmd *cobra.Command, withIntent bool) *cobra.Command
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return g.withService(cmd, func(svc *operators.Service) error {
 			ref := refer(args[0], owner)
-			c, err := svc.Get(cmd.Context(), ref)
+			c, err := svc.Find(cmd.Context(), ref)
 			if err != nil {
 				return explainRef(ref, err)
 			}
@@ -98,7 +98,7 @@ func explainRef(ref service.Ref, err error) error {
 		return fmt.Errorf("no task has the id %q.\nIf that is a key, add --agent. \"worker tasks\" lists the tasks", ref.Task)
 	default:
 		return fmt.Errorf("agent %s has no task with the key %q.\n"+
-			"Its intent may still wait for a worker, or may have been invalid: see \"worker dlq list\". If that is a task's id, leave out --agent.\n"+
+			"No such intent is queued either. It may have been invalid: see \"worker dlq list\". If that is a task's id, leave out --agent.\n"+
 			"An end user's key needs their --user-id", ref.Agent, ref.Key)
 	}
 }

@@ -86,7 +86,8 @@ func New(store *kv.Store, fallback *handler.Handler, log zerolog.Logger) *Consum
 // Start begins the scans. The targets must be started first, or they would count as unknown.
 func (c *Consumer) Start() {
 	watching := loop.Loop{Pass: c.watchTargets, Pause: loop.Every(scanEvery)}
-	for _, l := range []loop.Loop{(&orphanScanner{Consumer: c}).loop(), watching} {
+	cancelling := loop.Loop{Pass: c.followCancellations, Pause: loop.Every(errorDelay), Failure: "cannot listen for cancelled keys"}
+	for _, l := range []loop.Loop{(&orphanScanner{Consumer: c}).loop(), watching, cancelling} {
 		c.loops.Go(func() { l.Run(c.pulling, c.log) })
 	}
 }

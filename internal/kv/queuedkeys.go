@@ -2,120 +2,114 @@ package kv
 
 import (
 	"context"
-	"hash/maphash"
-	"maps"
-	"sync"
-	"time"
+	"encoding/json"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/limit"
 	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/intent"
 )
 
-const (
-	// keepIndexFor is how long an index outlives its last use.
-	keepIndexFor = time.Minute
-	// spareKeys is how many keys beyond twice its first size an index holds before it is built again.
-	spareKeys = 4096
-)
+// This file is about intents that are stored and may have no task yet, as they are known by their keys.
 
-var keySeed = maphash.MakeSeed()
+// cancelledSubject is where the workers are told of a cancelled key. Nothing on it is stored.
+const cancelledSubject = "writeproof.workers.cancelled"
 
-func hashKey(user, key string) uint64 { return maphash.Comparable(keySeed, [2]string{user, key}) }
-
-// keyIndexes finds stored intents by their key, which is not part of their subject. An index covers one
-// agent's intents for one target or for all. It is built only when it is asked, and reads each message once.
-type keyIndexes struct {
-	mu       sync.Mutex
-	byFilter map[string]*keyIndex
-	sweptAt  time.Time
+// QueuedIntent is a stored intent that can be parsed, and has not been answered as invalid.
+type QueuedIntent struct {
+	*Work
+	Intent *intent.Intent
 }
 
-type keyIndex struct {
-	// usedAt is guarded by the mutex of keyIndexes.
-	usedAt time.Time
-
-	mu sync.Mutex
-	// seqs holds, by a hash of the key, the sequences before next. Their messages may be gone by now.
-	seqs  map[uint64][]uint64
-	next  uint64
-	limit int
-	// reconnects is the connection's count when the index was built. After another, the stream may be a new one.
-	reconnects uint64
+// Message is the intent as the task package knows it.
+func (q *QueuedIntent) Message() task.Message {
+	return task.Message{Agent: q.Agent, Target: q.Target, Seq: q.Seq, StoredAt: q.StoredAt, Intent: q.Intent}
 }
 
-func (all *keyIndexes) get(filter string) *keyIndex {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	now := time.Now()
-	if now.Sub(all.sweptAt) > keepIndexFor {
-		maps.DeleteFunc(all.byFilter, func(_ string, x *keyIndex) bool { return now.Sub(x.usedAt) > keepIndexFor })
-		all.sweptAt = now
-	}
-	if all.byFilter == nil {
-		all.byFilter = map[string]*keyIndex{}
-	}
-	if all.byFilter[filter] == nil {
-		all.byFilter[filter] = &keyIndex{}
-	}
-	all.byFilter[filter].usedAt = now
-	return all.byFilter[filter]
-}
-
-// find returns the sequences at which an intent with the key may be stored. It has all that are before a sequence.
-func (x *keyIndex) find(ctx context.Context, s *Store, filter, user, key string, before uint64) ([]uint64, error) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	reconnects := s.Conn.Stats().Reconnects
-	afresh := x.seqs == nil || len(x.seqs) > x.limit || x.reconnects != reconnects
-	if afresh {
-		x.seqs = map[uint64][]uint64{}
-		x.next = 0
-		x.reconnects = reconnects
-	}
-	for x.next < before {
-		m, err := s.Intents.next(ctx, filter, x.next)
-		if err != nil {
-			return nil, s.Intents.failed("read", err)
-		}
-		if m == nil {
-			x.next = before
-			break
-		}
-		in, _ := intent.Parse(m.Data)
-		hash := hashKey(in.User, in.Key)
-		x.seqs[hash] = append(x.seqs[hash], m.Sequence)
-		x.next = m.Sequence + 1
-	}
-	if afresh {
-		x.limit = 2*len(x.seqs) + spareKeys
-	}
-	return x.seqs[hashKey(user, key)], nil
-}
-
-// QueuedBefore reports whether an owner's key is that of an intent which is stored before a sequence, and
-// has not been answered as invalid. The target may be "*".
+// QueuedBefore reports whether an owner's key is that of a QueuedIntent which is stored before a sequence.
+// The target may be "*".
 func (s *Store) QueuedBefore(ctx context.Context, owner task.Owner, target, key string, before uint64) (bool, error) {
-	agent := owner.Agent
-	filter := joinKey(agent, target)
-	seqs, err := s.keyIndexes.get(filter).find(ctx, s, filter, owner.User, key, before)
-	for _, seq := range seqs {
-		if seq >= before {
-			break
-		}
-		w, err := s.IntentQueue().At(ctx, seq)
+	found, err := s.findQueued(ctx, keyQuery{owner: owner, target: target, key: key, before: before})
+	return found != nil, err
+}
+
+// QueuedIntent returns one of an owner's intents with a key, or nil. Unless the fingerprint is empty, the intent
+// must have that too. The first call for an agent may have to read its whole backlog. If the context ends
+// first, the next call goes on from there.
+func (s *Store) QueuedIntent(ctx context.Context, owner task.Owner, key, fingerprint string) (*QueuedIntent, error) {
+	if !wire.ValidName(owner.Agent) {
+		return nil, nil
+	}
+	last, err := s.Intents.last(ctx, joinKey(owner.Agent, "*"))
+	if last == nil {
+		return nil, s.Intents.failed("read", err)
+	}
+	return s.findQueued(ctx, keyQuery{owner: owner, target: "*", key: key, fingerprint: fingerprint, before: last.Sequence + 1})
+}
+
+type keyQuery struct {
+	owner                    task.Owner
+	target, key, fingerprint string
+	before                   uint64
+}
+
+func (s *Store) findQueued(ctx context.Context, q keyQuery) (*QueuedIntent, error) {
+	index := s.keyIndexes.get(s, joinKey(q.owner.Agent, q.target))
+	for seq, err := range index.candidates(ctx, hashKey(q.owner.User, q.key), q.before) {
 		if err != nil {
-			return false, err
+			return nil, err
 		}
-		if w == nil || !wire.ValidName(w.Target) {
-			continue
-		}
-		if in, err := intent.Parse(w.Data); err != nil || in.Key != key || in.User != owner.User {
-			continue
-		}
-		if answer, err := s.Latest(ctx, agent, w.Target, task.MessageID(agent, seq, w.StoredAt)); err != nil || answer == nil {
-			return err == nil, err
+		found, err := s.queuedAt(ctx, seq, q)
+		if found != nil || err != nil {
+			return found, err
 		}
 	}
-	return false, err
+	return nil, nil
+}
+
+// queuedAt returns the intent with a sequence if it is still stored, and is one that the query asks for.
+func (s *Store) queuedAt(ctx context.Context, seq uint64, q keyQuery) (*QueuedIntent, error) {
+	w, err := s.IntentQueue().At(ctx, seq)
+	if w == nil || w.Agent != q.owner.Agent || !wire.ValidName(w.Target) {
+		return nil, err
+	}
+	if err := limit.Reserve(ctx, w.Data); err != nil {
+		return nil, err
+	}
+	in, fault := intent.Parse(w.Data)
+	matches := fault == nil && in.Key == q.key && in.User == q.owner.User
+	if !matches || q.fingerprint != "" && in.Fingerprint(w.Target) != q.fingerprint {
+		return nil, nil
+	}
+	answer, err := s.Latest(ctx, w.Agent, w.Target, task.MessageID(w.Agent, seq, w.StoredAt))
+	if answer != nil || err != nil {
+		return nil, err
+	}
+	return &QueuedIntent{w, in}, nil
+}
+
+type cancelNotice struct {
+	Owner task.Owner `json:"owner"`
+	Key   string     `json:"key"`
+}
+
+// AnnounceCancelled tells one running worker that a key without a task has been cancelled. Nothing but speed
+// depends on its arrival.
+func (s *Store) AnnounceCancelled(owner task.Owner, key string) {
+	if data, err := json.Marshal(cancelNotice{owner, key}); err == nil {
+		_ = s.Conn.Publish(s.ns.Name(cancelledSubject), data)
+	}
+}
+
+// OnCancelled calls receive with this worker's share of those keys, one after another, until stop is called.
+func (s *Store) OnCancelled(receive func(owner task.Owner, key string)) (stop func(), err error) {
+	sub, err := s.Conn.QueueSubscribe(s.ns.Name(cancelledSubject), "writeproof", func(m *nats.Msg) {
+		var notice cancelNotice
+		if json.Unmarshal(m.Data, &notice) == nil {
+			receive(notice.Owner, notice.Key)
+		}
+	})
+	return func() { _ = sub.Unsubscribe() }, err
 }

@@ -43,6 +43,9 @@ func (s *Tasks) Cancel(ctx context.Context, ref Ref, by, note string, cancelKey 
 		case errors.Is(err, ErrNoTask) && ref.Task == "":
 			request := KeyCancellation{ref.Owner().RecordKey(ref.Key), task.CancelledKey{By: by, Note: note, At: time.Now().UTC()}}
 			stored, err := cancelKey(ctx, request)
+			if stored {
+				s.store.AnnounceCancelled(ref.Owner(), ref.Key)
+			}
 			if stored || err != nil {
 				return wire.CancelReply{Cancelled: err == nil}, err
 			}

@@ -110,10 +110,11 @@ func (s *Tasks) getByIntent(ctx context.Context, id, recordKey, fingerprint stri
 		if err := limit.Reserve(ctx, queued.Data); err != nil {
 			return Item{}, err
 		}
-		in, err := intent.Parse(queued.Data)
-		m := task.Message{Agent: queued.Agent, Target: queued.Target, Seq: seq, Intent: in}
-		if err == nil && m.RecordKey() == recordKey {
-			return Item{Verdict: QueuedVerdict(m)}, nil
+		in, fault := intent.Parse(queued.Data)
+		m := task.Message{Agent: queued.Agent, Target: queued.Target, Seq: seq, StoredAt: queued.StoredAt, Intent: in}
+		if fault == nil && m.RecordKey() == recordKey {
+			v, err := queuedOrCancelled(m, err)
+			return Item{Verdict: v}, err
 		}
 	}
 	return Item{}, ErrNoTask

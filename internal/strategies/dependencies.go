@@ -108,6 +108,8 @@ func WithValues(t task.Task, found map[string]DependencyState) *intent.Intent {
 func (e *evaluation) checkDependency(key string, found DependencyState) Action {
 	other := found.Task
 	switch {
+	case found.Cancelled:
+		return e.dependencyFailed(key, "was cancelled before it had a task")
 	case found.Unreadable, other == nil && found.StoredEarlier:
 		e.t.AwaitDependency(key, e.t.Dependencies[key].Task)
 	case other == nil || !e.isDependency(key, found):

@@ -20,6 +20,8 @@ type Record struct {
 	// Task is nil if there is no record, or if that is Unreadable.
 	Task       *task.Task
 	Unreadable bool
+	// Cancelled is true if the key was cancelled before it had a task. No intent with it can write.
+	Cancelled bool
 }
 
 // EntryState is what an entry of a list counts for.

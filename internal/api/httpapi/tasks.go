@@ -54,7 +54,7 @@ func (a *API) writeTask(w http.ResponseWriter, c call, ref service.Ref) *problem
 	v, err := a.Service.Wait(ctx, ref, c.sees)
 	switch {
 	case errors.Is(err, service.ErrNoTask):
-		return fail(notFound, "you have no such task: its intent may still be queued, or its retention has passed")
+		return fail(notFound, "you have no such task, and no such intent is queued. A finished task is removed after its retention")
 	case task.Unreadable(err):
 		return fail(unreadable, "the task's record cannot be read. Send its intent again with the same key, which brings it before a person.")
 	case err != nil:

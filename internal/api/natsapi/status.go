@@ -45,7 +45,7 @@ func (r *Responder) status(ctx context.Context, m request) ([]byte, error) {
 	v, err := r.service.Status(ctx, query)
 	switch {
 	case errors.Is(err, service.ErrNoTask):
-		return problem(http.StatusNotFound, "this agent has no task with that key; its intent may still be queued")
+		return problem(http.StatusNotFound, "this agent has no task with that key, and no valid intent with it is queued")
 	case task.Unreadable(err):
 		return problem(http.StatusInternalServerError, err.Error())
 	case err != nil:

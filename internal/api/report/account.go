@@ -57,7 +57,11 @@ func (d *Detail) SetWaiters(waiting []wire.Verdict, more bool) {
 func Account(w io.Writer, d Detail) error {
 	v := d.Verdict
 	var out strings.Builder
-	fmt.Fprintf(&out, "Task %s: %s\n%s\n\n%s", Line(v.Task), State(v), Line(Summary(v)), Indent("  ", facts(v)))
+	name := "Task " + Line(v.Task)
+	if v.Task == "" {
+		name = fmt.Sprint("Queued intent ", v.IntentSeq)
+	}
+	fmt.Fprintf(&out, "%s: %s\n%s\n\n%s", name, State(v), Line(Summary(v)), Indent("  ", facts(v)))
 	section := func(title, text string) {
 		if text != "" {
 			fmt.Fprintf(&out, "\n%s\n%s", title, Indent("  ", text))

@@ -183,7 +183,8 @@ func (h *Handler) loadRecord(ctx context.Context, recordKey string) (strategies.
 	t, err := h.Store.Load(ctx, recordKey)
 	switch {
 	case errors.Is(err, task.ErrMissing):
-		return strategies.Record{}, nil
+		_, cancelled := errors.AsType[*task.CancelledKey](err)
+		return strategies.Record{Cancelled: cancelled}, nil
 	case task.Unreadable(err):
 		return strategies.Record{Unreadable: true}, nil
 	}

@@ -55,8 +55,19 @@ func (o *Order) applies(operation string) bool { return o != nil && o.IsOrdered(
 
 // fillLines gives every ordered task of the target its place, up to and including this one.
 func (h *Handler) fillLines(ctx context.Context, last *task.Task) error {
+	arrived := h.Order.catchUps.Load()
+	for {
+		done, err := h.placeNext(ctx, last, arrived)
+		if done || err != nil {
+			return err
+		}
+	}
+}
+
+// placeNext is one step of fillLines. It holds the mutex for a single intent, because a task that has overtaken
+// a backlog has all of that to go through, and the tasks at the backlog's head must not wait for it.
+func (h *Handler) placeNext(ctx context.Context, last *task.Task, arrived uint64) (done bool, err error) {
 	o := h.Order
-	arrived := o.catchUps.Load()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 
@@ -65,33 +76,27 @@ func (h *Handler) fillLines(ctx context.Context, last *task.Task) error {
 	if streamReplaced || profileChanged {
 		o.progress = progress{}
 	}
-	for o.next <= last.IntentSeq {
-		m, err := h.Backlog.NextIntent(ctx, last.Target, o.next)
-		if err != nil {
-			return err
-		}
-		if m == nil || m.Seq > last.IntentSeq {
-			break
-		}
-		if err := h.placeUnbound(ctx, last.Target, m.Seq, arrived); err != nil {
-			return err
-		}
-		if m.Intent != nil && wire.ValidName(m.Agent) && o.applies(m.Intent.Operation) {
-			if err := h.placeIntent(ctx, h.taskOfIntent(m), arrived); err != nil {
-				return err
-			}
-		}
-		o.next, o.storedAt = m.Seq+1, m.StoredAt
-	}
 	if last.IntentSeq < o.next {
-		return nil
+		return true, nil
 	}
-	// Its own intent has left the queue: it has waited for dependencies, or for a person.
-	if err := h.placeUnbound(ctx, last.Target, last.IntentSeq, arrived); err != nil {
-		return err
+	m, err := h.Backlog.NextIntent(ctx, last.Target, o.next)
+	if err != nil {
+		return false, err
 	}
-	o.next, o.storedAt = last.IntentSeq+1, last.IntentStoredAt()
-	return nil
+	if m == nil || m.Seq > last.IntentSeq {
+		// Its own intent has left the queue: it has waited for dependencies, or for a person.
+		m = &task.Message{Seq: last.IntentSeq, StoredAt: last.IntentStoredAt()}
+	}
+	if err := h.placeUnbound(ctx, last.Target, m.Seq, arrived); err != nil {
+		return false, err
+	}
+	if m.Intent != nil && wire.ValidName(m.Agent) && o.applies(m.Intent.Operation) {
+		if err := h.placeIntent(ctx, h.taskOfIntent(m), arrived); err != nil {
+			return false, err
+		}
+	}
+	o.next, o.storedAt = m.Seq+1, m.StoredAt
+	return m.Seq == last.IntentSeq, nil
 }
 
 // placeIntent appends a task that has not started to its line or, if it has to wait for dependencies, to their

@@ -103,7 +103,7 @@ func (h *Handler) loadDependencies(ctx context.Context, t *task.Task) (map[strin
 	for _, key := range t.OpenDependencies() {
 		found, err := h.loadRecord(ctx, t.Owner().RecordKey(key))
 		state := strategies.DependencyState{Record: found}
-		if err == nil && !found.Unreadable && !t.KnowsOrderOf(key, found.Task) {
+		if err == nil && !found.Unreadable && !found.Cancelled && !t.KnowsOrderOf(key, found.Task) {
 			state, err = h.findStoredEarlier(ctx, t, key)
 		}
 		if err != nil {

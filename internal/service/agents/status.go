@@ -36,7 +36,7 @@ func (s *Service) getVisible(ctx context.Context, ref service.Ref, visible func(
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), service.ReadTimeout)
 	defer cancel()
-	item, err := s.tasks.Get(ctx, ref)
+	item, err := s.tasks.Find(ctx, ref)
 	if err == nil && !visible(item.Verdict.Agent) {
 		return wire.Verdict{}, service.ErrNoTask
 	}
@@ -61,7 +61,26 @@ func (s *Service) Status(ctx context.Context, q StatusQuery) (v wire.Verdict, er
 		v, err = read(context.WithoutCancel(ctx))
 		return err == nil && !v.Status.Active() || task.Unreadable(err)
 	})
+	if errors.Is(err, service.ErrNoTask) {
+		return s.queuedStatus(context.WithoutCancel(ctx), q)
+	}
 	return v, err
+}
+
+// queuedStatus looks for the intent of a key that has no task. That can mean reading the agent's backlog, so it
+// comes last, and a wait that ends with a verdict does without it.
+func (s *Service) queuedStatus(ctx context.Context, q StatusQuery) (wire.Verdict, error) {
+	ctx, cancel := context.WithTimeout(ctx, service.SearchTimeout)
+	defer cancel()
+	var fingerprint string
+	if m := q.Message; m != nil {
+		fingerprint = m.Intent.Fingerprint(m.Target)
+	}
+	item, err := s.tasks.FindQueued(ctx, service.Ref{Agent: q.Agent, User: q.User, Key: q.Key}, fingerprint)
+	if err == nil && fingerprint != "" && fingerprint != item.Verdict.Fingerprint {
+		return q.Message.KeyReused(fingerprint, item.Record, q.Message.StoredAt), nil
+	}
+	return item.Verdict, err
 }
 
 // statusReader checks a query's intent, and returns a function that reads the current answer.

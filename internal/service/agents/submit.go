@@ -66,7 +66,7 @@ func (a *Agent) Submit(ctx context.Context, target string, raw []byte, wait time
 		defer cancel()
 		service.Poll(waiting, nil, 2*time.Millisecond, func() bool {
 			v, err = asking.status(waiting)
-			return err == nil
+			return err == nil && v.Task != ""
 		})
 	}
 	switch {
