@@ -3,6 +3,7 @@
 package fleet
 
 import (
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -23,7 +24,9 @@ import (
 	"github.com/writeproof/writeproof/test/rig"
 )
 
-// loadTest is a NATS server with default sync, and a target that forgets each post once it has been
+var syncAlways = flag.Bool("sync-always", false, "have the server of a load test sync every message")
+
+// loadTest is a NATS server, by default with its default sync, and a target that forgets each post once it has been
 // read, so that its own cost stays flat.
 type loadTest struct {
 	*rig.Rig
@@ -42,7 +45,7 @@ type loadTest struct {
 
 func newLoadTest(b *testing.B, concurrency int) *loadTest {
 	s := &loadTest{b: b, data: b.TempDir()}
-	s.nats = rig.StartNATS(b, server.Options{StoreDir: s.data})
+	s.nats = rig.StartNATS(b, server.Options{StoreDir: s.data, SyncAlways: *syncAlways})
 	s.Rig = rig.Attach(b, s.nats.ClientURL())
 
 	mux := http.NewServeMux()

@@ -86,15 +86,17 @@ func (s *loadTest) storeWrites() (n uint64) {
 
 // cpuShare is how much of one core a worker uses during the given time, in percent.
 func cpuShare(r *rig.Rig, w *rig.Worker, during time.Duration) float64 {
-	ticks := func() float64 { // of 10 ms each
-		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", w.PID()))
-		r.Check(err)
-		fields := strings.Fields(string(stat))
-		return float64(rig.Must(strconv.Atoi(fields[13])) + rig.Must(strconv.Atoi(fields[14])))
-	}
-	before := ticks()
+	before := cpuTicks(r, w.PID())
 	time.Sleep(during)
-	return (ticks() - before) / during.Seconds()
+	return (cpuTicks(r, w.PID()) - before) / during.Seconds()
+}
+
+// cpuTicks is the processor time that a process has used, in ticks of 10 ms.
+func cpuTicks(r *rig.Rig, pid int) float64 {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	r.Check(err)
+	fields := strings.Fields(string(stat))
+	return float64(rig.Must(strconv.Atoi(fields[13])) + rig.Must(strconv.Atoi(fields[14])))
 }
 
 // BenchmarkIdleTargets measures a worker that has 500 targets with nothing to do.
