@@ -33,6 +33,8 @@ const (
 	longestSurveyPause = 500 * time.Millisecond
 	// Each agent that turns out to have nothing left to take costs a read, and puts the next survey off by emptyCost.
 	emptyCost = time.Millisecond / 2
+	// The consumer is taken not to come nearHead sequences further within surveyEvery.
+	nearHead = 1024
 	// maxRemoving bounds the removals under way. Each holds one of the server's few API workers for a sync.
 	maxRemoving = 4
 	// heldElsewherePause is how long a delivered intent stays away if it has overtaken, and is still being handled.
@@ -49,6 +51,8 @@ type overtaker struct {
 
 	// delivered is a sequence up to which the consumer has delivered every intent, to some worker.
 	delivered uint64
+	// askedAt is when the server was last asked for that.
+	askedAt time.Time
 	// cursors holds, by agent, the sequence after the last one that was read in place.
 	cursors map[string]uint64
 	// backedUp is true if the last pull got all that it asked for.
@@ -243,6 +247,7 @@ func (o *overtaker) start(candidates []candidate, withCredit bool) (taken int) {
 
 // leaseAll first tells the other workers, and then asks how far the consumer has come. So of an intent that is
 // delivered at the same time, either this worker learns that it has been, or the other learns that it is held.
+// For intents that are far ahead of the consumer, a recent answer will do.
 func (o *overtaker) leaseAll(candidates []candidate) (map[uint64]fair.Grant, error) {
 	intents := make([]fair.Intent, len(candidates))
 	for i, c := range candidates {
@@ -252,11 +257,15 @@ func (o *overtaker) leaseAll(candidates []candidate) (map[uint64]fair.Grant, err
 	if len(won) == 0 {
 		return nil, err
 	}
+	isNear := func(c candidate) bool { return c.Seq <= o.delivered+nearHead }
+	if time.Since(o.askedAt) < surveyEvery && !slices.ContainsFunc(candidates, isNear) {
+		return won, nil
+	}
 	info, err := o.consumer.Info(o.pulling)
 	if err != nil {
 		return nil, err
 	}
-	o.delivered = info.Delivered.Stream
+	o.delivered, o.askedAt = info.Delivered.Stream, time.Now()
 	return won, nil
 }
 

@@ -19,10 +19,11 @@ import (
 // Every worker counts for itself, and gives equal shares of what it takes. So the sum is equal too.
 
 const (
-	// An agent may lead by what the consumer delivers in leadTime, within these bounds. Batches put runs of
-	// one agent's intents in the stream, and on a quick target those even out sooner than anyone could notice.
-	leadTime               = 100 * time.Millisecond
-	leastLead, longestLead = 2, 256
+	// Batches put runs of one agent's intents in the stream, and on a quick target those even out sooner than anyone
+	// could notice. So an agent may lead by the turns that the worker gives in leadTime, and hold more than its
+	// share by what the consumer delivers in excessTime. Both stay within the bounds below.
+	leadTime, excessTime   = 250 * time.Millisecond, 100 * time.Millisecond
+	leastLead, longestLead = 2, 512
 )
 
 // Turns is one worker's count for one target. It is safe for concurrent use.
@@ -34,8 +35,8 @@ type Turns struct {
 	agents map[string]*account
 	// queued is how many of them are queued.
 	queued int
-	// lead is how many turns one agent may be ahead of another.
-	lead int
+	// lead is how many turns one agent may be ahead of another, and excess how many credits beyond its share it may get.
+	lead, excess int
 	// firstTurn is where an agent starts, so that it is owed nothing for the time in which it had no work.
 	firstTurn int
 	// overtaken is true if an intent has overtaken since the consumer's last delivery.
@@ -44,10 +45,21 @@ type Turns struct {
 	// than mostHeld. These bounds save Next from looking at each agent while all is fair.
 	fewestTurns, mostTurns, mostHeld int
 
-	surveyedAt time.Time
-	// deliveries counts those since surveyedAt, and perSecond is their recent rate.
-	deliveries int
-	perSecond  float64
+	surveyedAt         time.Time
+	starts, deliveries meter
+}
+
+// meter averages a rate over about a second. Slow writes often end together, which is no sign of a quick target.
+type meter struct {
+	count     int
+	perSecond float64
+}
+
+// inTime takes in the count of the elapsed time, and returns how many there are in another, as a lead.
+func (m *meter) inTime(elapsed, other time.Duration) int {
+	m.perSecond = m.perSecond*max(1-elapsed.Seconds(), 0) + float64(m.count)/max(elapsed.Seconds(), 1)
+	m.count = 0
+	return min(max(int(m.perSecond*other.Seconds()), leastLead), longestLead)
 }
 
 // account is kept only while its agent has intents, stored or in hand.
@@ -61,18 +73,17 @@ type account struct {
 
 // NewTurns returns the count of a worker that holds so many intents at once.
 func NewTurns(credits int) *Turns {
-	return &Turns{credits: credits, agents: map[string]*account{}, lead: leastLead}
+	return &Turns{credits: credits, agents: map[string]*account{}, lead: leastLead, excess: leastLead}
 }
 
 // Survey says which agents have stored intents now.
 func (t *Turns) Survey(agents []string, now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	// The rate is averaged over about a second. Slow writes often end together, and are no sign of a quick target.
-	elapsed := now.Sub(t.surveyedAt).Seconds()
-	t.perSecond = t.perSecond*max(1-elapsed, 0) + float64(t.deliveries)/max(elapsed, 1)
-	t.lead = min(max(int(t.perSecond*leadTime.Seconds()), leastLead), longestLead)
-	t.surveyedAt, t.deliveries = now, 0
+	elapsed := now.Sub(t.surveyedAt)
+	t.surveyedAt = now
+	t.lead = t.starts.inTime(elapsed, leadTime)
+	t.excess = t.deliveries.inTime(elapsed, excessTime)
 
 	t.measure()
 	t.firstTurn = max(t.firstTurn, t.mostTurns-t.lead)
@@ -104,7 +115,8 @@ func (t *Turns) Delivered(agent string) {
 	a.held++
 	t.mostTurns = max(t.mostTurns, a.turns)
 	t.mostHeld = max(t.mostHeld, a.held)
-	t.deliveries++
+	t.starts.count++
+	t.deliveries.count++
 	t.overtaken = false
 }
 
@@ -148,7 +160,7 @@ func (t *Turns) Next(n int) (overtake map[string]int, pull int) {
 		t.overtaken = true
 		return overtake, 0
 	}
-	return nil, min(n, t.lead)
+	return nil, min(n, t.excess)
 }
 
 // Starved is Next for a worker that has no free credit. It names up to n agents that hold nothing while
@@ -164,7 +176,7 @@ func (t *Turns) Starved(n int) map[string]int {
 }
 
 // hoards reports whether some agent holds more credits than its share, and than a run in the stream explains.
-func (t *Turns) hoards(share int) bool { return t.mostHeld > share+t.lead-leastLead }
+func (t *Turns) hoards(share int) bool { return t.mostHeld > share+t.excess-leastLead }
 
 // evenOutCredits is for an agent whose slow writes would fill every slot, although it gets no more turns than the others.
 func (t *Turns) evenOutCredits(n, share int) map[string]int {
@@ -200,6 +212,7 @@ func (t *Turns) deal(n int, isOwed func(*account) bool, charge func(*account)) m
 		a := owed[0]
 		owed = owed[1:]
 		dealt[a.name]++
+		t.starts.count++
 		a.held++
 		charge(a)
 		if isOwed(a) {
@@ -217,6 +230,7 @@ func (t *Turns) GiveBack(agent string, empty bool) {
 	a := t.account(agent)
 	a.held--
 	a.turns--
+	t.starts.count--
 	if empty && a.queued {
 		a.queued = false
 		t.queued--

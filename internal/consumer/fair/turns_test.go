@@ -130,7 +130,8 @@ func TestBacklogsShareTheRateHoweverSlowTheirWrites(t *testing.T) {
 	}
 	m.run(500)
 	shares := slices.Collect(maps.Values(m.writes()))
-	if len(shares) != 5 || slices.Max(shares)-slices.Min(shares) > 10 {
+	const lead = 25 // a quarter of a second's writes
+	if len(shares) != 5 || slices.Max(shares)-slices.Min(shares) > lead+leastLead {
 		t.Errorf("the shares of the writes are %v", m.writes())
 	}
 }
