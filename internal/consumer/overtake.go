@@ -55,9 +55,9 @@ type overtaker struct {
 	askedAt time.Time
 	// cursors holds, by agent, the sequence after the last one that was read in place.
 	cursors map[string]uint64
-	// backedUp is true if the last pull got all that it asked for.
-	backedUp   bool
-	nextSurvey time.Time
+	// backedUp is true if the last pull got all that it asked for, and morePending if the consumer had more after that.
+	backedUp, morePending bool
+	nextSurvey            time.Time
 	// retried is true if the last credits went to intents that had been put off. New ones come next.
 	retried bool
 }
@@ -100,7 +100,8 @@ func (o *overtaker) intakeOpened() { o.retried = false }
 
 // onDelivery reports whether an intent that the consumer has delivered is in a worker's hands already, and
 // whether it may ever have been.
-func (o *overtaker) onDelivery(w *kv.Work) (held, seen bool) {
+func (o *overtaker) onDelivery(w *kv.Work, pending uint64) (held, seen bool) {
+	o.morePending = pending > 0
 	o.delivered = max(o.delivered, w.Seq)
 	return o.notes.leases.Check(fair.Intent{Agent: w.Agent, Seq: w.Seq}, time.Now())
 }
@@ -113,7 +114,7 @@ func (o *overtaker) spend(n int) (taken, pull int) {
 			return o.start(o.readAgain(due), true), 0
 		}
 	}
-	if !o.mayOvertake() {
+	if !o.morePending || !o.mayOvertake() {
 		return 0, n
 	}
 	o.surveyIfDue()

@@ -243,7 +243,7 @@ func (p *puller) accept(m jetstream.Msg) bool {
 	meta, _ := m.Metadata() // WorkOf has parsed it
 	j := &job{message: m, work: w, deliveries: meta.NumDelivered, unseen: meta.NumDelivered == 1, hasCredit: true}
 	if p.overtaker != nil {
-		held, seen := p.overtaker.onDelivery(w)
+		held, seen := p.overtaker.onDelivery(w, meta.NumPending)
 		if held {
 			_ = m.NakWithDelay(heldElsewherePause) // or else it comes again after a lease
 			return false

@@ -99,7 +99,7 @@ func (s *Server) status(ctx context.Context, request *mcp.CallToolRequest) (*mcp
 	}
 	switch {
 	case errors.Is(err, client.ErrNoTask):
-		return failure("No task has this key. If you made a write with it, that may still be queued: make the same call again, with the same key. %s", notAgain), nil
+		return failure("No task has this key. If you made a write with it, make the same call again, with the same key. %s", notAgain), nil
 	case err != nil:
 		return failure("The status is not known: %v. Ask again later. %s", err, notAgain), nil
 	}
