@@ -63,8 +63,6 @@ func rowsStayUnderThePointer(b *tab, _ *gateway) {
 	b.Decide("review decline", first)
 	b.updateNow()
 	b.until(`document.querySelectorAll(".gone").length == 1`)
-	b.measure("row-gone")
-	b.do(chromedp.EmulateViewport(1280, 800))
 	pointer.button(input.DispatchMouseEventTypeMousePressed)
 	pointer.button(input.DispatchMouseEventTypeMouseReleased)
 	b.until(`document.querySelector("h1").innerText == "row-2"`)

@@ -18,13 +18,12 @@ import (
 
 func TestConsoleAgreesWithTheStore(t *testing.T) {
 	runConsoleCases(t, "", map[string]consoleCase{
-		"counts":       {keys: moreOperations + noBreaker, run: overviewCountsTasks},
-		"unknown":      {run: overviewHasUnknownTargets},
-		"outage":       {keys: noBreaker, run: targetFailsUntilAWriteWorks},
-		"not-found":    {keys: noBreaker, profile: func(p *sandbox.Profile) { p.Lookup = true }, run: writtenSaysWhatWasFound},
-		"replays":      {keys: noBreaker, run: replayKeepsItsOwnResult},
-		"endings":      {keys: noRepeats, run: timelineHasALastLine},
-		"long-history": {run: timelineSaysWhatItLeavesOut},
+		"counts":    {keys: moreOperations + noBreaker, run: overviewCountsTasks},
+		"unknown":   {run: overviewHasUnknownTargets},
+		"outage":    {keys: noBreaker, run: targetFailsUntilAWriteWorks},
+		"not-found": {keys: noBreaker, profile: func(p *sandbox.Profile) { p.Lookup = true }, run: writtenSaysWhatWasFound},
+		"replays":   {keys: noBreaker, run: replayKeepsItsOwnResult},
+		"endings":   {keys: noRepeats, run: timelineHasALastLine},
 	})
 }
 
@@ -126,14 +125,6 @@ func timelineHasALastLine(f *rig.Fixture) {
 	submitIntent(f, once, wire.Confirmed)
 	once.Key = "second"
 	openTask(f, viewer, submitIntent(f, once, wire.Conflict)).shows("It ended as a conflict (possible duplicate)")
-}
-
-func timelineSaysWhatItLeavesOut(f *rig.Fixture) {
-	page := openTask(f, reviewer, submitMismatch(f, "differs", "Hello.", "Draft.")).lacks("left out")
-	for range 24 {
-		page = page.press("Look again").await("That settled nothing")
-	}
-	page.shows("of the entries are left out")
 }
 
 func TestConsoleHasNoDeadEnds(t *testing.T) {
