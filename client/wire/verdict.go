@@ -27,6 +27,8 @@ type Verdict struct {
 	Target      string `json:"target"`
 	Operation   string `json:"operation"`
 	Fingerprint string `json:"fingerprint,omitempty"`
+	// Origin is set if the proxy or wrap has made the task.
+	Origin Origin `json:"origin,omitzero"`
 
 	Status Status `json:"status"`
 	Reason Reason `json:"reason,omitempty"`

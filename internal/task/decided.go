@@ -5,9 +5,9 @@ import (
 	"strings"
 )
 
-// MayHaveForgotten reports whether the task has dealt with so many decisions that Applied may be false
-// for an early one.
-func (t *Task) MayHaveForgotten() bool { return len(t.Decisions) >= keepDecisions }
+// MayHaveForgotten reports whether the task has been erased, or has dealt with so many decisions that
+// Applied may be false for an early one.
+func (t *Task) MayHaveForgotten() bool { return t.Erased || len(t.Decisions) >= keepDecisions }
 
 // DecidedAfter reports whether a person made another decision after the one with this id. The ids of
 // the decisions that workers send each other begin with their action, and those of a restore with "restore".

@@ -21,7 +21,7 @@ func (t *Task) Verdict() wire.Verdict {
 		Unchecked: t.Comparison.Unchecked, Digest: t.Comparison.Digest, Diff: t.Comparison.Diff,
 		Sends: t.Sent, Evidence: t.timeline(), WaitingFor: t.WaitingFor, Problem: t.Problem,
 		Params: t.Intent.RawParams, Metadata: t.Intent.RawMetadata, At: t.UpdatedAt,
-		WaitingForKey: t.WaitingForKey(), DuplicateOf: t.DuplicateOf,
+		WaitingForKey: t.WaitingForKey(), DuplicateOf: t.DuplicateOf, Origin: t.Intent.Call.Origin(),
 	}
 	if t.Result.Value != "" {
 		v.Result = []byte(t.Result.Value)

@@ -34,20 +34,32 @@ func choices(item operators.TaskWithDecisions, plan strategies.Plan, by string) 
 	if v.Reason == wire.InvalidIntent {
 		discard = "The intent's bytes are removed from the dead letters. Its agent has its answer already."
 	}
-	written := "We confirm it to the agent and send nothing. If you are wrong the write is lost."
+	written := "We confirm it and send nothing. If you are wrong the write is lost."
 	if len(v.Diff) > 0 {
 		written = "We confirm it as it was found and send nothing. The differences stay."
 	}
+	// The caller of a call has had its answer, and hears more only if it makes the same call again.
+	decline := "Nothing is sent. The agent is told that it was declined."
+	abandon := "We close the task and send nothing. The agent is told that the write may be there."
+	cancel := "Unless it has written by then, the task ends as cancelled and its key never writes."
+	if v.Origin.Via != "" {
+		decline = "Nothing is sent. The agent may make the same call again."
+		abandon = "We close the task and send nothing. The write may be there, so for a while the same call is refused."
+		cancel = "Unless it has written by then, the task ends as cancelled. The agent may make the same call again."
+	}
+	if v.Origin.Via == wire.ViaWrap {
+		approve += " It is sent only while the session that called it still runs."
+	}
 	return slices.DeleteFunc([]choice{
 		{task.Approve, "Approve", approve, "go"},
-		{task.Decline, "Decline", "Nothing is sent. The agent is told that it was declined.", "stop"},
+		{task.Decline, "Decline", decline, "stop"},
 		{task.Recheck, "Look again", ifRechecked(v, plan), ""},
 		{task.Written, "Written", written, ""},
 		{task.NotWritten, "Not written", ifSentAgain(item.Item, plan), ""},
-		{task.Abandon, "Abandon", "We close the task and send nothing. The agent is told that the write may be there.", "stop"},
+		{task.Abandon, "Abandon", abandon, "stop"},
 		{task.Replay, "Replay", "We try the write again. Fix the cause first, or it comes back here.", "go"},
 		{task.Discard, "Discard", discard, "stop"},
-		{task.Cancel, "Cancel it", "Unless it has written by then, the task ends as cancelled and its key never writes.", "stop"},
+		{task.Cancel, "Cancel it", cancel, "stop"},
 	}, func(c choice) bool { return !item.Allows(c.Action, by) })
 }
 

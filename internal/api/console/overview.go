@@ -41,7 +41,7 @@ type overviewPage struct {
 
 type targetView struct {
 	flow.Status
-	// Unknown is true if no worker has ever had a profile for the target.
+	// Unknown is true if only tasks name the target: no worker has had its profile, or that has been forgotten.
 	Unknown bool
 	Chart   *chart
 	// InvalidIntents counts those among the dead letters. They are no tasks.
@@ -140,7 +140,7 @@ func (c *Console) showOverview(v *visit, refused notice) error {
 	for _, status := range statuses {
 		page.Targets = append(page.Targets, &targetView{Status: status, Operations: operationsOf(profiles[status.Target])})
 	}
-	page.addUnknownTargets(census)
+	page.addUnknownTargets(census, time.Now().Add(-span))
 	page.count(census, groups, span)
 	if refused.Title != "" {
 		page.Refusal, page.Note, page.Address = refused, v.note(), v.formPage()
@@ -149,11 +149,13 @@ func (c *Console) showOverview(v *visit, refused notice) error {
 	return c.render(v, http.StatusOK, "overview", page)
 }
 
-// addUnknownTargets adds the targets that only tasks name.
-func (p *overviewPage) addUnknownTargets(census operators.Census) {
+// addUnknownTargets adds the targets that only tasks name, if one of those is unfinished or has changed since a time.
+func (p *overviewPage) addUnknownTargets(census operators.Census, since time.Time) {
 	unknown := map[string]bool{}
 	for _, t := range census.Tasks {
-		unknown[t.Target] = true
+		if !t.Status.Final() || t.ChangedAt.After(since) {
+			unknown[t.Target] = true
+		}
 	}
 	for _, view := range p.Targets {
 		delete(unknown, view.Target)

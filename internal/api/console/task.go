@@ -48,9 +48,11 @@ type taskPage struct {
 	// Request is what goes out. If it cannot be made, NoRequest says why and Intent stands in.
 	Request           *target.Request
 	NoRequest, Intent string
-	Expires           time.Time
-	Comparisons       []*comparison
-	Check             *operators.Verification
+	// Call stands in for the intent, if the proxy or wrap has made the task.
+	Call        *callView
+	Expires     time.Time
+	Comparisons []*comparison
+	Check       *operators.Verification
 	// Shown says which request and which resource the page has, so that an approval covers those.
 	Shown string
 
@@ -129,7 +131,7 @@ func (c *Console) startTaskPage(v *visit, decided string) (*taskPage, error) {
 	if err != nil {
 		return nil, err
 	}
-	page := &taskPage{frame: frame{Title: item.Verdict.Key, Section: "tasks"}, Verdict: item.Verdict, item: item, Stored: storedEvents(item.Stored)}
+	page := &taskPage{frame: frame{Title: nameOf(item.Verdict), Section: "tasks"}, Verdict: item.Verdict, item: item, Stored: storedEvents(item.Stored)}
 	page.Outcome = outcomeOf(item, decided, v.person.Name)
 	if item.Discardable() {
 		page.Section = "dead-letters"
@@ -215,7 +217,11 @@ func (c *Console) addRequest(v *visit, page *taskPage) (plan strategies.Plan) {
 			plan = preview.Plan
 		}
 	}
-	if page.Request == nil && (!page.Final || item.IntentKept()) {
+	switch {
+	case page.Request != nil || page.Erased:
+	case item.Record != nil && item.Record.IsCall():
+		page.Call = c.callOf(page.Target, item.Record.Intent)
+	case !page.Final || item.IntentKept():
 		page.Intent = pretty(item.Intent)
 	}
 

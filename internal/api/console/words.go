@@ -78,7 +78,7 @@ type event struct {
 }
 
 var strategyNames = map[string]string{
-	"admit": "Task state", "give_up": "Task state", "status": "Task state", "omitted": "A long history",
+	"admit": "Task state", "give_up": "Task state", "status": "Task state", "omitted": "A long history", task.EraseStep: "Erasure",
 	"approval": "Human confirmation", "decision": "Human confirmation", "lock": "Resource lock",
 	"lookup": "Lookup", "read": "Read-back", "write": "Send", "resend": "Ground for sending again",
 	"dependency": "Dependency", "job": "Job", "policy": "Policy", "restore": "Restore", "result": "Result",
@@ -104,6 +104,7 @@ var findings = map[string]finding{
 	"status abandoned":      {"It ended as abandoned", "unsure"},
 	"status needs_review":   {"It went to review", "unsure"},
 	"status dead_letter":    {"It became a dead letter", "bad"},
+	"erase erased":          {"erased its user", "person"},
 	"result failed":         {"Its result was left out", "unsure"},
 
 	"observe absent":   {"Nothing is there", ""},

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/task"
 )
 
 // StatusStep is the step of the line that ends a timeline. Its outcome is the task's status.
@@ -17,15 +18,25 @@ func Timeline(v wire.Verdict) []wire.Evidence {
 	if v.Status.Active() || saidAlready {
 		return v.Evidence
 	}
-	return append(slices.Clip(v.Evidence), wire.Evidence{At: v.At, Step: StatusStep, Outcome: string(v.Status), Detail: string(v.Reason)})
+	end := wire.Evidence{At: v.At, Step: StatusStep, Outcome: string(v.Status), Detail: string(v.Reason)}
+	return slices.Insert(slices.Clone(v.Evidence), len(ownEvidence(v)), end)
 }
 
-// LastEvidence is the zero entry if the verdict has none.
+// ownEvidence leaves out an erasure, which comes after the task has ended.
+func ownEvidence(v wire.Verdict) []wire.Evidence {
+	if i := slices.IndexFunc(v.Evidence, func(e wire.Evidence) bool { return e.Step == task.EraseStep }); i >= 0 {
+		return v.Evidence[:i]
+	}
+	return v.Evidence
+}
+
+// LastEvidence is the latest thing that the task has met with. It is zero if there is none.
 func LastEvidence(v wire.Verdict) wire.Evidence {
-	if len(v.Evidence) == 0 {
+	evidence := ownEvidence(v)
+	if len(evidence) == 0 {
 		return wire.Evidence{}
 	}
-	return v.Evidence[len(v.Evidence)-1]
+	return evidence[len(evidence)-1]
 }
 
 // NotFound reports whether a task was confirmed on a person's word, although the worker's look then found nothing.

@@ -75,7 +75,7 @@ func (s *Service) DependentsOfLetters(ctx context.Context, letters []kv.Letter) 
 // left its wait list by then, so they are searched for among its agent's later verdicts, for searchTime.
 func (s *Service) RejectedWith(ctx context.Context, item service.Item) (found Related, err error) {
 	t := item.Record
-	if t == nil || !t.Status.Final() || t.Status == wire.Confirmed {
+	if t == nil || !t.Status.Final() || t.Status == wire.Confirmed || t.Erased {
 		return found, nil
 	}
 	searching, cancel := context.WithTimeout(ctx, searchTime)

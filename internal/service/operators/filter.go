@@ -3,7 +3,6 @@ package operators
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -22,8 +21,8 @@ type Filter struct {
 	Agent, Target string
 	// User is an end user's whole id, byte for byte.
 	User string
-	// Key is a part of the key or of the task's id. Letter case, Unicode form, white space and
-	// invisible characters do not count.
+	// Key is a part of the key, of the task's id, or of what a call asked for. Letter case, Unicode form,
+	// white space and invisible characters do not count.
 	Key string
 	// Since and Until bound the time of a task's last change.
 	Since, Until time.Time
@@ -54,6 +53,9 @@ func (f Filter) matchesText(v wire.Verdict) bool {
 	if text == "" { // it has nothing but what does not count
 		return strings.Contains(v.Key, f.Key)
 	}
+	if v.Origin.Via != "" && strings.Contains(fold(v.Origin.Method+v.Origin.Path+v.Operation+v.Resource.ID), text) {
+		return true
+	}
 	return strings.Contains(fold(v.Key), text) || len(text) >= minIDPart && strings.Contains(v.Task, text)
 }
 
@@ -77,15 +79,11 @@ func (f Filter) mayMatch(entry wire.Verdict) bool {
 	return entry.Status == "" || f.matches(entry)
 }
 
-// queue returns the queue that holds every task that the filter can match, if there is one.
+// queue returns the queue that holds every task that the filter can match, if there is one. A reason does
+// not tell, since a call ends for the reasons for which another task would wait.
 func (f Filter) queue() (kv.Source, bool) {
-	switch {
-	case f.Status == wire.AwaitingApproval || f.Status == wire.NeedsReview:
-		return kv.FromReviews, true
-	case f.Status == wire.DeadLetter:
+	if f.Status == wire.DeadLetter {
 		return kv.FromDeadLetters, true
-	case slices.Contains([]wire.Reason{wire.ApprovalRequired, wire.OutcomeUnknown, wire.ContentMismatch, wire.SeveralMatches, wire.Unverifiable}, f.Reason):
-		return kv.FromReviews, true
 	}
-	return kv.FromDeadLetters, slices.Contains([]wire.Reason{wire.AttemptsExhausted, wire.Unauthorized, wire.UnknownTarget, wire.UnknownOperation}, f.Reason)
+	return kv.FromReviews, f.Status == wire.AwaitingApproval || f.Status == wire.NeedsReview
 }

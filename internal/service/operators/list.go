@@ -74,6 +74,7 @@ func plan(view View, f Filter) []scan {
 	scans := []scan{from(kv.FromRecords, f.matches, "")}
 	if f.Status.Final() {
 		scans[0] = from(kv.FromVerdicts, f.matches, string(f.Status))
+		scans = append(scans, from(kv.FromVerdicts, f.matches, wire.ErasedToken))
 	}
 	// A refusal has no record, only a verdict: rejected for invalid_intent, and a repeat for key_reused.
 	refusals := func(v wire.Verdict) bool { return service.IsRefusal(v) && f.matches(v) }
