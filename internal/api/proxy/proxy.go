@@ -6,6 +6,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -35,6 +36,8 @@ const (
 	transferTimeout = time.Minute
 	// memoryPatience is how long a large request waits for room in memory.
 	memoryPatience = 10 * time.Second
+	// statusCallerLeft is what a request counts as if its caller left before the answer, as in nginx's logs.
+	statusCallerLeft = 499
 )
 
 // Options is what the proxy needs of its worker.
@@ -45,7 +48,7 @@ type Options struct {
 	Target func(name string) *target.Client
 	Agents *agents.Service
 	Calls  *calls.Service
-	// Observe is told of each request that has been answered.
+	// Observe is told of each request once it has ended.
 	Observe func(target string, kind Kind, status int, took time.Duration)
 	Log     zerolog.Logger
 }
@@ -98,11 +101,7 @@ func (p *Proxy) Serve(targetName string, w http.ResponseWriter, r *http.Request)
 	x.profile = x.client.Profile()
 	x.base, _ = x.profile.Base() // an unreadable file fails the request to the target
 	began := time.Now()
-	defer func() {
-		if x.status != 0 {
-			p.Observe(targetName, x.kind, x.status, time.Since(began))
-		}
-	}()
+	defer func() { p.Observe(targetName, x.kind, cmp.Or(x.status, statusCallerLeft), time.Since(began)) }()
 	if problem := x.serve(); problem != nil {
 		_ = x.sendProblem(problem) // the caller has gone
 	}

@@ -24,7 +24,8 @@ const (
 	// approvalRetrySeconds is the Retry-After of a call that waits for a person.
 	approvalRetrySeconds = 10
 
-	writeAgain = `To write again on purpose, send "` + allowDuplicateHeader + `: true" with a new ` + proxied.KeyHeader
+	retryIsSafe = "A retry gets the result once that is known, and is not sent while it is in doubt"
+	writeAgain  = `To write again on purpose, send "` + allowDuplicateHeader + `: true" with a new ` + proxied.KeyHeader
 )
 
 // errNoResult means that the caller was given an error in place of the write's result.
@@ -45,7 +46,7 @@ func (x *exchange) write(ctx context.Context, request *proxied.Request, write *t
 	}
 	x.Log.Warn().Err(err).Str("agent", x.owner.Agent).Str("target", x.profile.Name).Msg("a proxied write has no outcome to give")
 	if errors.Is(err, calls.ErrUnknownOutcome) {
-		return fail(outcomeUnknown, "%v. The same request again gets its result, and does not write twice", err)
+		return fail(outcomeUnknown, "%v. %s", err, retryIsSafe)
 	}
 	return fail(unavailable, "nothing was sent: %v", err)
 }
@@ -148,8 +149,7 @@ func problemOf(o calls.Outcome) *problem {
 	case calls.Rejected:
 		return rejection(v)
 	}
-	return fail(outcomeUnknown, "the write may have been made, and that could not be found out in time%s. "+
-		"The same request again never writes twice", inTask(v))
+	return fail(outcomeUnknown, "the write may have been made, and that could not be found out in time%s. %s", inTask(v), retryIsSafe)
 }
 
 func mismatch(v wire.Verdict) *problem {

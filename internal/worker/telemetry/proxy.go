@@ -19,7 +19,7 @@ func NewProxy(registry prometheus.Registerer) *Proxy {
 	add := promauto.With(registry)
 	return &Proxy{
 		requests: add.NewCounterVec(prometheus.CounterOpts{
-			Name: "writeproof_proxy_requests_total", Help: "Requests that a proxy answered, by kind and by the status of the answer.",
+			Name: "writeproof_proxy_requests_total", Help: "Requests to a proxy, by kind and by the status of the answer, or 499 if the caller left first.",
 		}, []string{"target", "kind", "code"}),
 		took: add.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "writeproof_proxy_request_duration_seconds", Help: "Time from a proxied request to the end of its answer.",
