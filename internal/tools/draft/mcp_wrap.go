@@ -88,9 +88,11 @@ func forWrap(o *operation) *operation {
 
 // wrapSettings suit a caller that waits. The timeout bounds only how late a call may leave, and not its answer.
 // A read-back that keeps failing is given up within a second, since the model is waiting for a result that is already there.
+// There is no breaker: it would hold one session's calls for the faults of another's process.
 func wrapSettings(shipped shippedTarget) []entry {
 	settings := append([]entry{
 		pair("timeout", scalar("5s")),
+		pair("breaker", mapping(pair("enabled", jsonNode(false)))),
 		pair("retry", mapping(pair("attempts", jsonNode(json.Number("4"))), pair("backoff", scalar("100ms")), pair("max_backoff", scalar("1s")))),
 	}, shipped.settings...)
 	if !slices.ContainsFunc(settings, func(e entry) bool { return e.key == "concurrency" }) {
