@@ -10,6 +10,7 @@ import (
 	"github.com/writeproof/writeproof/internal/fleet"
 	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/loop"
+	"github.com/writeproof/writeproof/internal/task/intent"
 )
 
 // servedTimeout is how long a worker has to say that it serves a target.
@@ -61,7 +62,7 @@ func (s *orphanScanner) pass(ctx context.Context) (bool, error) {
 			}
 			key := [2]string{src.Name(), target}
 			next, more, err := scan(ctx, src, target, s.cursors[key], func(w *kv.Work) error {
-				if src.Name() == intents.Name() && s.Absence > 0 && time.Since(w.StoredAt) < s.Absence {
+				if src.Name() == intents.Name() && s.awaitsWorker(w) {
 					return nil
 				}
 				result, err := s.deliverInPlace(src, deliveryOf(w))
@@ -76,6 +77,11 @@ func (s *orphanScanner) pass(ctx context.Context) (bool, error) {
 		}
 	}
 	return removed.Load(), nil
+}
+
+// awaitsWorker reports whether an intent is kept for a worker that has its target. A call is not, since it cannot outlive its caller.
+func (s *orphanScanner) awaitsWorker(w *kv.Work) bool {
+	return s.Absence > 0 && time.Since(w.StoredAt) < s.Absence && !intent.IsCall(w.Data)
 }
 
 // orphaned reports whether a target's messages are this scanner's to answer. A target that has been

@@ -107,6 +107,9 @@ type Rules struct {
 
 // Unbound says why an intent has no operation to run.
 type Unbound struct {
+	// ForAnother is true if only another running worker may deal with the intent. The rules never see such a plan.
+	ForAnother bool
+
 	// Reason is UnknownTarget, UnknownOperation or InvalidIntent.
 	Reason wire.Reason
 	Cause  string

@@ -28,6 +28,7 @@ type served struct {
 	callers *fleet.Callers
 	// session is that of the worker, which is empty outside a wrap.
 	session  string
+	desktop  *Desktop
 	gate     *flow.Gate
 	measures *telemetry.Target
 	handler  handler.Handler
@@ -39,7 +40,7 @@ func (w *Worker) serve(ctx context.Context, t *profile.Target) (*served, error) 
 	if err != nil {
 		return nil, err
 	}
-	s := &served{store: w.Store, callers: w.callers, session: w.Session, gate: gate, measures: w.telemetry.Target(t.Name), handler: w.handler}
+	s := &served{store: w.Store, callers: w.callers, session: w.Session, desktop: w.Desktop, gate: gate, measures: w.telemetry.Target(t.Name), handler: w.handler}
 	s.handler.Bind, s.handler.Flow = s.bind, gate.Permit
 	s.handler.Order = &handler.Order{IsOrdered: func(operation string) bool { return s.client.Load().IsOrdered(operation) }}
 	s.handler.RunsElsewhere = func(ctx context.Context, target, operation string) (bool, error) {
@@ -60,7 +61,7 @@ func (w *Worker) serve(ctx context.Context, t *profile.Target) (*served, error) 
 func (s *served) bind(agent, _ string, in *intent.Intent, fingerprint string) handler.Binding {
 	if in.Call != nil && in.Call.Session != s.session {
 		// Another session's server may be another database, so neither a send nor a read there says anything about this call.
-		return handler.Binding{Unbound: &handler.Unbound{Reason: wire.CallerLeft, Cause: "the session that made the call has ended"}}
+		return s.desktop.bindAnothersCall(in.Call)
 	}
 	write, err := s.client.Load().Bind(agent, in, fingerprint)
 	if err != nil {

@@ -75,14 +75,6 @@ type Options struct {
 	Log     zerolog.Logger
 }
 
-// Desktop is what differs where workers come and go with their hosts, each with a configuration of its own.
-type Desktop struct {
-	// Absence is how long an intent waits for a worker that has its target.
-	Absence time.Duration
-	// SessionRunsElsewhere reports whether a call's session is that of another process, which still runs.
-	SessionRunsElsewhere func(session string) bool
-}
-
 // Worker is one running worker.
 type Worker struct {
 	Options
@@ -179,6 +171,7 @@ func (w *Worker) startWork(ctx context.Context) (err error) {
 	w.consumer = consumer.New(w.Store, &fallback, w.Log)
 	if w.Desktop != nil {
 		fallback.Policy = nil // this worker's says nothing about the targets of others
+		fallback.Bind = w.Desktop.bindOthers
 		w.consumer.Absence = w.Desktop.Absence
 	}
 	verifications := telemetry.NewVerifications()

@@ -49,6 +49,12 @@ func (h *Handler) Decision(ctx context.Context, m Delivery) (Result, error) {
 		case t.Target != m.Target:
 			return h.refuse(decision, errors.New("it came on the subject of another target"))
 		}
+		if t.Intent.Call != nil && t.Intent.Call.Session != "" {
+			w.bindTask(t)
+		}
+		if w.isForAnother() {
+			return w.handBack(), nil
+		}
 		if result, err := w.decide(ctx, t, decision); !errors.Is(err, task.ErrConflict) {
 			return result, err
 		}

@@ -31,6 +31,9 @@ func (h *Handler) Intent(ctx context.Context, m Delivery) (Result, error) {
 		a.arrival.Fingerprint = in.Fingerprint(m.Target)
 		a.bind(m.Agent, in, a.arrival.Fingerprint)
 	}
+	if a.isForAnother() {
+		return a.handBack(), nil
+	}
 	for {
 		result, err := a.admit(ctx)
 		if !errors.Is(err, task.ErrConflict) {

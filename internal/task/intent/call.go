@@ -35,9 +35,12 @@ const maxCallBytes = 768 << 10
 // callPrefix begins the intent of a call, so that its limit is known before it is parsed.
 const callPrefix = `{"call":`
 
+// IsCall reports, without parsing it, whether an intent is one that the proxy or wrap has made.
+func IsCall(data []byte) bool { return bytes.HasPrefix(data, []byte(callPrefix)) }
+
 // limitOf is the most bytes that an intent may have.
 func limitOf(data []byte) int {
-	if bytes.HasPrefix(data, []byte(callPrefix)) {
+	if IsCall(data) {
 		return maxCallBytes
 	}
 	return wire.MaxIntentBytes

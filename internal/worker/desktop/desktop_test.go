@@ -20,6 +20,9 @@ import (
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/broker"
 	"github.com/writeproof/writeproof/internal/config"
+	"github.com/writeproof/writeproof/internal/service/calls"
+	"github.com/writeproof/writeproof/internal/target/proxied"
+	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/tools/sandbox"
 	"github.com/writeproof/writeproof/internal/worker/desktop"
 	"github.com/writeproof/writeproof/internal/worker/web"
@@ -202,6 +205,58 @@ func TestIntentWaitsForItsAbsentWrap(t *testing.T) {
 	m.until("the write", func() bool { return m.api.Count(sandbox.Create) == 1 })
 }
 
+// call makes a write in a session, as a wrap does.
+func call(ctx context.Context, d *desktop.Desktop, target, slug string) (outcome calls.Outcome, err error) {
+	request := proxied.Request{Method: http.MethodPost, Path: "/posts", Header: http.Header{"Content-Type": {"application/json"}}}
+	c := calls.Call{
+		Owner: task.Owner{Agent: "assistant"}, Target: target, Operation: "create_post", Session: d.Session(), Unattended: true,
+		Request: request.Head(), Payload: fmt.Appendf(nil, `{"slug": %q, "title": "T"}`, slug), Identity: slug,
+	}
+	err = must(d.Worker(ctx)).Calls.Do(ctx, c, func(o calls.Outcome) error {
+		outcome = o
+		return nil
+	})
+	return outcome, err
+}
+
+func TestCallRunsInItsOwnSessionWhereATargetIsOpenThreeTimes(t *testing.T) {
+	first := newMachine(t)
+	var sessions sync.WaitGroup
+	for i := range 3 {
+		m := *first
+		m.api = must(sandbox.Start(sandbox.Behavior{})) // each session has a server of its own
+		t.Cleanup(m.api.Close)
+		d := m.serve("files")
+		sessions.Go(func() {
+			for n := range 15 {
+				outcome, err := call(t.Context(), d, "files", fmt.Sprint("post-", i, "-", n))
+				if err != nil || outcome.Kind != calls.Written || m.api.Count(sandbox.Create) != n+1 {
+					t.Errorf("call %d of session %d: %v, %s; its server has %d writes", n, i, err, outcome.Verdict.Summary, m.api.Count(sandbox.Create))
+					return
+				}
+			}
+		})
+	}
+	sessions.Wait()
+}
+
+func TestCallOfAKilledWrapIsEndedByAnother(t *testing.T) {
+	m := newMachine(t)
+	other := m.serve("mail")
+	session, kill := m.holder()
+	w := must(other.Worker(t.Context()))
+	agent := must(w.Agents.Agent("assistant"))
+	stored := fmt.Sprintf(`{"call": {"caller": "c", "identity": "i", "session": %q}, "key": "k", "operation": "create_post"}`, session)
+	must(w.Store.JS.Publish(t.Context(), wire.IntentSubject("assistant", "files"), []byte(stored)))
+	if v, _ := agent.Status(t.Context(), "k", time.Second); v.Final {
+		t.Fatalf("it was ended while its wrap ran: %s", v.Summary)
+	}
+	kill()
+	if v := must(agent.Status(t.Context(), "k", patience)); v.Status != wire.Rejected || v.Reason != wire.CallerLeft {
+		t.Errorf("it is %s / %s", v.Status, v.Reason)
+	}
+}
+
 func TestProfileCanChange(t *testing.T) {
 	m := newMachine(t)
 	d := m.serve("files")
@@ -224,6 +279,23 @@ func TestOldRecordsGoAndACommandKeepsTheRetention(t *testing.T) {
 	}
 	store := must(wrap.Worker(t.Context())).Store
 	m.until("the record to go", func() bool { return must(store.Tasks.State(t.Context())).Msgs == 0 })
+}
+
+func TestTargetThatNoWrapUsesIsForgotten(t *testing.T) {
+	m := newMachine(t)
+	stays, leaves := m.open(), m.open()
+	if err := errors.Join(
+		stays.Serve(t.Context(), m.config("files", "retention: 500ms\n")), leaves.Serve(t.Context(), m.config("mail", "retention: 500ms\n")),
+	); err != nil {
+		t.Fatal(err)
+	}
+	leaves.Close()
+	store := must(stays.Worker(t.Context())).Store
+	m.until("only the running wrap's target to be known", func() bool {
+		targets, _ := store.Backlogs(t.Context()) // the folder may be changing hands
+		_, kept := targets["files"]
+		return kept && len(targets) == 1
+	})
 }
 
 func TestStoreThatCannotBeOpenedGivesTheReason(t *testing.T) {

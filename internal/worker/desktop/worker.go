@@ -18,7 +18,7 @@ const (
 	longestLease = 3 * time.Second
 	// standInLease is how long a command waits for a wrap to apply its decision, before it does so itself.
 	standInLease = 250 * time.Millisecond
-	// longestAbsence is how long a send that was cut off waits for a wrap that can look for it. It outlasts a night.
+	// longestAbsence is how long an intent waits for a wrap that has its target. It outlasts a night.
 	longestAbsence = 24 * time.Hour
 
 	// A call waits up to takeoverWait for another process to take the folder over.
@@ -43,6 +43,7 @@ func (d *Desktop) Serve(ctx context.Context, cfg *config.Config, options ...targ
 		return err
 	}
 	d.helpers.Go(d.serveConsoleInTurn)
+	d.helpers.Go(d.forgetOldTargets)
 	return nil
 }
 
