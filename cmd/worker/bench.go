@@ -42,7 +42,8 @@ and uses streams and subjects of its own, which it removes: no real task, worker
 sees them. They do share the server's disk and processors.
 
 With --via nats, the default, agents submit through the Go client and read the verdict stream. With
---via http they post to the HTTP API and wait for the verdict; that needs the embedded server.`,
+--via http they post to the HTTP API and wait for the verdict. With --via proxy they send the
+API's own requests to the proxy, with no key. Those two need the embedded server.`,
 		Example: `  worker bench
   worker bench --agents 1 --intents 1000
   worker bench --via http --workers 2
@@ -54,9 +55,9 @@ With --via nats, the default, agents submit through the Go client and read the v
 				return usageError("a run has at most %d intents, of at most %d bytes, and 1 GiB in all.", maxBenchIntents, maxBenchSize)
 			}
 			options := g.connectOptions(cmd)
-			o.HTTP, o.Shared = via == "http", options.URL != ""
-			if o.HTTP && o.Shared {
-				return usageError("--via http would share its subjects with the real workers on that server: leave out --nats, and unset NATS_URL.")
+			o.Via, o.Shared = cmp.Or(bench.Interface(via), bench.NATS), options.URL != ""
+			if o.Via != bench.NATS && o.Shared {
+				return usageError("--via %s would share its subjects with the real workers on that server: leave out --nats, and unset NATS_URL.", via)
 			} else if o.Workers > maxBenchWorkers {
 				return usageError("a run has at most %d workers.", maxBenchWorkers)
 			}
@@ -76,7 +77,7 @@ With --via nats, the default, agents submit through the Go client and read the v
 	parsedFlag(cmd, &o.Intents, "intents", "submit `N` intents (default: 10000)", parsePositive)
 	parsedFlag(cmd, &o.Size, "size", "`BYTES` of text in each (default: 1000)", parsePositive)
 	parsedFlag(cmd, &o.Agents, "agents", "`N` agents, each waiting for one verdict at a time (default: twice the concurrency of all workers)", parsePositive)
-	choiceFlag(cmd, &via, "via", "submit through this `INTERFACE`: nats or http (default: nats)", []string{"nats", "http"})
+	choiceFlag(cmd, &via, "via", "submit through this `INTERFACE`: nats, http or proxy (default: nats)", []string{"nats", "http", "proxy"})
 	parsedFlag(cmd, &o.Workers, "workers", "run `N` workers, each with a connection of its own (default: 1)", parsePositive)
 	parsedFlag(cmd, &o.Concurrency, "concurrency", "each worker runs `N` tasks at once (default: 128)", parsePositive)
 	parsedFlag(cmd, &o.Replicas, "replicas", "keep `N` copies, on a cluster (default: 1)", parsePositive)

@@ -36,10 +36,10 @@ func TestBenchLeavesARealInstallationAlone(t *testing.T) {
 	r.Expect(agent.VerdictOn(seq), "confirmed/written")
 }
 
-func TestBenchRunsSeveralWorkersThroughEitherInterface(t *testing.T) {
+func TestBenchRunsSeveralWorkersThroughEachInterface(t *testing.T) {
 	t.Parallel()
 	r := rig.NewFolder(t)
-	for _, via := range []string{"nats", "http"} {
+	for _, via := range []string{"nats", "http", "proxy"} {
 		result := rig.Decode[bench.Result](t, []byte(r.MustRun("bench", "--via", via, "--workers", "2", "--concurrency", "16", "--intents", "200", "--json")))
 		if result.Verified != 200 || result.WriteRequests != 200 {
 			t.Errorf("via %s: %+v", via, result)

@@ -23,6 +23,16 @@ import (
 // name is the agent's and the target's.
 const name = "bench"
 
+// Interface is a way for agents to ask for writes.
+type Interface string
+
+// The interfaces.
+const (
+	NATS  Interface = "nats"
+	HTTP  Interface = "http"
+	Proxy Interface = "proxy"
+)
+
 // Options says what to measure.
 type Options struct {
 	Intents int
@@ -32,8 +42,8 @@ type Options struct {
 	Agents int
 	// Workers is how many workers run. Concurrency and Replicas are their settings.
 	Workers, Concurrency, Replicas int
-	// HTTP sends the intents through the workers' HTTP API. It needs a server that is not Shared.
-	HTTP bool
+	// Via is the interface that agents use. All but NATS need a server that is not Shared.
+	Via Interface
 	// Shared is true if the NATS server may have a real installation, which the run then keeps apart from.
 	Shared bool
 	// ServerSyncs is true if the server is embedded, and syncs every message.
@@ -89,9 +99,12 @@ func Run(ctx context.Context, agents *nats.Conn, connect func() (*nats.Conn, err
 	}
 
 	l := newLoad(o)
-	if o.HTTP {
+	switch o.Via {
+	case HTTP:
 		err = l.overHTTP(ctx, workers, token)
-	} else {
+	case Proxy:
+		err = l.overProxy(ctx, workers, token)
+	default:
 		err = l.overNATS(ctx, agents, namespace)
 	}
 	if err != nil {
@@ -106,6 +119,7 @@ const roomFactor = 8
 
 func (o Options) config(url, token string) (*config.Config, error) {
 	target := sandbox.Profile{HonoredFor: 24 * time.Hour, Concurrency: o.Concurrency, Backoff: 50 * time.Millisecond, Timeout: o.Latency + 30*time.Second}
+	target.Proxy = o.Via == Proxy
 	size := roomFactor * (int64(o.Intents)<<10 + int64(min(o.Agents, o.Intents))*int64(o.Size+4<<10))
 	settings := fmt.Sprintf("replicas: %d\nstorage: {max_size: %dMiB}\naccess: [{name: %s, role: agent, token: %q}]\n", o.Replicas, 64+size>>20, name, token)
 	return config.Parse("the bench's configuration", []byte(settings+target.YAML(name, url)))

@@ -45,9 +45,14 @@ func newLoad(o Options) *load {
 	return &load{Options: o, text: strings.Repeat(words, o.Size/len(words)+1)[:o.Size], writes: make([]write, o.Intents)}
 }
 
+// bodyFormat takes a post's index and its text.
+const bodyFormat = `{"slug":"%[1]d","title":"A post","markdown":"%[2]s"}`
+
 func (l *load) intent(i int) []byte {
-	return fmt.Appendf(nil, `{"key":"%d","operation":"create_post","body":{"slug":"%[1]d","title":"A post","markdown":"%s"}}`, i, l.text)
+	return fmt.Appendf(nil, `{"key":"%d","operation":"create_post","body":`+bodyFormat+`}`, i, l.text)
 }
+
+func (l *load) body(i int) string { return fmt.Sprintf(bodyFormat, i, l.text) }
 
 // run puts every intent through submit, which returns its verdict.
 func (l *load) run(ctx context.Context, submit func(ctx context.Context, i int, intent []byte) (verdict, error)) error {

@@ -18,6 +18,8 @@ type Profile struct {
 	Backoff  time.Duration
 	// Concurrency is how many tasks a worker runs at once.
 	Concurrency int
+	// Proxy gives the target a proxy, on a free loopback port.
+	Proxy bool
 	// Lookup finds posts by slug, and ResourceKey runs tasks on the same post one at a time.
 	Lookup, ResourceKey bool
 	// HonoredFor, SettlesIn and Conditional are the guarantees. SettlesIn applies to create_post only
@@ -47,6 +49,9 @@ func (p Profile) YAML(target, baseURL string) string {
 var profileTemplate = template.Must(template.New("profile").Parse(`targets:
   {{printf "%q" .Target}}:
     base_url: {{printf "%q" .URL}}
+{{- if .Proxy}}
+    proxy: {listen: "127.0.0.1:0", wait: 5m}
+{{- end}}
 {{- with .Token}}
     headers: {Authorization: {{printf "Bearer %s" . | printf "%q"}}}
 {{- end}}
@@ -78,6 +83,9 @@ var profileTemplate = template.Must(template.New("profile").Parse(`targets:
         risk: high
 {{- template "create" .}}
       put_post:
+{{- if .Proxy}}
+        proxy: false # a PUT is for update_post
+{{- end}}
 {{- template "byID" .}}
         write:
           method: PUT
