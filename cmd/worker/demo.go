@@ -22,7 +22,8 @@ func demoCommand(g *globals) *cobra.Command {
 		Use:   "demo",
 		Short: "Show Writeproof at work, with nothing set up",
 		Long: `Play ten things that go wrong with writes, once with a plain retrying client and once through
-a real worker, and show what the API holds after each. Then run a chain of three steps.
+a real worker, and show what the API holds after each. Then play three of them again with the
+plain client behind the proxy, and run a chain of three steps.
 
 The demo brings its own NATS server and API, on free loopback ports and in a temporary folder
 that it removes. It never uses --nats or your configuration.`,

@@ -4,6 +4,7 @@ package demo
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -21,6 +22,7 @@ import (
 	"github.com/writeproof/writeproof/internal/config"
 	"github.com/writeproof/writeproof/internal/tools/sandbox"
 	"github.com/writeproof/writeproof/internal/worker"
+	"github.com/writeproof/writeproof/internal/worker/web"
 )
 
 const (
@@ -32,21 +34,26 @@ const (
 
 // Demo is an embedded NATS server, a worker and their sandboxes, all on free loopback ports.
 type Demo struct {
-	dir    string
-	server *broker.Embedded
-	conn   *nats.Conn
-	worker *worker.Worker
-	log    zerolog.Logger
-	setups []setup
+	dir     string
+	server  *broker.Embedded
+	conn    *nats.Conn
+	worker  *worker.Worker
+	proxies *web.Proxies
+	log     zerolog.Logger
+	setups  []setup
 	// blog is the API of the tour, and chainAPI that of the chain.
 	blog, chainAPI *sandbox.Server
 	undo           []func()
 }
 
-// A setup is a scenario with one API for each client. The two APIs behave alike.
+// A setup is a scenario with one API for each client. The APIs behave alike.
 type setup struct {
 	scenario
 	plain, writeproof *sandbox.Server
+	// proxied is nil unless the plain client plays the scenario through the proxy too.
+	proxied *sandbox.Server
+	// token is that client's key there.
+	token string
 }
 
 // Start sets everything up in a temporary folder. The context bounds only the start.
@@ -80,7 +87,7 @@ func (d *Demo) start(ctx context.Context, log zerolog.Logger) (err error) {
 		return err
 	}
 	d.undo = append(d.undo, d.worker.Stop)
-	return nil
+	return d.startProxies()
 }
 
 // startAPIs starts the sandboxes and gives their configuration. Every target has the same profile,
@@ -105,15 +112,24 @@ func (d *Demo) startAPIs() (*config.Config, error) {
 	text := []string{"margin: 100ms", strings.ReplaceAll(blog.YAML(blogTarget, d.blog.URL), read, linked)}
 	d.chainAPI = start(sandbox.Behavior{})
 	text = append(text, strings.TrimPrefix(declared.YAML(chainTarget, d.chainAPI.URL), "targets:\n"))
+	access := []string{"access:"}
 	for _, s := range scenarios() {
-		st := setup{s, start(s.behavior), start(s.behavior)}
+		st := setup{scenario: s, plain: start(s.behavior), writeproof: start(s.behavior)}
+		if s.viaProxy {
+			st.proxied, st.token = start(s.behavior), rand.Text()
+			// Keys belong to an agent, and the cases use the same ones.
+			access = append(access, fmt.Sprintf("  - {name: %s, role: agent, token: %q}", s.name+proxySuffix, st.token))
+			proxied := declared
+			proxied.Proxy, proxied.ReadWait = true, blog.ReadWait
+			text = append(text, strings.TrimPrefix(proxied.YAML(s.name+proxySuffix, st.proxied.URL), "targets:\n"))
+		}
 		d.setups = append(d.setups, st)
 		text = append(text, strings.TrimPrefix(declared.YAML(s.name, st.writeproof.URL), "targets:\n"))
 	}
 	if failed != nil {
 		return nil, failed
 	}
-	return config.Parse("demo.yaml", []byte(strings.Join(text, "\n")))
+	return config.Parse("demo.yaml", []byte(strings.Join(append(text, access...), "\n")))
 }
 
 // Close stops everything and removes the folder.
@@ -134,7 +150,12 @@ func (d *Demo) Run(ctx context.Context) (Result, error) {
 	for i, st := range d.setups {
 		c := &cases[i]
 		c.Name, c.Title, c.Story = st.name, st.title, st.story
-		playing.Go(func() { c.Plain = st.play(ctx, st.plain.API, plainClient{st.plain.URL, st.looksFirst}.write) })
+		direct := plainClient{baseURL: st.plain.URL, token: "the-key-of-the-api", looksFirst: st.looksFirst}
+		playing.Go(func() { c.Plain = st.play(ctx, st.plain.API, direct.write) })
+		if st.proxied != nil {
+			client := d.proxiedClient(st)
+			playing.Go(func() { c.Proxy = st.playProxied(ctx, client) })
+		}
 		playing.Go(func() {
 			c.Writeproof = st.play(ctx, st.writeproof.API, d.through(st.name, st.name))
 			failures[i] = c.Writeproof.failure()

@@ -1,6 +1,8 @@
 package demo
 
 import (
+	"fmt"
+	"maps"
 	"os"
 	"strings"
 	"testing"
@@ -50,6 +52,16 @@ func TestEachCaseEndsAsItsLedgerShows(t *testing.T) {
 			t.Errorf("%s: %+v with the harm %q, want %+v with none", c.Name, got, c.Writeproof.Harm, want[c.Name])
 		}
 	}
+	proxied := map[string]string{}
+	for _, c := range result.Cases {
+		if c.Proxy != nil {
+			proxied[c.Name] = fmt.Sprintf("%s, %d sent%s", c.Proxy.told().text, c.Proxy.Sends, c.Proxy.Harm)
+		}
+	}
+	wantProxied := map[string]string{"lost-answer": "success (201), 1 sent", "changed-body": "failure (422), 1 sent", "stale-update": "failure (422), 0 sent"}
+	if !maps.Equal(proxied, wantProxied) {
+		t.Errorf("through the proxy: %q, want %q", proxied, wantProxied)
+	}
 	var chain []string
 	for _, step := range result.Chain.Steps {
 		chain = append(chain, string(step.Verdict.Reason))
@@ -85,7 +97,7 @@ func TestPlainClientIsRightWhereTheAPIKeepsItsSide(t *testing.T) {
 			t.Fatal(err)
 		}
 		t.Cleanup(api.Close)
-		if o := s.play(t.Context(), api.API, plainClient{api.URL, s.looksFirst}.write); o.Harm != "" || o.Posts != 1 {
+		if o := s.play(t.Context(), api.API, plainClient{baseURL: api.URL, looksFirst: s.looksFirst}.write); o.Harm != "" || o.Posts != 1 {
 			t.Errorf("%s: %+v", s.name, o)
 		}
 	}

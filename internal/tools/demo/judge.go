@@ -22,6 +22,8 @@ type Case struct {
 	Story      string  `json:"story"`
 	Plain      Outcome `json:"plain"`
 	Writeproof Outcome `json:"writeproof"`
+	// Proxy is the plain client's outcome through the proxy, if it has played the case there.
+	Proxy *Outcome `json:"proxy,omitempty"`
 }
 
 // Outcome is what a client told its agent, and what the API's ledger shows.
@@ -102,7 +104,7 @@ func (r Result) Harmed() (plain, writeproof int) {
 		if c.Plain.Harm != "" {
 			plain++
 		}
-		if c.Writeproof.Harm != "" {
+		if c.Writeproof.Harm != "" || c.Proxy != nil && c.Proxy.Harm != "" {
 			writeproof++
 		}
 	}

@@ -22,8 +22,8 @@ const (
 // version. It tries again under the same key, with backoff, after a broken connection, a 429 or a
 // 5xx. It takes a 2xx for success.
 type plainClient struct {
-	baseURL    string
-	looksFirst bool
+	baseURL, token string
+	looksFirst     bool
 }
 
 func (c plainClient) write(ctx context.Context, w write) Report {
@@ -70,6 +70,7 @@ func (c plainClient) send(ctx context.Context, web *http.Client, w write) (statu
 	if err != nil {
 		return 0, err
 	}
+	req.Header.Set("Authorization", "Bearer "+c.token)
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set(sandbox.KeyHeader, w.key)
 	if w.ifMatch != "" {
@@ -88,6 +89,7 @@ func (c plainClient) finds(ctx context.Context, web *http.Client, w write) bool 
 	if err != nil {
 		return false
 	}
+	req.Header.Set("Authorization", "Bearer "+c.token)
 	res, err := web.Do(req)
 	if err != nil {
 		return false

@@ -58,6 +58,8 @@ type scenario struct {
 	script             func(*attempt)
 	// looksFirst has the plain client search for its post before it tries again.
 	looksFirst bool
+	// viaProxy has the plain client play the case through the proxy too.
+	viaProxy bool
 }
 
 // An attempt is one scenario being played by one client.
@@ -97,11 +99,11 @@ func scenarios() []scenario {
 	return []scenario{{
 		name: "lost-answer", title: "A lost answer",
 		story:  "The post is made, the connection breaks, and the API ignores keys.",
-		script: loseAnswer,
+		script: loseAnswer, viaProxy: true,
 	}, {
 		name: "changed-body", title: "The same key, a changed body",
 		story:    "The API answers 200 and drops the new text.",
-		behavior: honored,
+		behavior: honored, viaProxy: true,
 		script: func(s *attempt) {
 			changed := post
 			changed.text = "Hello, with the right date."
@@ -162,7 +164,8 @@ func scenarios() []scenario {
 		script:   loseAnswer, looksFirst: true,
 	}, {
 		name: "stale-update", title: "A stale update",
-		story: "A colleague has edited the post meanwhile, and the API ignores If-Match.",
+		story:    "A colleague has edited the post meanwhile, and the API ignores If-Match.",
+		viaProxy: true,
 		script: func(s *attempt) {
 			read := s.api.Seed(sandbox.Posts, sandbox.Texts(post.body()))
 			s.keep = theirEdit

@@ -67,7 +67,7 @@ func (r Result) Text(s Style) string {
 	}
 	plain, writeproof := r.Harmed()
 	total := func(n int) cell { return cell{bold, fmt.Sprintf("%d of %d cases", n, len(r.Cases))} }
-	return out.String() + rule + s.row("went wrong in", total(plain), total(writeproof)) + r.Chain.Text(s)
+	return out.String() + rule + s.row("went wrong in", total(plain), total(writeproof)) + r.proxyText(s) + r.Chain.Text(s)
 }
 
 // told is the last report, which in each case is the one about the write in question.
