@@ -163,6 +163,7 @@ func (d callDecision) wroteNothing() bool {
 
 const (
 	whyUnreadable   = "the record of an identical call cannot be read, so that call may have written"
+	whyErased       = "an identical call has been made, and its result has been erased with its user"
 	whyOtherHeaders = "an identical call with other headers is under way or has been made, and this may be its retry or another write"
 )
 
@@ -179,6 +180,8 @@ func (d callDecision) withKey() CallStep {
 		return d.withNewKey(Begin{})
 	case t.Fingerprint != d.Fingerprint:
 		return KeyTaken{t}
+	case t.Erased:
+		return Refuse{t, whyErased}
 	case t.MayBeTriedAgain():
 		return d.withNewKey(Begin{Replaces: t.ID})
 	case t.IsCall() && t.Intent.Call.Variant != d.Variant:
@@ -237,6 +240,8 @@ func (d callDecision) withoutKey() CallStep {
 		return Refuse{t, "an identical call may have written, and its outcome could not be confirmed"}
 	case latest.Record.Got.IsResult():
 		return d.afterResult(t)
+	case t.Erased: // without its resource's id, a read would show nothing about the write
+		return Refuse{t, whyErased}
 	case d.canNeverBeSent(t):
 		return Withdraw{t}
 	case latest.Record.Variant != d.Variant:

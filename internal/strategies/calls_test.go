@@ -214,3 +214,21 @@ func TestNewTryGoesOnFromTheRevisionOfTheTaskThatItReplaces(t *testing.T) {
 		t.Errorf("the admission is %+v", again)
 	}
 }
+
+func TestCallThatMeetsAnErasedTaskIsRefused(t *testing.T) {
+	t.Parallel()
+	for _, keyed := range []bool{false, true} {
+		c := newCallCase()
+		erased, err := c.task.Erase(task.Erasure{By: "dora", At: c.now})
+		if err != nil {
+			t.Fatal(err)
+		}
+		c.task, c.shows, c.keyed = erased, Gone, keyed
+		if keyed {
+			c.RecordKey = erased.RecordKey()
+		}
+		if got := c.decide(); got != "Refuse" {
+			t.Errorf("with a key: %t, the step is %s", keyed, got)
+		}
+	}
+}

@@ -31,6 +31,7 @@ type DuplicateList struct {
 // DuplicateEntry is one task in a DuplicateList.
 type DuplicateEntry struct {
 	Task string `json:"task"`
+	// Key is empty for an end user's task, so that an erasure has nothing to remove from a list.
 	Key  string `json:"key"`
 	// StoredAt is when the task's intent was stored. Format 2 has the time of admission here.
 	StoredAt time.Time `json:"admitted_at"`
@@ -40,7 +41,11 @@ type DuplicateEntry struct {
 
 // DuplicateEntry is how a DuplicateList names the task.
 func (t *Task) DuplicateEntry() DuplicateEntry {
-	return DuplicateEntry{Task: t.ID, Key: t.Intent.Key, StoredAt: t.IntentStoredAt(), ReleasedAt: t.ReleasedAt}
+	entry := DuplicateEntry{Task: t.ID, StoredAt: t.IntentStoredAt(), ReleasedAt: t.ReleasedAt}
+	if t.Intent.User == "" {
+		entry.Key = t.Intent.Key
+	}
+	return entry
 }
 
 // DuplicateListName is where the tasks with this one's content are listed. It is part of the stored format.

@@ -73,10 +73,10 @@ var comparedAsStored = map[string]sandbox.Collection{
 
 // digestFitsTarget reports whether some version of the verdict's resource has the verdict's digest.
 // It works that out from the ledger and shares no code with the worker. It passes what it cannot
-// work out: a test's own operation, and a number, which has many spellings.
+// work out: a test's own operation, an erased verdict, which has no resource, and a number, which has many spellings.
 func (f *Fixture) digestFitsTarget(v wire.Verdict) bool {
 	collection, known := comparedAsStored[v.Operation]
-	if !known {
+	if !known || v.Erased {
 		return true
 	}
 	for _, api := range f.sandboxes {

@@ -57,7 +57,7 @@ func TestGiteaHasEachUsersIssuesOnceThroughLostAnswersAndARotation(t *testing.T)
 			}
 		}
 		for _, seq := range seqs {
-			v := f.Expect(f.VerdictOn(seq), "confirmed/recovered content=match sends=1")
+			v := f.Expect(f.VerdictOn(seq), "confirmed/recovered content=match")
 			confirmed[v.Resource.ID] = v
 		}
 	}

@@ -86,7 +86,8 @@ func (r *run) loadDuplicates(ctx context.Context) (strategies.Event, error) {
 		if !entry.Within(r.plan.DuplicateWindow, t.DuplicateEntry()) {
 			continue
 		}
-		found, err := r.loadRecord(ctx, t.Owner().RecordKey(entry.Key))
+		recordKey, _ := task.RecordKeyOf(entry.Task)
+		found, err := r.loadRecord(ctx, recordKey)
 		if err != nil {
 			return nil, err
 		}
