@@ -100,7 +100,7 @@ func TestCancelBehindAPausedTarget(t *testing.T) {
 	f.StartWorker(f.Setup(rig.Settings))
 	f.Publish(post("unwanted"))
 	wanted := f.Publish(post("wanted"))
-	f.Until("the task to be admitted", func() bool { return f.Status("unwanted").Status == wire.Pending })
+	f.Until("the task to be admitted", func() bool { return f.Status("unwanted").Task != "" })
 	expectCancel(f, "unwanted", true, "rejected/cancelled")
 
 	f.MustRun("targets", "resume", f.Target)

@@ -204,7 +204,7 @@ func TestQueuedIntentIsPendingAndCanBeCancelled(t *testing.T) {
 	wiki := f.NewAgent(f.Name, "wiki")
 	publishPosts(f, "before", flood/2)
 	cancellers := map[string]func(key string){
-		"by-agent":    func(key string) { rig.Equal(t, "cancelled", cancelKey(f, key).Cancelled, true) },
+		"by-agent":    func(key string) { expectCancel(f, key, true, "rejected/cancelled") },
 		"by-operator": func(key string) { f.ExpectExit(0, "Cancelled", "cancel", key, "--agent", f.Name) },
 	}
 	seqs := map[string]uint64{}

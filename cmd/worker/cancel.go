@@ -56,6 +56,8 @@ func cancelText(ref service.Ref, reply wire.CancelReply) string {
 	switch v := reply.Verdict; {
 	case v == nil:
 		return fmt.Sprintf("Cancelled. Agent %s has no task with the key %q yet. If its intent is queued or comes later, nothing will be sent.", ref.Agent, ref.Key)
+	case v.Task == "":
+		return fmt.Sprintf("Cancelled. The intent of agent %s with the key %q was still queued, and nothing was changed.", ref.Agent, ref.Key)
 	case v.Reason == wire.Cancelled:
 		return fmt.Sprintf("Cancelled. Task %s is %s, and nothing was changed.", report.Line(v.Task), report.State(*v))
 	case reply.Cancelled:

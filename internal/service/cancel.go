@@ -39,15 +39,16 @@ func (s *Tasks) Cancel(ctx context.Context, ref Ref, by, note string, cancelKey 
 		v := item.Verdict
 		switch {
 		case keyCancelled:
-			return wire.CancelReply{Cancelled: true}, nil
+			return s.keyCancelled(ctx, ref), nil
 		case errors.Is(err, ErrNoTask) && ref.Task == "":
 			request := KeyCancellation{ref.Owner().RecordKey(ref.Key), task.CancelledKey{By: by, Note: note, At: time.Now().UTC()}}
 			stored, err := cancelKey(ctx, request)
+			if err != nil {
+				return wire.CancelReply{}, err
+			}
 			if stored {
 				s.store.AnnounceCancelled(ref.Owner(), ref.Key)
-			}
-			if stored || err != nil {
-				return wire.CancelReply{Cancelled: err == nil}, err
+				return s.keyCancelled(ctx, ref), nil
 			}
 		case err != nil:
 			return wire.CancelReply{}, err
@@ -62,6 +63,18 @@ func (s *Tasks) Cancel(ctx context.Context, ref Ref, by, note string, cancelKey 
 			}
 		}
 	}
+}
+
+// keyCancelled is the reply for a key that was cancelled before it had a task. It has a verdict if the key's
+// intent is queued, and is found soon enough.
+func (s *Tasks) keyCancelled(ctx context.Context, ref Ref) wire.CancelReply {
+	ctx, cancel := context.WithTimeout(ctx, SearchTimeout)
+	defer cancel()
+	item, err := s.FindQueued(ctx, ref, "")
+	if err != nil || item.Verdict.Reason != wire.Cancelled {
+		return wire.CancelReply{Cancelled: true}
+	}
+	return wire.CancelReply{Cancelled: true, Verdict: &item.Verdict}
 }
 
 // cancelTask has a worker cancel a task at its current revision. If it reports neither an error nor
