@@ -72,6 +72,27 @@ func TestRetryOfACancelledCallGetsItsLateResult(t *testing.T) {
 	rig.Equal(t, "replies to the cancelled call", len(first.reply), 0)
 }
 
+func TestResultThatCrossesItsCancellationIsNotGot(t *testing.T) {
+	h := newDesk(t).wrap()
+	h.call("send_mail", "the worker has started")
+	first := h.begin("send_mail", "a")
+	h.await(first)
+	h.cancel(first) // the host had given up, and drops that result
+	h.call("send_mail", "a").expect(false, "Sent mail 2", "Nothing was sent again")
+	h.expectLedger("the worker has started", "a")
+}
+
+func TestWriteOutlastsTheStoresHolder(t *testing.T) {
+	d := newDesk(t)
+	holder, h := d.wrap("--name", "other"), d.wrap()
+	call := h.begin("create_note", "held")
+	d.awaitLedger(1)
+	holder.kill()
+	h.call("send_mail", "after the takeover").expectOwn("Sent mail 2")
+	d.add("release", "now")
+	h.result(call).expectOwn("Made note 1").expectVerdict("confirmed/written", wire.Match)
+}
+
 func TestCancelledCallThatIsNeverAnsweredIsLookedFor(t *testing.T) {
 	h := newDesk(t).wrap()
 	note, mail := h.begin("create_note", "silent note"), h.begin("send_mail", "silent mail")

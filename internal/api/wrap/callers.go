@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/writeproof/writeproof/internal/api/wrap/rpc"
 )
 
@@ -25,6 +27,8 @@ type caller struct {
 	// id is that of the request that awaits a reply. It is nil while the caller is paused, and once it has
 	// left. The mutex of callers guards it.
 	id json.RawMessage
+	// missed, unless it is nil, is called if the host cancels the request after its reply has left.
+	missed func()
 	// hasTask is true once the host has been given an MCP task, and has asked for its result.
 	hasTask atomic.Bool
 	// resumed gets the request that ends a pause.
@@ -43,6 +47,8 @@ type callers struct {
 	mu      sync.Mutex
 	waiting map[rpc.Key]*caller
 	paused  map[resumeKey]*caller
+	// answered has the "missed" of the latest callers, by the key of their id.
+	answered *lru.Cache[string, func()]
 }
 
 func (all *callers) add(ctx context.Context, id json.RawMessage) *caller {
@@ -60,6 +66,9 @@ func (all *callers) release(c *caller) json.RawMessage {
 	defer all.mu.Unlock()
 	id := c.id
 	delete(all.waiting, rpc.KeyOf(id))
+	if id != nil && c.missed != nil {
+		all.answered.Add(string(rpc.KeyOf(id)), c.missed)
+	}
 	c.id = nil
 	return id
 }
@@ -73,17 +82,29 @@ func (all *callers) reply(c *caller, reply *rpc.Message) error {
 	return all.host.send(reply.WithID(id))
 }
 
+// onMissed says what to do if the reply that a caller is about to get crosses its cancellation. The host then drops it.
+func (all *callers) onMissed(c *caller, missed func()) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	c.missed = missed
+}
+
 // cancel reports whether the cancelled request is a caller's.
 func (all *callers) cancel(m *rpc.Message) bool {
 	all.mu.Lock()
-	c := all.waiting[rpc.KeyOf(m.CancelledID())]
-	all.mu.Unlock()
-	if c == nil {
-		return false
+	defer all.mu.Unlock()
+	key := rpc.KeyOf(m.CancelledID())
+	if c := all.waiting[key]; c != nil {
+		delete(all.waiting, key)
+		c.id = nil
+		c.leave(&cancellation{m})
+		return true
 	}
-	all.release(c)
-	c.leave(&cancellation{m})
-	return true
+	missed, wasAnswered := all.answered.Peek(string(key))
+	if wasAnswered {
+		missed()
+	}
+	return wasAnswered
 }
 
 // pause gives the host a reply that is not the last, and waits for the request that goes on from there. It

@@ -30,7 +30,7 @@ import (
 const (
 	// lastReadsTime is how long requests that change nothing may still take to leave once the host's input has ended.
 	lastReadsTime = 2 * time.Second
-	// remembered bounds each of a session's memories: of refusals, of repeats, and of writes that outlast their callers.
+	// remembered bounds each of a session's memories, such as of refusals, or of writes that outlast their callers.
 	remembered = 512
 )
 
@@ -89,6 +89,8 @@ type Session struct {
 	// repeatable has the identities of those that it has made.
 	refused    *lru.Cache[string, toolCall]
 	repeatable *lru.Cache[string, struct{}]
+	// missed has, by a call's identity, the key of the task whose answer crossed the host's cancellation.
+	missed *lru.Cache[string, string]
 
 	// hosted ends with the host's input, with the cause that Serve returns. life ends a little later.
 	hosted, life context.Context
@@ -104,10 +106,10 @@ func Start(options Options, out io.Writer) (*Session, error) {
 	s := &Session{Options: options, ids: newOwnIDs(), host: &host{out: out, batches: map[rpc.Key]*batch{}}}
 	s.server = &server{session: s, settings: map[string]*rpc.Message{}}
 	s.tools = &tools{session: s}
-	s.callers = &callers{host: s.host, waiting: map[rpc.Key]*caller{}, paused: map[resumeKey]*caller{}}
+	s.callers = &callers{host: s.host, waiting: map[rpc.Key]*caller{}, paused: map[resumeKey]*caller{}, answered: newMemory[func()]()}
 	s.questions = &questions{host: s.host, ids: s.ids, open: map[rpc.Key]question{}}
 	s.sender = &sender{session: s, writes: newMemory[*write]()}
-	s.refused, s.repeatable = newMemory[toolCall](), newMemory[struct{}]()
+	s.refused, s.repeatable, s.missed = newMemory[toolCall](), newMemory[struct{}](), newMemory[string]()
 	s.life, s.endLife = context.WithCancel(context.Background())
 	s.hosted, s.endHosted = context.WithCancelCause(s.life)
 	_, err := s.server.connect(s.life)

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/api/wrap/rpc"
@@ -54,7 +55,7 @@ func (c toolCall) identity() string {
 
 // callTool passes a read on, and makes a task of a write. An error is for a request that could be neither.
 func (s *Session) callTool(c *caller, request *rpc.Message) error {
-	p := &pending{Session: s, caller: c, request: request, call: toolCallOf(request)}
+	p := &pending{Session: s, caller: c, request: request, call: toolCallOf(request), receivedAt: time.Now().UTC()}
 	switch p.call.name {
 	case "":
 		return errors.New("the call names no tool")
@@ -95,6 +96,9 @@ type pending struct {
 	request *rpc.Message
 	call    toolCall
 	tool    *tool
+	// receivedAt may be long before the worker gets the call, as while that is still starting.
+	receivedAt time.Time
+	identity   string
 	// repeats is the id that writeproof_repeat was given. It is empty for a call of the tool itself.
 	repeats string
 }
@@ -128,10 +132,12 @@ func (p *pending) describe(ctx context.Context) (calls.Call, error) {
 	if err != nil {
 		return calls.Call{}, err
 	}
-	identity := p.call.identity()
+	p.identity = p.call.identity()
+	missed, _ := p.missed.Peek(p.identity)
 	call := calls.Call{
 		Owner: task.Owner{Agent: p.Agent}, Target: operation.Target, Operation: operation.Name, Body: p.call.arguments,
-		Identity: identity, Session: p.ID, Unattended: operation.Drafted, Repeatable: p.repeatable.Contains(identity),
+		Identity: p.identity, Session: p.ID, Unattended: operation.Drafted, Repeatable: p.repeatable.Contains(p.identity),
+		ReceivedAt: p.receivedAt, Missed: missed,
 		Idempotent: p.tool.Annotations != nil && p.tool.Annotations.IdempotentHint,
 		OnBegin: func(key string) {
 			p.sender.writes.Add(key, &write{caller: p.caller, request: p.request, needsApproval: operation.NeedsApproval})
@@ -149,6 +155,9 @@ func (p *pending) answer(o calls.Outcome) error {
 	if o.Kind == calls.Refused {
 		return p.refuse(o)
 	}
+	memory, identity, key := p.missed, p.identity, o.Verdict.Key
+	memory.Remove(identity)
+	p.callers.onMissed(p.caller, func() { memory.Add(identity, key) })
 	made, _ := p.sender.writes.Peek(o.Verdict.Key)
 	own := made.ownReply()
 	err := p.send(p.replyFor(o, own), own != nil && !o.Replay)

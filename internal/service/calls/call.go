@@ -47,6 +47,10 @@ type Call struct {
 	Idempotent bool
 	// Repeatable is true once the model has asked to repeat this call in this session.
 	Repeatable bool
+	// ReceivedAt is when the request came, if that was before Do. The host's patience counts from then.
+	ReceivedAt time.Time
+	// Missed is the key of a task whose answer crossed the host's cancellation. The host has not got it after all.
+	Missed string
 	// Unattended is true if an outcome that stays unknown is to end as abandoned, and not go to a person.
 	Unattended bool
 	// OnBegin, unless it is nil, gets the key of each task that the call makes, before that can be sent.

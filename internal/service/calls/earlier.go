@@ -78,6 +78,9 @@ func (t *try) loadLatest(ctx context.Context) (*strategies.LatestCall, error) {
 	if latest.Record.RecordKey == "" {
 		return &latest, nil
 	}
+	if missed := t.call.Missed; missed != "" && latest.Record.RecordKey == t.call.Owner.RecordKey(missed) {
+		latest.Record.Got = task.GotNothing
+	}
 	key, err := t.loadKey(ctx, latest.Record.RecordKey)
 	if err != nil {
 		return nil, err

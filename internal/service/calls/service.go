@@ -95,7 +95,7 @@ var (
 // The caller has left when the context ends. A write that has not been sent by then never is, unless it waits
 // for approval. If Do fails before it has called answer, nothing was sent, unless the error is ErrUnknownOutcome.
 func (s *Service) Do(ctx context.Context, c Call, answer func(Outcome) error) error {
-	began := s.Now()
+	began := cmp.Or(c.ReceivedAt, s.Now())
 	tries, races := 0, 0
 	for {
 		t := s.newTry(ctx, &c, began)
