@@ -1,7 +1,7 @@
 //go:build services
 
 // Package services tests the shipped profiles, and MCP targets, against real servers that the tests
-// start on loopback. Install the servers with .ci/install-services, then run
+// start on loopback. Install the servers with .ci/install-services and .ci/examples, then run
 //
 //	go test -tags services ./test/services/...
 //
@@ -104,7 +104,7 @@ func installed(t testing.TB, path string) string {
 		path = filepath.Join(cmp.Or(os.Getenv("WRITEPROOF_SERVICES"), "/opt/writeproof-services"), path)
 	}
 	if _, err := os.Stat(path); err != nil {
-		t.Fatalf("%v. Run .ci/install-services as root.", err)
+		t.Fatalf("%v. Run .ci/install-services as root, and .ci/examples.", err)
 	}
 	return path
 }
