@@ -37,13 +37,15 @@ func (f *fixture) fetch(address string) time.Duration {
 // BenchmarkRead gives the time that the proxy adds to a read of 4 KB of JSON with 20 addresses in it.
 func BenchmarkRead(b *testing.B) {
 	item := `{"id": 1, "url": "ORIGIN/v1/posts/1", "title": "` + strings.Repeat("words ", 22) + `"}`
-	f, _ := startFor(b, reply(200, "["+strings.Repeat(item+",", 19)+item+"]", "Content-Type", "application/json"))
+	f, w := startFor(b, reply(200, "["+strings.Repeat(item+",", 19)+item+"]", "Content-Type", "application/json"))
 	var direct, proxied time.Duration
 	for b.Loop() {
 		direct += f.fetch(f.server.URL + "/v1/posts")
 		proxied += f.fetch(f.url + "/v1/posts")
 	}
+	w.Stop()
 	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(w.CPUTime().Microseconds())/float64(b.N), "worker-cpu-µs") // its start and its stop included
 	b.ReportMetric(float64(direct.Microseconds())/float64(b.N), "direct-µs")
 	b.ReportMetric(float64((proxied-direct).Microseconds())/float64(b.N), "added-µs")
 }

@@ -224,5 +224,10 @@ func FreeAddress(t testing.TB) string {
 	return ""
 }
 
+// CPUTime is how much processor time a worker that has exited has used.
+func (w *Worker) CPUTime() time.Duration {
+	return w.cmd.ProcessState.UserTime() + w.cmd.ProcessState.SystemTime()
+}
+
 // PID is the worker's process id.
 func (w *Worker) PID() int { return w.cmd.Process.Pid }

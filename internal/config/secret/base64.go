@@ -37,7 +37,7 @@ var escapes = [...]struct {
 // and the rest of a file that holds a secret can still be read.
 func redactBase64(text string, values []*value) string {
 	values = atLeast(minEncoded, values)
-	if len(values) == 0 || len(text) < len(values[len(values)-1].text)*4/3 {
+	if len(values) == 0 || !hasRunOfDigits(text, len(values[len(values)-1].text)*4/3) {
 		return text
 	}
 	digits := make([]byte, 0, len(text)+3)
@@ -61,6 +61,30 @@ func redactBase64(text string, values []*value) string {
 		return text
 	}
 	return respell(text, digits)
+}
+
+// inBase64 marks the bytes that base64 can have in a text, those of its escapes and line breaks included.
+var inBase64 = func() (table [256]bool) {
+	for _, char := range []byte(alphabet + urlAlphabet + "\\%\r\n") {
+		table[char] = true
+	}
+	return table
+}()
+
+// hasRunOfDigits spares most texts and downloads the decoding: they have no base64 as long as a secret.
+func hasRunOfDigits(text string, length int) bool {
+	// Each place for a run is tried from its end, since a byte that is no digit rules out all runs that cover it.
+	for end := length; end <= len(text); {
+		start := end
+		for start > end-length && inBase64[text[start-1]] {
+			start--
+		}
+		if start == end-length {
+			return true
+		}
+		end = start + length
+	}
+	return false
 }
 
 func maskOfSameLength(found string) string {

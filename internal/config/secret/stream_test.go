@@ -2,6 +2,7 @@ package secret
 
 import (
 	"encoding/base64"
+	"io"
 	"math/rand/v2"
 	"net/url"
 	"strings"
@@ -88,5 +89,26 @@ func TestStreamKeepsOtherBytesAndLittleMemory(t *testing.T) {
 	}
 	if err := w.Close(); err != nil || in.String() != out.String() {
 		t.Errorf("%d bytes became %d others: %v", in.Len(), out.Len(), err)
+	}
+}
+
+func BenchmarkStream(b *testing.B) {
+	var s Set
+	s.Add("token 0123456789abcdef0123456789abcdef01234567", "0123456789abcdef0123456789abcdef01234567")
+	noise := make([]byte, 32<<10)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	for name, part := range map[string][]byte{
+		"binary": noise,
+		"json":   []byte(strings.Repeat(`{"id": 1, "url": "https://git.example.com/api/v1/repos/me/demo/issues/1", "title": "A few words"},`, 330)),
+		"base64": []byte(base64.StdEncoding.EncodeToString(noise)),
+	} {
+		b.Run(name, func(b *testing.B) {
+			w := s.NewWriter(io.Discard)
+			b.SetBytes(int64(len(part)))
+			b.ReportAllocs()
+			for b.Loop() {
+				_, _ = w.Write(part)
+			}
+		})
 	}
 }
