@@ -24,6 +24,10 @@ const (
 	// longestIdlePull, so that idling costs about the same however many there are.
 	idlePullStep    = 40 * time.Millisecond
 	longestIdlePull = 20 * time.Second
+	// While a single server syncs a burst of intents that were published one by one, it sends nothing from their
+	// stream, for seconds on a slow disk. The client then gives a pull up, and strands what the server had set aside
+	// for it. So after one such pull, those of the next patientFor stay open for patientPullLife.
+	patientFor, patientPullLife = time.Minute, 9 * time.Second
 	// checkAfterPulls is after how many empty pulls a puller makes sure that its consumer is still there.
 	checkAfterPulls = 20
 	// rampPoll is how often a puller that is resuming after a hold asks whether it may take more.
@@ -50,8 +54,11 @@ type puller struct {
 	withoutCredit atomic.Int64
 	// postponed is signalled when a message that had come back is put off to a later time again.
 	postponed chan struct{}
-	// interrupt, if set, ends the idle pull that is open.
+	// interrupt, if set, ends the long pull that is open.
 	interrupt atomic.Pointer[context.CancelFunc]
+
+	// stalledAt is when a pull last went unanswered.
+	stalledAt time.Time
 
 	attached atomic.Bool
 	consumer jetstream.Consumer
@@ -100,7 +107,7 @@ func (p *puller) reattach() {
 
 func (p *puller) reconnected() bool { return p.store.Conn.Stats().Reconnects != p.reconnects.Load() }
 
-// interruptIfReconnected ends an idle pull that the server may have forgotten.
+// interruptIfReconnected ends a long pull that the server may have forgotten.
 func (p *puller) interruptIfReconnected(reconnects uint64) {
 	if cancel := p.interrupt.Load(); cancel != nil && reconnects != p.reconnects.Load() {
 		(*cancel)()
@@ -200,21 +207,17 @@ func (p *puller) awaitIntake() int {
 
 // pull fetches up to n messages, and returns how many it has started to handle, each with a credit.
 func (p *puller) pull(n int, idle bool) (taken int, err error) {
-	life, ctx := jetstream.FetchMaxWait(pullLife), context.Background()
-	if idle {
-		p.mu.Lock()
-		idleLife := min(idlePullStep*time.Duration(len(p.targets)), longestIdlePull)
-		p.mu.Unlock()
-		if idleLife > 2*pullLife {
-			// A shutdown cannot wait this pull out. It asks for one message, so it can strand no more.
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(p.pulling, idleLife)
-			defer cancel()
-			p.interrupt.Store(&cancel)
-			n, life = 1, jetstream.FetchContext(ctx)
-		}
+	began := time.Now()
+	n, life := p.pullLimits(n, idle, began)
+	option, ctx := jetstream.FetchMaxWait(pullLife), context.Background()
+	if life > pullLife { // a shutdown cannot wait this pull out
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(p.pulling, life)
+		defer cancel()
+		p.interrupt.Store(&cancel)
+		option = jetstream.FetchContext(ctx)
 	}
-	batch, err := p.consumer.Fetch(n, life)
+	batch, err := p.consumer.Fetch(n, option)
 	if err != nil {
 		return 0, err
 	}
@@ -225,6 +228,10 @@ func (p *puller) pull(n int, idle bool) (taken int, err error) {
 			taken++
 		}
 	}
+	unanswered := life == pullLife && time.Since(began) > 2*pullLife
+	if unanswered && p.fallback.StaleFor == 0 && !p.reconnected() { // with replicas, it is a leader that has gone
+		p.stalledAt = time.Now()
+	}
 	if p.overtaker != nil {
 		p.overtaker.pulled(received == n)
 	}
@@ -232,6 +239,22 @@ func (p *puller) pull(n int, idle bool) (taken int, err error) {
 		return taken, nil
 	}
 	return taken, batch.Error()
+}
+
+// pullLimits returns how many messages the next pull asks for, and how long it stays open.
+func (p *puller) pullLimits(n int, idle bool, now time.Time) (int, time.Duration) {
+	if now.Sub(p.stalledAt) < patientFor {
+		return n, patientPullLife
+	}
+	if !idle {
+		return n, pullLife
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if life := min(idlePullStep*time.Duration(len(p.targets)), longestIdlePull); life > 2*pullLife {
+		return 1, life // if it is cut off, it strands no more than one message
+	}
+	return n, pullLife
 }
 
 // accept starts to handle a delivered message, unless that is being done already.
