@@ -28,7 +28,9 @@ func TestEveryPageFitsItsScreen(t *testing.T) {
 	t.Parallel()
 	f := rig.NewFixture(t, rig.Case{})
 	notes, _ := startNotesServer(t)
-	f.Worker = startWithSecret(f, consoleProfile(f)+moreOperations+noBreaker, notes, consoleAccess+"keep_bodies: true\n")
+	var slow sandbox.Profile
+	oneAtATime(&slow)
+	post := startWithProxy(f, consoleProfile(f)+moreOperations+noBreaker, slow.YAML("slow", f.API.URL), notes, consoleAccess+"keep_bodies: true\n")
 	b := openBrowser(t, f)
 	b.inspect("sign-in", "/")
 	b.signIn("/", reviewer)
@@ -37,6 +39,8 @@ func TestEveryPageFitsItsScreen(t *testing.T) {
 		b.inspect("empty-"+name, path)
 	}
 	maps.Copy(lists, b.fillEveryPage())
+	post("/comments?notify=all", `{"markdown": "Well said."}`)
+	lists["call"] = openAs(f, viewer, "/tasks?target=shop").follow("POST /comments").Request.URL.RequestURI()
 	for name, path := range lists {
 		b.inspect(name, path)
 	}
@@ -104,7 +108,20 @@ func (b *tab) fillEveryPage() map[string]string {
 	})
 	b.UntilCount("the intents to be answered", 0, func() int { return b.Count(wire.IntentStream) })
 	pages["progress"] = openAs(b.Fixture, reviewer, pages["confirm"]).press("Replay").await("Done").follow("back among").Request.URL.RequestURI()
+	pages["chain-start"] = page(submitApproval(b.Fixture, "step-a"))
+	submitWaiting(b.Fixture, postAfter("step-b", "step-a"))
+	chainEnd := submitWaiting(b.Fixture, postAfter("step-c", "step-b"))
+	openAs(b.Fixture, reviewer, pages["chain-start"]).press("Cancel it")
+	pages["chain-end"] = page(b.After(chainEnd))
+	submitWaiting(b.Fixture, postAfter("roadmap-note", "roadmap"))
+	pages["discard"] = confirmPath(b.Fixture, "discard")
+
 	fetchAs(b.Fixture, reviewer, "/targets/blog/pause", url.Values{"note": {"Database upgrade until 18:00."}})
+	slow := *b.Fixture
+	slow.Agent = b.NewAgent("writer", "slow")
+	blockTarget(&slow)
+	slow.Publish(rig.JSON(postFor("kim", "create_post", "at-the-back")))
+	pages["backlog"], pages["queued"] = "/backlog?target=slow", "/queued?agent=writer&user=kim&key=at-the-back"
 	return pages
 }
 

@@ -67,6 +67,8 @@ func New(options Options) (c *Console, err error) {
 		"GET /dead-letters/confirm":    c.confirm,
 		"GET /dead-letters/jobs/{job}": c.progress,
 		"GET /overview":                c.overview,
+		"GET /backlog":                 c.backlog,
+		"GET /queued":                  c.queued,
 		"GET /pulse":                   c.pulse,
 		"/":                            func(*visit) error { return refusal{http.StatusNotFound, "There is no such page."} },
 	} {
@@ -74,6 +76,7 @@ func New(options Options) (c *Console, err error) {
 	}
 	for path, change := range map[string]func(*visit) error{
 		"/tasks/{task}/decision":        c.decide,
+		"/queued/cancel":                c.cancelQueued,
 		"/dead-letters/jobs":            c.startBatch,
 		"/dead-letters/jobs/{job}/stop": c.stopBatch,
 		"/targets/{target}/pause":       c.pause,

@@ -68,8 +68,8 @@ function localizeTimeFields() {
 /** @param {HTMLFormElement | null} form */
 function draftKey(form) {
   const address = new URL(form?.getAttribute("action") ?? "", location.href);
-  const group = address.pathname.endsWith("/jobs") ? address.search : "";
-  return `note ${page.person} ${address.pathname}${group}`;
+  const subject = /\/(jobs|cancel)$/.test(address.pathname) ? address.search : "";
+  return `note ${page.person} ${address.pathname}${subject}`;
 }
 
 /** @param {HTMLInputElement} note */

@@ -28,6 +28,9 @@ type listPage struct {
 	OnlyTasks bool
 	// Exact holds the tasks whose key is the very text that was searched for, and Rows the others.
 	Exact, Rows []row
+	// Queued holds the intents with that key which have no task yet. StillSearching is true if there may be more.
+	Queued         []row
+	StillSearching bool
 
 	Statuses []wire.Status
 	Reasons  []wire.Reason
@@ -44,7 +47,12 @@ type row struct {
 }
 
 // Path is the task's address, with the reader's place in the list.
-func (r row) Path() string { return r.place.taskPath(r.Task, nil) }
+func (r row) Path() string {
+	if r.Task == "" {
+		return queuedPath(r.Agent, r.User, r.Key)
+	}
+	return r.place.taskPath(r.Task, nil)
+}
 
 func rowsOf(verdicts []wire.Verdict, p place) []row {
 	rows := make([]row, len(verdicts))
@@ -214,6 +222,13 @@ func (c *Console) search(v *visit) error {
 	}
 	page.frame = frame{Title: "Tasks", Section: "tasks"}
 	page.Statuses, page.Reasons, page.Targets = wire.Statuses(), wire.Reasons(), slices.Sorted(maps.Keys(c.Config().Targets))
+	if page.Key != "" && page.From.IsZero() && !page.OnlyTasks {
+		queued, cutShort, err := c.Service.QueuedByKey(v.Context(), page.Filter)
+		if err != nil {
+			return err
+		}
+		page.Queued, page.StillSearching = rowsOf(queued, place{}), cutShort
+	}
 	return c.render(v, http.StatusOK, "search", page)
 }
 

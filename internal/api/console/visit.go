@@ -72,6 +72,8 @@ func (v *visit) formPage() string {
 		return withQuery("/overview", v.URL.Query())
 	case v.PathValue("job") != "":
 		return batchPath(v.PathValue("job"))
+	case v.URL.Query().Has("key"):
+		return withQuery("/queued", v.URL.Query())
 	case v.URL.RawQuery != "":
 		return withQuery("/dead-letters/confirm", v.URL.Query())
 	}

@@ -20,3 +20,10 @@ func TestTimelineSaysWhatItLeavesOut(t *testing.T) {
 		t.Errorf("no line says that %s: %+v", leftOut, events)
 	}
 }
+
+func TestToolCallIsNamedByItsToolAndResource(t *testing.T) {
+	v := wire.Verdict{Key: "call-1", Operation: "write_file", Origin: wire.Origin{Via: wire.ViaWrap}, Resource: wire.Resource{ID: "/notes.md"}}
+	if got := nameOf(v); got != "write_file /notes.md" {
+		t.Errorf("it is called %q", got)
+	}
+}

@@ -12,7 +12,8 @@ import (
 
 // Dependency is a key that a task depends on.
 type Dependency struct {
-	Key string
+	Owner task.Owner
+	Key   string
 	// Verdict is nil if the key has no task: its intent is queued or never came, or its task has been removed.
 	Verdict *wire.Verdict
 	// Confirmed is true once the dependent task has seen it confirmed.
@@ -36,7 +37,7 @@ func (s *Service) Dependencies(ctx context.Context, item service.Item) (all []De
 }
 
 func (s *Service) dependencyOf(ctx context.Context, t *task.Task, key string, known task.Dependency) (Dependency, error) {
-	dependency := Dependency{Key: key, Confirmed: known.Confirmed}
+	dependency := Dependency{Owner: t.Owner(), Key: key, Confirmed: known.Confirmed}
 	other, err := s.tasks.Load(ctx, t.Owner().RecordKey(key))
 	if !service.AffectsOneTask(err) && !errors.Is(err, task.ErrMissing) {
 		return dependency, err
