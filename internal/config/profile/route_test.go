@@ -96,11 +96,11 @@ func TestRoutes(t *testing.T) {
 		var got []string
 		routing := target.Route(method, path)
 		for _, m := range routing.Matches {
-			name := m.Name()
+			parts := []string{m.Name()}
 			for variable, value := range m.Values {
-				name += fmt.Sprintf("(%s=%s)", variable, value)
+				parts = append(parts, fmt.Sprintf("(%s=%s)", variable, value))
 			}
-			got = append(got, name)
+			got = append(got, strings.Join(parts, ""))
 		}
 		for _, r := range routing.Lookalikes {
 			got = append(got, "~"+r.Name())

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/writeproof/writeproof/internal/config/secret"
 	"github.com/writeproof/writeproof/internal/task/canon"
 )
 
@@ -24,8 +23,12 @@ var (
 	// notForwarded has the headers that are about the way to the proxy, and those that the worker sets itself.
 	// It asks for its own Accept-Encoding, since it cannot redact what it cannot decode.
 	notForwarded = regexp.MustCompile(`^(host|expect|content-length|accept-encoding|forwarded|x-forwarded-.*|x-real-ip|x-host|via|cookie2?|idempotency-key|writeproof-.*)$`)
+	// credential is narrower than secret.IsCredential. A header that is dropped in error, such as X-Routing-Key,
+	// would change the write without a word.
+	credential = regexp.MustCompile(`(auth|authorization|authentication|token|secret|password|credentials?|jwt|session|signature)$|` +
+		`(^|^x|api|access|auth|secret|private|subscription|application|license|functions|master|client|admin|session)-?key$`)
 	// cursor has the names that sound like credentials, and say where a list goes on.
-	cursor          = regexp.MustCompile(`continuation|page|next|cursor|sync|lock|idempoten`)
+	cursor          = regexp.MustCompile(`continuation|page|next|cursor|sync|lock`)
 	overridesMethod = regexp.MustCompile(`^(x-)?(http-)?method(-override)?$|^x-original-method$`)
 	overridesPath   = regexp.MustCompile(`^x-(original|rewrite|override)-(url|uri|path)$|^x-(envoy-original-path|http-(host|path)-override|middleware-subrequest)$`)
 	// incidental has the headers that differ between the tries of one call.
@@ -65,7 +68,7 @@ func Forwarded(method string, header http.Header, listed []string) (http.Header,
 		if overridesPath.MatchString(plain) || (overridesMethod.MatchString(plain) && slices.ContainsFunc(values, isOtherMethod)) {
 			return nil, fmt.Errorf("%w, so it does not take the header %s", ErrOverride, name)
 		}
-		isCredential := secret.IsCredential(plain) && !cursor.MatchString(plain) && !slices.Contains(listed, name)
+		isCredential := credential.MatchString(plain) && !cursor.MatchString(plain) && !slices.Contains(listed, name)
 		if isCredential || notForwarded.MatchString(plain) || hopByHop.MatchString(plain) {
 			delete(kept, name)
 		}
