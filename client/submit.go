@@ -11,6 +11,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -180,10 +182,13 @@ func checkIntent(target string, intent []byte) error {
 	if len(intent) > wire.MaxIntentBytes {
 		return fmt.Errorf("%w: it has %d bytes, and the limit is %d (512 KiB)", ErrUnsendable, len(intent), wire.MaxIntentBytes)
 	}
-	if text := withoutBOM(intent); !utf8.Valid(text) || !json.Valid(text) || bytes.TrimSpace(text)[0] != '{' {
+	if text := withoutBOM(intent); !utf8.Valid(text) || !jsontext.Value(text).IsValid(anyJSON) || bytes.TrimSpace(text)[0] != '{' {
 		return fmt.Errorf("%w: it is not one JSON object in UTF-8", ErrUnsendable)
 	}
 	return checkName("target", target)
 }
+
+// anyJSON leaves it to the worker to refuse a repeated name or half a surrogate pair, with a verdict that says so.
+var anyJSON = jsonv2.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 func withoutBOM(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\uFEFF")) }

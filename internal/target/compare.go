@@ -90,9 +90,10 @@ func (w *Write) compare(k strategies.Known, remote any, vars *expr.Vars) task.Co
 		return result
 	}
 	result.Basis = w.basis()
-	result.Content, result.Digest = wire.Match, wire.Digest{Sent: canon.Sum(sentFields), Found: canon.Sum(foundFields)}
+	digest := canon.Sum(sentFields)
+	result.Content, result.Digest = wire.Match, wire.Digest{Sent: digest, Found: digest}
 	if len(result.Diff) > 0 {
-		result.Content = wire.Mismatch
+		result.Content, result.Digest.Found = wire.Mismatch, canon.Sum(foundFields)
 	}
 	return result
 }

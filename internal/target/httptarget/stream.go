@@ -1,6 +1,7 @@
 package httptarget
 
 import (
+	"bytes"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -37,11 +38,13 @@ type Stream struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	// conn is nil once it has been returned to the pool or closed.
-	conn  *conn
-	raw   io.Closer
-	body  io.Reader
-	size  int
-	query bool
+	conn *conn
+	raw  io.Closer
+	body io.Reader
+	size int
+	// announced is the Content-Length, or negative.
+	announced int64
+	query     bool
 	// held lists the semaphores that the stream has acquired.
 	held []chan struct{}
 }
@@ -52,6 +55,7 @@ func (s *Stream) start(req *http.Request) error {
 		return err
 	}
 	s.Status, s.Header, s.raw, s.body = res.StatusCode, res.Header, res.Body, res.Body
+	s.announced = res.ContentLength
 	switch {
 	case s.Status == http.StatusSwitchingProtocols: // its body is the socket, which no deadline would end
 		return errors.New("the target switched to another protocol")
@@ -112,12 +116,14 @@ func (s *Stream) Close() error {
 
 // ReadAll reads the whole body. The stream is closed on failure, or else by the response's Release.
 func (s *Stream) ReadAll() (*transport.Response, *transport.Failure) {
-	body, err := io.ReadAll(s)
+	// More than largeBytes is allocated only once the response has its share of the memory budget.
+	body := bytes.NewBuffer(make([]byte, 0, min(max(s.announced, 0), largeBytes)+bytes.MinRead))
+	_, err := body.ReadFrom(s)
 	if err != nil {
 		return nil, s.fail(err)
 	}
 	return &transport.Response{
-		Class: defaultClass(s.Status), Status: s.Status, Header: s.Header, Body: body,
+		Class: defaultClass(s.Status), Status: s.Status, Header: s.Header, Body: body.Bytes(),
 		RenewToken: s.RenewToken, Release: func() { s.Close() },
 	}, nil
 }

@@ -13,7 +13,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strconv"
 	"sync"
@@ -112,11 +111,17 @@ func Append(dst []byte, v any) []byte {
 		return append(dst, ']')
 	case map[string]any:
 		dst = append(dst, '{')
-		for i, name := range slices.Sorted(maps.Keys(v)) {
+		names := make([]string, 0, 16) // on the stack, unless the object is larger
+		for name := range v {
+			names = append(names, name)
+		}
+		slices.Sort(names)
+		for i, name := range names {
 			if i > 0 {
 				dst = append(dst, ',')
 			}
-			dst = Append(append(Append(dst, name), ':'), v[name])
+			dst, _ = jsontext.AppendQuote(dst, name)
+			dst = Append(append(dst, ':'), v[name])
 		}
 		return append(dst, '}')
 	case json.Number:
@@ -134,7 +139,8 @@ func Sum(v any) string {
 	defer buffers.Put(buffer)
 	*buffer = Append((*buffer)[:0], v)
 	sum := sha256.Sum256(*buffer)
-	return "sha256:" + hex.EncodeToString(sum[:])
+	*buffer = hex.AppendEncode(append((*buffer)[:0], "sha256:"...), sum[:])
+	return string(*buffer)
 }
 
 // Equal reports whether two values have the same canonical form.

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
 // Fields is the content of a resource. Values stay raw, so that no number loses a digit.
@@ -25,7 +28,7 @@ func Texts(texts map[string]string) Fields {
 // Text is a field's value if that is a string, and empty otherwise.
 func (f Fields) Text(name string) string {
 	var text string
-	if json.Unmarshal(f[name], &text) != nil {
+	if jsonv1.Unmarshal(f[name], &text) != nil {
 		return ""
 	}
 	return text
@@ -40,7 +43,8 @@ func (f Fields) json() []byte {
 	}
 	object := append(make([]byte, 0, size), '{')
 	for _, name := range slices.Sorted(maps.Keys(f)) {
-		object = append(append(append(append(object, encode(name)...), ':'), f[name]...), ',')
+		object, _ = jsontext.AppendQuote(object, name) // invalid UTF-8 becomes U+FFFD
+		object = append(append(append(object, ':'), f[name]...), ',')
 	}
 	return append(bytes.TrimSuffix(object, []byte(",")), '}')
 }

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
 // scopedKey is an idempotency key with as much of its context as the behavior counts.
@@ -71,7 +73,7 @@ func (x *Exchange) fields() (Fields, bool) {
 		return nil, true
 	}
 	var fields Fields
-	if json.Unmarshal(x.Body, &fields) != nil || fields == nil {
+	if jsonv1.Unmarshal(x.Body, &fields) != nil || fields == nil {
 		return nil, false
 	}
 	if rewrite := x.behavior.Rewrite; rewrite != (Rewrite{}) {
