@@ -2,7 +2,6 @@ package task
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"slices"
 	"sync"
@@ -126,7 +125,7 @@ func (t *Task) check(recordKey string) error {
 // Unmarshal reads a stored value whose version lands in format. The version is judged first,
 // because a newer format may have fields of other types.
 func Unmarshal[T Task | Lock | Decision | DuplicateList | CallRecord](data []byte, stored uint64, into *T, format *int) error {
-	err := json.Unmarshal(data, into)
+	err := jsonv2.Unmarshal(data, into, likeEncodingJSON)
 	switch {
 	case *format > Format:
 		return ErrNewerFormat

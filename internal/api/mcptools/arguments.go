@@ -5,6 +5,9 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
 // repairArguments undoes two things that some hosts do to a call. They send an object or an array as a
@@ -21,7 +24,7 @@ func repairArguments(input *schema, arguments json.RawMessage) json.RawMessage {
 	var call struct {
 		From map[string]json.RawMessage `json:"from"`
 	}
-	if json.Unmarshal(repaired, &call) == nil && len(call.From) > 0 {
+	if jsonv1.Unmarshal(repaired, &call) == nil && len(call.From) > 0 {
 		return repair(input, repaired, "", call.From)
 	}
 	return repaired
@@ -82,20 +85,26 @@ type member struct {
 }
 
 // membersOf lists an object's members in order, repeated names included. It gives nothing for any other value.
+// The values are parts of the object, since a body may be large and is gone through once for each level above it.
 func membersOf(object json.RawMessage) []member {
-	dec := json.NewDecoder(bytes.NewReader(object))
-	if first, err := dec.Token(); err != nil || first != json.Delim('{') {
+	dec := jsontext.NewDecoder(bytes.NewBuffer(object), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	if dec.PeekKind() != '{' {
 		return nil
 	}
+	_, _ = dec.ReadToken() // it is that brace
 	var members []member
-	for dec.More() {
-		token, err := dec.Token()
-		name, _ := token.(string)
-		m := member{name: name}
-		if err != nil || dec.Decode(&m.value) != nil {
+	for dec.PeekKind() == '"' {
+		token, err := dec.ReadToken()
+		if err != nil {
 			return nil
 		}
-		members = append(members, m)
+		name := token.String()
+		value, err := dec.ReadValue()
+		if err != nil {
+			return nil
+		}
+		end := int(dec.InputOffset())
+		members = append(members, member{name, object[end-len(value) : end]})
 	}
 	return members
 }

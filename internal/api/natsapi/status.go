@@ -3,11 +3,12 @@ package natsapi
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"time"
+
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/config/duration"
@@ -56,7 +57,7 @@ func (r *Responder) status(ctx context.Context, m request) ([]byte, error) {
 
 func parseStatusRequest(data []byte) (request wire.StatusRequest, wait time.Duration, err error) {
 	// The intent stays as its bytes, so that intent.Parse finds what is wrong inside it.
-	dec := json.NewDecoder(bytes.NewReader(data))
+	dec := jsonv1.NewDecoder(bytes.NewReader(data))
 	dec.DisallowUnknownFields()
 	var given struct {
 		wire.StatusRequest
