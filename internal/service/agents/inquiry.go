@@ -3,10 +3,12 @@ package agents
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"time"
 
 	"github.com/writeproof/writeproof/client"
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/limit"
 	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/task"
 )
@@ -32,8 +34,40 @@ func (q remoteInquiry) status(ctx context.Context) (wire.Verdict, error) {
 }
 
 func (q remoteInquiry) wait(ctx context.Context, _ uint64) wire.Verdict {
+	if !limit.IsSmall(int64(len(q.Intent.Raw))) {
+		v, ok := q.waitByKey(ctx)
+		if ok {
+			return v
+		}
+	}
 	v, _ := q.client.WaitRaw(ctx, q.Target, q.Intent.Raw) // the intent is stored, whatever went wrong
 	return v
+}
+
+// keyWait is how long waitByKey waits before it looks at what it has been told.
+const keyWait = 2 * time.Second
+
+// waitByKey spares the workers parsing a large intent again for each poll. It reports false unless the key has
+// this intent's task, since only a question with the whole intent can be told why not.
+func (q remoteInquiry) waitByKey(ctx context.Context) (wire.Verdict, bool) {
+	owner, err := q.client.ForUser(q.Intent.User) // the intent alone may have named one
+	if err != nil {
+		return wire.Verdict{}, false
+	}
+	fingerprint := q.Intent.Fingerprint(q.Target)
+	for {
+		waiting, cancel := context.WithTimeout(ctx, keyWait)
+		v, err := owner.WaitKey(waiting, q.Intent.Key)
+		cancel()
+		switch {
+		case v.Fingerprint == fingerprint && (err == nil || ctx.Err() != nil):
+			return v, true
+		case v.Fingerprint != fingerprint:
+			return v, false
+		case !errors.Is(err, context.DeadlineExceeded):
+			return v, false
+		}
+	}
 }
 
 func (remoteInquiry) close() {}
