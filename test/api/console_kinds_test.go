@@ -100,7 +100,8 @@ func startWithProxy(f *rig.Fixture, config ...string) func(path, body string) in
 		r := rig.Must(http.NewRequestWithContext(f.T.Context(), http.MethodPost, "http://"+address+path, strings.NewReader(body)))
 		r.Header.Set("Authorization", "Bearer "+agentToken)
 		r.Header.Set("Content-Type", "application/json")
-		response := rig.Must(http.DefaultClient.Do(r))
+		response, err := http.DefaultClient.Do(r)
+		rig.Check(f.T, err)
 		defer response.Body.Close()
 		return response.StatusCode
 	}

@@ -153,11 +153,12 @@ func (c *Console) startBatch(v *visit) error {
 	b.By, b.Note = v.person.Name, v.note()
 	b.ID = digest(string(b.Action), b.Target, string(b.Reason), counted.String(), v.PostFormValue("batch"), b.Note)
 	id, err := c.decider.StartBatch(v.Context(), b, count, counted)
-	if errors.Is(err, operators.ErrNoLetters) {
+	switch {
+	case errors.Is(err, operators.ErrNoLetters):
 		return refusal{http.StatusConflict, "Every one of these dead letters has been dealt with since you opened the page. Nothing was started."}
-	} else if err != nil {
+	case err != nil:
 		return err
-	} else if id != b.ID {
+	case id != b.ID:
 		return c.showProgress(v, id, true)
 	}
 	return v.redirect(batchPath(id))

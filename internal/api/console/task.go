@@ -266,11 +266,12 @@ func (c *Console) check(v *visit) error {
 	checking, cancel := context.WithTimeout(v.Context(), checkTimeout)
 	defer cancel()
 	found, err := c.Service.Verify(checking, service.Ref{Task: v.PathValue("task")})
-	if errors.Is(err, operators.ErrNotConfirmed) {
+	switch {
+	case errors.Is(err, operators.ErrNotConfirmed):
 		return badRequest("Only a confirmed task can be checked.")
-	} else if errors.Is(checking.Err(), context.DeadlineExceeded) && err != nil {
+	case err != nil && errors.Is(checking.Err(), context.DeadlineExceeded):
 		found = operators.Verification{Outcome: operators.Unknown, Detail: "No worker answered in time.", CheckedAt: time.Now()}
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
 	page, err := c.describe(v, "")
