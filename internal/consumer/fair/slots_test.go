@@ -12,7 +12,7 @@ func TestFreeSlotGoesToTheAgentThatHoldsFewest(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			s := NewSlots(slots)
 			entered := make(chan string, 10)
-			for _, agent := range strings.Fields(strings.Repeat("a ", slots) + "a a b b c") {
+			for agent := range strings.FieldsSeq(strings.Repeat("a ", slots) + "a a b b c") {
 				go func() {
 					if s.Acquire(t.Context(), agent) == nil {
 						entered <- agent
