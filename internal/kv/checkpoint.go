@@ -102,7 +102,7 @@ func (s *Store) TakeCheckpoint(ctx context.Context, c Check) (Check, error) {
 func (s *Store) LeaveCheckpoint(ctx context.Context) error {
 	last := s.lastCheck.Load()
 	if last == nil || last.lost != nil || s.Conn.ConnectedServerId() != last.server {
-		return nil
+		return nil //nolint:nilerr // the check has reported the loss, and such a store gets no checkpoint
 	}
 	now, err := s.BeginCheck(ctx)
 	if err != nil || now.balance != last.balance || s.Conn.ConnectedServerId() != last.server {
