@@ -32,7 +32,7 @@ type DuplicateList struct {
 type DuplicateEntry struct {
 	Task string `json:"task"`
 	// Key is empty for an end user's task, so that an erasure has nothing to remove from a list.
-	Key  string `json:"key"`
+	Key string `json:"key"`
 	// StoredAt is when the task's intent was stored. Format 2 has the time of admission here.
 	StoredAt time.Time `json:"admitted_at"`
 	// ReleasedAt is when the task's wait for its dependencies ended, if it had one.

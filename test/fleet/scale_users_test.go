@@ -42,6 +42,7 @@ func BenchmarkUsers(b *testing.B) {
 	b.ReportMetric(shares[turns/2], "%-of-plain")
 	b.ReportMetric(many.peakMB(manyWorker)-plain.peakMB(plainWorker), "MB-more")
 	b.ReportMetric(float64(vault.Asked("user-0")), "fetches/user")
+	b.ReportMetric(100*cpuTicks(many.Rig, manyWorker.PID())/cpuTicks(plain.Rig, plainWorker.PID()), "%-of-plain-CPU")
 }
 
 // BenchmarkErase erases one user's 100 tasks, which are spread evenly among -erased-among tasks of other users.
