@@ -80,12 +80,13 @@ func (w *wrapper) run(cmd *cobra.Command, log zerolog.Logger) error {
 	}
 	worker.Desktop = store
 	session, err := wrap.Start(wrap.Options{Dial: dial, Worker: worker, ID: store.Session(), Agent: w.agent, Person: userName(), Log: log}, cmd.OutOrStdout())
+	if err != nil {
+		store.Close()
+		return err
+	}
 	// The worker stops first, since it needs the server for the writes that are under way.
 	defer session.Close()
 	defer store.Close()
-	if err != nil {
-		return err
-	}
 	return serveWhileStoreLasts(cmd.Context(), session, store, cmd.InOrStdin())
 }
 

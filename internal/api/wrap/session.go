@@ -112,8 +112,11 @@ func Start(options Options, out io.Writer) (*Session, error) {
 	s.refused, s.repeatable, s.missed = newMemory[toolCall](), newMemory[struct{}](), newMemory[string]()
 	s.life, s.endLife = context.WithCancel(context.Background())
 	s.hosted, s.endHosted = context.WithCancelCause(s.life)
-	_, err := s.server.connect(s.life)
-	return s, err
+	if _, err := s.server.connect(s.life); err != nil {
+		s.endLife()
+		return nil, err
+	}
+	return s, nil
 }
 
 func newMemory[V any]() *lru.Cache[string, V] {

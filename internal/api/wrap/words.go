@@ -55,11 +55,11 @@ func foundNothing(v wire.Verdict) bool {
 }
 
 func mismatchText(o calls.Outcome) string {
-	text := "The server accepted this call, but a read afterwards does not show what was sent. " + o.Verdict.Summary
+	lines := []string{"The server accepted this call, but a read afterwards does not show what was sent. " + o.Verdict.Summary}
 	for _, d := range o.Verdict.Diff[:min(len(o.Verdict.Diff), maxDifferences)] {
-		text += "\n" + strings.TrimSpace(fmt.Sprintf("%s: sent %s, found %s %s", d.Field, d.Sent, d.Found, d.Note))
+		lines = append(lines, strings.TrimSpace(fmt.Sprintf("%s: sent %s, found %s %s", d.Field, d.Sent, d.Found, d.Note)))
 	}
-	return text + "\n" + checkFirst
+	return strings.Join(append(lines, checkFirst), "\n")
 }
 
 func approvalText(o calls.Outcome, consoleURL string) string {

@@ -20,7 +20,7 @@ const maxErrorBytes = 1 << 20
 
 // request sends a request, and passes on its reply and whatever comes before that.
 func (s *session) request(ctx context.Context, o Outgoing) {
-	res, failure := s.post(ctx, o) //nolint:bodyclose // it is closed below
+	res, failure := s.post(ctx, o)
 	if failure != nil {
 		s.receiver.Fail(o.ID, failure)
 		return
