@@ -26,11 +26,11 @@ targets:
     operations:
       create_document: &create_document
         description: Creates a CouchDB document, under params.id or else under a fresh id. It never replaces one.
-        params: {id: The new document's id. Leave it out for a fresh one.}
+        params: {id: The new document's id. Leave it out for a fresh one., rev: Leave it out.}
         schema: &document {type: object, description: The whole document. No field may begin with "_".}
-        # Names that begin with "_" are commands: the id _security, or the field _deleted.
+        # Names that begin with "_" are commands: the id _security, or the field _deleted. With ?rev= it is an update.
         require: >-
-          ($id | startswith("_") | not)
+          ($id | startswith("_") | not) and $params.rev == null and $body._rev? == null
           and ($body | type == "object" and all(keys[]; startswith("_") | not))
         # For this long, the same document under a new key is refused unless the intent says allow_duplicate.
         duplicate_window: 10m
@@ -80,10 +80,10 @@ targets:
         description: >-
           Deletes the CouchDB document params.id. if_match is its _rev, which is resource.version in its last
           verdict, or get_document's version.
-        params: *id
+        params: {<<: *id, rev: Leave it out.}
         schema: {type: ["null", object], description: Leave it out.}
         kind: delete
-        require: $if_match != null and ($id | startswith("_") | not)
+        require: $params.rev == null and ($id | startswith("_") | not)
         resource_key: *document_key
         ordered: true
         write:
@@ -99,7 +99,7 @@ targets:
         params: {<<: *id, rev: Leave it out.}
         schema: &own_format {type: object, description: The whole document, with _id and _rev as CouchDB has them.}
         require: >-
-          $body._id == $id and $params.rev == null and ($id | startswith("_") | not)
+          $body._id == $id and $body._rev == null and $params.rev == null and ($id | startswith("_") | not)
           and all($body | del(._id) | keys[]; startswith("_") | not)
         write:
           method: PUT

@@ -102,34 +102,40 @@ targets:
 
       # A list of documents, as SDKs send it through the proxy. Its task is followed, and its first document
       # is read back. Each inherits what it does not set, such as an approval that you add above.
-      add_documents:
+      add_documents: &add_documents
         <<: *put_document
         description: As put_document, for a list of documents. Only the first is read back.
         schema: &documents {type: array, minItems: 1, items: {type: object}}
         kind: update
-        require: &has_id ($body[0].id | type == "string" or type == "number") and ($params.primaryKey // "id") == "id"  # PRIMARY KEY
-        write:
+        require: &has_id $body[0].id | type == "string" or type == "number" # PRIMARY KEY
+        write: &add
           method: POST
-          path: &documents_path /indexes/{index}/documents{?primaryKey}
+          path: /indexes/{index}/documents
           id: $body[0].id                                                   # PRIMARY KEY
-        params: &list_params {<<: *index, primaryKey: Leave it out.}
 
-      update_documents:
+      update_documents: &update_documents
         <<: *update_document
         description: As update_document, for a list of documents that each have their id. Only the first is read back.
-        params: *list_params
+        params: *index
         schema: *documents
         require: *has_id
         resource_key: '"\($params.index)/\($id)"'
-        write:
-          method: PUT
-          path: *documents_path
-          id: $body[0].id                                                   # PRIMARY KEY
+        write: {<<: *add, method: PUT}
         compare:
           fields:
             sent: ".[0]"
             remote: with_entries(select(.key | in($body[0])))
             normalize: del(._vectors)
+
+      add_keyed_documents:
+        <<: *add_documents
+        description: The same as add_documents, naming the index's primary key.
+        write: &add_keyed {<<: *add, path: "/indexes/{index}/documents?primaryKey=id"}   # PRIMARY KEY
+
+      update_keyed_documents:
+        <<: *update_documents
+        description: The same as update_documents, naming the index's primary key.
+        write: {<<: *add_keyed, method: PUT}
 
     # Reads that agents may ask for, so that they need no key of their own.
     queries:
