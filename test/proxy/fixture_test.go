@@ -232,7 +232,7 @@ func (a answer) says(texts ...string) answer {
 // problem holds the answer to be one of the proxy's own errors, in the shape that SDKs raise on.
 func (a answer) problem(status int, kind string, headers ...string) answer {
 	a.t.Helper()
-	a.is(status, append(headers, "Content-Type", "application/problem+json")...)
+	a.is(status, append(headers, "Content-Type", "application/problem+json; charset=utf-8")...)
 	p := rig.Decode[struct {
 		wire.Problem
 		Message string

@@ -77,7 +77,8 @@ func (x *exchange) sendProblem(p *problem) error {
 	if p.Status == http.StatusServiceUnavailable || p.Status == http.StatusTooManyRequests {
 		header.Set("Retry-After", strconv.Itoa(cmp.Or(p.retryAfter, 1)))
 	}
-	header.Set("Content-Type", "application/problem+json")
+	// Without the charset, octokit takes this type for binary, and throws "Unknown error".
+	header.Set("Content-Type", "application/problem+json; charset=utf-8")
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Content-Type-Options", "nosniff")
 	p.Task = header.Get(taskHeader)
