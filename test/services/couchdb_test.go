@@ -26,6 +26,7 @@ func TestCouchDB(t *testing.T) {
 	})
 	gone := c.newDatabase(t)
 	withoutFaults(t, "a missing database is named as the cause", gone.service, gone.testNoDatabase)
+	throughProxy(t, c.service, c.testOwnFormat)
 	withoutFaults(t, "queries", c.service, c.testQueries)
 	t.Run("a wrong id from a person is refused", c.wrongIDs().run)
 	t.Run("the probe on documents", c.testProbe)

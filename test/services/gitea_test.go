@@ -14,6 +14,7 @@ import (
 )
 
 func TestGitea(t *testing.T) {
+	t.Parallel()
 	g := startGitea(t)
 	underEachFault(t, "an issue is written once", g.service, g.testIssue)
 	underEachFault(t, "a comment is written once", g.service, g.testComment)
@@ -25,6 +26,7 @@ func TestGitea(t *testing.T) {
 	withoutFaults(t, "edits are applied in order", g.service, g.testOrder)
 	withoutFaults(t, "a second request for the same thing makes nothing", g.service, g.testSecondRequest)
 	withoutFaults(t, "verify tells untouched, edited and deleted issues apart", g.service, g.testVerify)
+	throughProxy(t, g.service, g.testOwnFormat)
 	withoutFaults(t, "queries", g.service, g.testQueries)
 	t.Run("a wrong id from a person is refused", g.wrongIDs(t).run)
 	t.Run("a lost issue is found beyond the first page", g.testPages)

@@ -36,6 +36,7 @@ func TestMeilisearch(t *testing.T) {
 	underEachFault(t, "a document is written once", m.service, m.testDocument)
 	withoutFaults(t, "a failed task is a refusal with its cause", m.service, m.testFailedTask)
 	withoutFaults(t, "an id keeps its type, and no field is taken for what it is not", m.service, m.testSpecialFields)
+	throughProxy(t, m.service, m.testOwnFormat)
 	withoutFaults(t, "queries", m.service, m.testQueries)
 }
 

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -164,6 +165,9 @@ func (p *lossyProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch f {
 	case noFault:
 		maps.Copy(w.Header(), response.Header)
+		if link := response.Header.Get("Link"); link != "" { // as if the server knew this address for its own
+			w.Header().Set("Link", strings.ReplaceAll(link, p.upstream.String(), p.url))
+		}
 		w.WriteHeader(response.StatusCode)
 		if r.Method == http.MethodGet { // An MCP server's stream of events has no end.
 			_ = http.NewResponseController(w).Flush()

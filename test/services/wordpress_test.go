@@ -21,6 +21,7 @@ func TestWordPress(t *testing.T) {
 	underEachFault(t, "an admin's post is written once", site.admin, site.testPost)
 	underEachFault(t, "an author's post is written once", site.author, site.testPost)
 	withoutFaults(t, "what WordPress refuses or strips is not confirmed", site.author, site.testRefusal)
+	throughProxy(t, site.author, site.testOwnFormat)
 	withoutFaults(t, "queries", site.author, site.testQueries)
 	t.Run("a wrong id from a person is refused", site.wrongIDs().run)
 	t.Run("a lost draft is found", site.testDraft)
