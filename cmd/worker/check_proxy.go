@@ -47,11 +47,8 @@ func describeProxy(t *profile.Target) string {
 
 // requestOf is a route's method and path, without its query.
 func requestOf(r *profile.Route) string {
-	request := r.String()
-	if i := strings.Index(request, "?"); i >= 0 {
-		return strings.TrimSuffix(request[:i], "{")
-	}
-	return request
+	request, _, _ := strings.Cut(r.String(), "?")
+	return strings.TrimSuffix(request, "{") // of a {?name}
 }
 
 // proxiedRequests gives, by operation, the requests that reach a target's operations through its proxy.
