@@ -57,3 +57,5 @@ await Promise.all(
   }),
 );
 console.log(JSON.stringify(outcomes));
+// After retried calls, the SDK would keep the process alive for its whole timeout of 80 seconds.
+process.stdout.end(() => process.exit());
