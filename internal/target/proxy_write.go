@@ -184,6 +184,9 @@ func (w *Write) renderProxied(in inputs) (*rendered, error) {
 	}
 
 	if spec.Body != nil && !canon.Equal(r.value, content.Value) {
+		if given, added := shadowedMember(content.Value, r.value); given != "" {
+			return nil, fmt.Errorf("%s adds %.40q to the body, and the target may take that in place of %.40q: spell it as the profile does", w.op.Name, added, given)
+		}
 		maps.DeleteFunc(r.header, func(name string, _ []string) bool { return describesBytes.MatchString(name) })
 		if content.Encoding == spec.Encoding && spec.Encoding != profile.Multipart {
 			r.contentType = cmp.Or(request.Header.Get("Content-Type"), r.contentType) // as for application/merge-patch+json
@@ -195,6 +198,24 @@ func (w *Write) renderProxied(in inputs) (*rendered, error) {
 		r.contentType = request.Header.Get("Content-Type")
 	}
 	return r, nil
+}
+
+// shadowedMember finds a member of the caller's body beside which the profile has put one that differs only in case.
+// Go's decoder takes "Body" and "body" for one member, so a marker in the second would replace the text in the first.
+func shadowedMember(givenBody, sentBody any) (given, added string) {
+	givenMembers, _ := givenBody.(map[string]any)
+	sentMembers, _ := sentBody.(map[string]any)
+	for added := range sentMembers {
+		if _, isGiven := givenMembers[added]; isGiven {
+			continue
+		}
+		for given := range givenMembers {
+			if _, isSent := sentMembers[given]; isSent && strings.EqualFold(given, added) {
+				return given, added
+			}
+		}
+	}
+	return "", ""
 }
 
 // describesBytes has the headers that are untrue of a body that has been encoded again.

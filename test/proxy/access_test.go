@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -31,6 +32,19 @@ func TestAccess(t *testing.T) {
 				}
 			}
 			rig.Equal(f.T, "requests", len(f.requests()), 7)
+		},
+	}, proxyCase{
+		name:  "the token reaches the target in no path or body",
+		proxy: "unlisted: send",
+		serve: func(w http.ResponseWriter, r *http.Request) { _, _ = w.Write(rig.Must(io.ReadAll(r.Body))) },
+		run: func(f *fixture) {
+			f.call("GET /v1/a/"+f.token, "").problem(400, "bad_request")
+			f.call("POST /v1/a", `{"text": "my key is `+f.token+`"}`).problem(400, "bad_request")
+			f.call("POST /v1/a", "text="+f.token, "Content-Type", formType).problem(400, "bad_request")
+			rig.Equal(f.T, "requests", len(f.requests()), 0)
+
+			echo := f.call("POST /v1/a", "b=1&token="+f.token+"&a=x+y", "Content-Type", formType).is(200)
+			rig.Equal(f.T, "the form", echo.body, "b=1&a=x+y")
 		},
 	}, proxyCase{
 		name: "without an agent's token nothing passes",

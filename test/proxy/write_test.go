@@ -71,6 +71,15 @@ func TestWhatIsSent(t *testing.T) {
 			f.expectWrites(2)
 		},
 	}, proxyCase{
+		name:       "a marker never replaces a member that is spelled in another case",
+		operations: `note: {proxy: true, risk: low, write: {path: /notes, body: '$body | .text += $token'}}`,
+		serve:      reply(200, "{}"),
+		run: func(f *fixture) {
+			f.call("POST /v1/notes", `{"Text": "a"}`).problem(400, "bad_request").says("Text")
+			f.call("POST /v1/notes", `{"Title": "a"}`).is(200)
+			f.expectWrites(1)
+		},
+	}, proxyCase{
 		name:       "unlisted writes are refused by default",
 		operations: `wrapped: {risk: low, write: {path: /wrapped, body: "{note: $body}"}}`,
 		run: func(f *fixture) {

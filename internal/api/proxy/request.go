@@ -53,7 +53,13 @@ func (x *exchange) readRequest(ctx context.Context, token string) (*proxied.Requ
 	if problem != nil {
 		return nil, problem
 	}
-	return &proxied.Request{Method: r.Method, Path: path, Query: x.forwardedQuery(holdsToken), Header: header, Body: body}, nil
+	request := &proxied.Request{Method: r.Method, Path: path, Query: x.forwardedQuery(holdsToken), Header: header, Body: body}
+	request.DropCredentialField(token)
+	// Anywhere else the token is content, and taking it out would change the write without a word.
+	if request.Mentions(holdsToken) {
+		return nil, fail(badRequest, "the path or the body holds the agent's token, which must not reach the target. Nothing was sent")
+	}
+	return request, nil
 }
 
 // escapedPath is the path as the caller spelled it. URL.EscapedPath spells it anew if it has a character such
