@@ -70,11 +70,13 @@ func TestEraseLeavesNothingOfAUserAndKeepsTheirKeysUsed(t *testing.T) {
 	f.ExpectSubmit(rig.ForUser(ann, write("no_such", "letter-private", "private")), "dead_letter/unknown_operation")
 	f.ExpectSubmit(annsWrite("invalid", "f", `, "private": true`), "rejected/invalid_intent")
 	f.ExpectSubmit(`{"key": "broken-private", "body": {oops}, "user": "ann-private"}`, "rejected/invalid_intent")
+	// The store keeps only the start of this one, which lacks the user.
+	f.ExpectSubmit(`{"key": "cut-private", "body": "\ud83d`+strings.Repeat(" private", 4000)+`", "user": "ann-private"}`, "rejected/invalid_intent")
 	bob := f.ExpectSubmit(rig.ForUser("bob", post("bobs")), "confirmed/written")
 	settle(f.Rig)
 	writes := len(f.API.Writes())
 
-	const all = "7 erased, 3 cancelled, 3 refused, 1 waiting, 0 under way"
+	const all = "7 erased, 3 cancelled, 4 refused, 1 waiting, 0 under way"
 	before := sequences(f, rig.TaskStream, wire.VerdictStream, wire.DeadLetterStream)
 	rig.Equal(t, "the dry run", counts(erase(f, 0, "--dry-run")), all)
 	rig.Equal(t, "another agent's", counts(erase(f, 0, "--agent", "editor")), counts(operators.Erasure{}))

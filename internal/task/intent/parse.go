@@ -46,6 +46,9 @@ func ParseStored(data []byte) (*Intent, error) { return parse(data, false) }
 func parse(data []byte, tooBig bool) (*Intent, error) {
 	in := &Intent{Raw: data}
 	err := in.read(bytes.TrimPrefix(data, []byte("\uFEFF")), tooBig)
+	if err != nil && in.User == "" {
+		in.User = userOfBroken(data)
+	}
 	switch {
 	case tooBig:
 		return in, fmt.Errorf("the intent has %d bytes, and the limit is %d (512 KiB)", len(data), wire.MaxIntentBytes)
