@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -267,4 +268,25 @@ func TestEachUserHasASessionOfTheirOwnWithAnMCPServer(t *testing.T) {
 	file := r.WriteFile("check.yaml", config)
 	r.ExpectExit(0, "listing them needs --user-id", "check", "--config", file)
 	rig.Lacks(t, "the check", r.ExpectExit(0, "is valid", "check", "--config", file, "--user-id", "ann"), "not checked")
+}
+
+func TestTokenThatIsGoneAfterASendDoesNotSayThatNothingWasSent(t *testing.T) {
+	t.Parallel()
+	f := rig.NewFixture(t, rig.Case{API: sandbox.Behavior{Accounts: map[string]string{annsToken: "ann"}}})
+	token := f.WriteFile("tokens/ann", annsToken)
+	f.Case.TargetKeys = fmt.Sprintf("user_token: {file: '%s/tokens/{user}'}\nheaders: {Authorization: 'Bearer ${user_token}'}", f.Dir)
+	f.StartWorker(f.Setup(rig.Settings))
+	f.API.Hook(func(r sandbox.Request) sandbox.Fault {
+		if r.Kind != sandbox.Read {
+			return nil
+		}
+		_ = os.Remove(token) // the user disconnects between the write and its read
+		return sandbox.Respond(sandbox.JSON(http.StatusUnauthorized, "{}"))
+	})
+	v := f.Submit(rig.ForUser("ann", post("k")))
+	rig.Equal(t, "the status", v.Status, wire.NeedsReview)
+	rig.Contains(t, "the problem", rig.JSON(v.Problem), "knows no such user")
+	rig.Lacks(t, "the verdict", rig.JSON(v), "nothing was sent")
+	rig.Lacks(t, "the verdict", rig.JSON(v), "Not sent")
+	f.ExpectWrites(1)
 }

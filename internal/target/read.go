@@ -127,6 +127,9 @@ func (c *Client) fetchOnce(ctx context.Context, req *transport.Request, e expect
 ) strategies.Observation {
 	received, failure := c.transport.Fetch(ctx, req)
 	if failure != nil {
+		if failure.NoUserToken { // in a verdict, "nothing was sent" would seem to be said of the write
+			failure.Detail = strings.TrimPrefix(failure.Detail, transport.NothingSent)
+		}
 		return failedWith(c.failure(failure))
 	}
 	r := c.interpret(received, req.Spec, vars)

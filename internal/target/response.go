@@ -138,7 +138,11 @@ func (c *Client) failure(f *transport.Failure) task.Response {
 	r.NoUserToken, r.TokenRenewed = f.NoUserToken, f.TokenRenewed
 	r.OfUser = c.concernsOneUser(r)
 	if f.Class != task.Unsent && f.Class != task.Unknown {
-		r.Problem = c.problem(f.Status, cmp.Or(http.StatusText(f.Status), "Not sent"), f.Detail)
+		title := cmp.Or(http.StatusText(f.Status), "Not sent")
+		if f.NoUserToken {
+			title = "No token"
+		}
+		r.Problem = c.problem(f.Status, title, f.Detail)
 	}
 	return r
 }
