@@ -20,9 +20,11 @@ type Check struct {
 	FromCheckpoint bool
 
 	// server is the id of the server that was connected when the check began. A restart gives it another.
-	server  string
-	figures figures
-	balance balance
+	server string
+	// holdsBucket is true if that server had the task bucket, or led its replicas.
+	holdsBucket bool
+	figures     figures
+	balance     balance
 	// lost is nil if the store was whole.
 	lost error
 }

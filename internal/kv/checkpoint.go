@@ -15,6 +15,7 @@ import (
 //     with those at its stop, nothing else has touched the bucket, and it leaves a checkpoint.
 //   - The checkpoint holds the server's figures, and names the server. It counts only if the next worker finds
 //     the same figures on that server, or on an embedded one of the same lineage.
+//   - Both workers must be connected to the server that holds the bucket. Any other cannot show that it has restarted.
 //
 // So after a crash, an operator's change or another worker's writes there is no checkpoint, or one that does not fit.
 
@@ -62,6 +63,7 @@ func (s *Store) BeginCheck(ctx context.Context) (Check, error) {
 	if err != nil {
 		return c, err
 	}
+	c.holdsBucket = bucket.Cluster == nil || bucket.Cluster.Leader == s.Conn.ConnectedServerName()
 	state := bucket.State
 	c.figures = figures{
 		Origin: cmp.Or(s.settings.Lineage, c.server), Created: bucket.Created.UnixNano(),
@@ -90,7 +92,7 @@ func (s *Store) TakeCheckpoint(ctx context.Context, c Check) (Check, error) {
 	}
 	var left checkpoint
 	readable := json.Unmarshal(m.Data, &left) == nil
-	if readable && left.Figures == c.figures {
+	if readable && c.holdsBucket && left.Figures == c.figures {
 		c.FromCheckpoint = true
 		c.SearchedAt = left.SearchedAt
 	}
@@ -101,11 +103,11 @@ func (s *Store) TakeCheckpoint(ctx context.Context, c Check) (Check, error) {
 // The caller must have stopped writing.
 func (s *Store) LeaveCheckpoint(ctx context.Context) error {
 	last := s.lastCheck.Load()
-	if last == nil || last.lost != nil || s.Conn.ConnectedServerId() != last.server {
+	if last == nil || last.lost != nil || !last.holdsBucket || s.Conn.ConnectedServerId() != last.server {
 		return nil //nolint:nilerr // the check has reported the loss, and such a store gets no checkpoint
 	}
 	now, err := s.BeginCheck(ctx)
-	if err != nil || now.balance != last.balance || s.Conn.ConnectedServerId() != last.server {
+	if err != nil || !now.holdsBucket || now.balance != last.balance || s.Conn.ConnectedServerId() != last.server {
 		return err
 	}
 	data, err := json.Marshal(checkpoint{Figures: now.figures, SearchedAt: last.SearchedAt})
