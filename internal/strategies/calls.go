@@ -18,7 +18,7 @@ import (
 //	2 changed nothing                                 is a new write
 //	3 is confirmed, and its result was never got      gets that result, if a read does not contradict it
 //	4 may have written, or its caller still waits     is refused
-//	5 is confirmed, and its result was got            is a new write, unless it is a create
+//	5 is confirmed, and its result was got            is a new write, unless it is a create or a tool's slow edit
 //
 // Two writes that were both meant are never merged in silence: whatever a call gets of an earlier one is
 // marked as a replay. And no write is made twice by accident: where in doubt, the call is refused.
@@ -286,7 +286,9 @@ func (d callDecision) plainlyMeant() CallStep {
 
 // afterResult is for a call that comes after its caller has got the result of an identical one.
 func (d callDecision) afterResult(t *task.Task) CallStep {
-	if !d.creates() || d.AllowDuplicate || d.plan.AllowsRepeats {
+	// A host may have given up on a slow result and said nothing, and an edit that inserts text would insert it twice.
+	mayBeRetry := d.Session != "" && !d.Idempotent && d.Latest.Record.Got != task.GotResultQuickly
+	if !d.creates() && !mayBeRetry || d.AllowDuplicate || d.plan.AllowsRepeats {
 		return Begin{}
 	}
 	return Refuse{t, "an identical call has been made and answered, and this one would make a second write"}

@@ -171,6 +171,9 @@ func TestWhatACallIs(t *testing.T) {
 
 		"got quickly":                          {changes{sameSession, got(task.GotResultQuickly)}, "Begin"},
 		"got slowly":                           {changes{sameSession, got(task.GotResult)}, "Refuse"},
+		"an edit, got slowly":                  {changes{sameSession, update, got(task.GotResult)}, "Refuse"},
+		"the same, of an idempotent tool":      {changes{sameSession, update, idempotent, got(task.GotResult)}, "Begin"},
+		"an edit that another session got":     {changes{otherSession, update, got(task.GotResultQuickly)}, "Begin"},
 		"got quickly by another session":       {changes{otherSession, got(task.GotResultQuickly)}, "Refuse"},
 		"an error":                             {changes{sameSession, abandoned, got(task.GotError)}, "Refuse"},
 		"an error of an idempotent tool":       {changes{sameSession, abandoned, got(task.GotError), idempotent}, "Begin"},
