@@ -63,14 +63,17 @@ targets:
         write: {tool: edit_file, id: $body.path, classify: *unchanged}
         read: *file
         compare:
-          # Each new text must be in the file. The server may indent it anew, and a later edit may have replaced it.
+          # Each new text must be in the file. The server may indent it anew, and a later edit may have replaced some or all of it.
+          # gsub would take minutes on a large file.
           new_texts:
             sent: if .dryRun then null else [.edits[].newText | select(test("\\S"))] | select(length > 0) end
             remote: >-
-              def bare: gsub("\\s+"; "");
+              def bare: reduce (" ", "\t", "\n", "\r", "\f") as $space (.; split($space) | join(""));
+              def runs_into($next): . as $text | any(range(1; [length, ($next | length)] | min); $next[:.] as $start | $text | endswith($start));
+              def overlaps($other): . as $text | contains($other) or inside($other) or runs_into($other) or ($other | runs_into($text));
               (.content | bare) as $file | $body.edits as $edits
               | [$edits | keys[] as $i | .[$i].newText | select(test("\\S")) | bare as $new
-              | select(($file | contains($new)) or any($edits[$i + 1:][].oldText | bare | select(. != ""); contains($new) or inside($new)))]
+              | select(($file | contains($new)) or any($edits[$i + 1:][].oldText | bare | select(. != ""); overlaps($new)))]
         result: *answer
 
       create_directory:

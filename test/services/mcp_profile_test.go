@@ -123,6 +123,8 @@ func TestFilesystemProfileSettlesEachKindOfWrite(t *testing.T) {
 		{"write_file", `{"path": "a/b/list", "content": "  one\n  END\n"}`, lostRequest, sentAgain},
 		{"edit_file", `{"path": "a/b/list", "edits": [{"oldText": "END", "newText": "two\nEND"}]}`, lostAnswer, recovered},
 		{"edit_file", `{"path": "a/b/list", "edits": [{"oldText": "one", "newText": "1"}, {"oldText": "1", "newText": "first"}]}`, noFault, written},
+		// The second edit replaces the end of the first one's text, and more.
+		{"edit_file", `{"path": "a/b/list", "edits": [{"oldText": "first", "newText": "first of"}, {"oldText": " of\n  two", "newText": "\n  two"}]}`, noFault, written},
 		{"edit_file", `{"path": "a/b/list", "edits": [{"oldText": "two", "newText": "2"}], "dryRun": true}`, noFault, "confirmed/written content=unverified"},
 		{"edit_file", `{"path": "a/b/list", "edits": [{"oldText": "nine", "newText": "9"}]}`, noFault, "rejected/target_refused"},
 		{"move_file", `{"source": "a/b/list", "destination": "c/list"}`, lostAnswer, recovered},
