@@ -134,7 +134,8 @@ func TestOneUsersRefusalsAndWaitsHoldBackNoOther(t *testing.T) {
 	answerBob(sandbox.Answer{Status: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {"3600"}}})
 	f.Publish(rig.ForUser("bob", post("throttled")))
 	f.Until("Bob's 429", func() bool {
-		return f.Ask(`{"key": "throttled", "user": "bob"}`).Problem.Status == http.StatusTooManyRequests
+		problem := f.Ask(`{"key": "throttled", "user": "bob"}`).Problem
+		return problem != nil && problem.Status == http.StatusTooManyRequests
 	})
 	before := len(f.API.Writes())
 	f.PublishMany(20, func(i int) string { return rig.ForUser("bob", post(fmt.Sprint("held-", i))) })
