@@ -184,7 +184,7 @@ func (t *trip) overWrap() {
 		return map[string]any{"id": note["id"]}
 	})
 	server.Add("get_note id*", &mcp.ToolAnnotations{ReadOnlyHint: true}, func(query map[string]any) any {
-		return cmp.Or[any](notes[query["id"]], error(os.ErrNotExist))
+		return cmp.Or[any](notes[query["id"]], os.ErrNotExist)
 	})
 	t.callTool(t.Command(t.b.Context(), "wrap", "--data", t.b.TempDir(), "--url", server.URL), "create_note", func(i int) map[string]any {
 		return map[string]any{"id": fmt.Sprint("p", i), "text": t.text}
