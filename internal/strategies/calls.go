@@ -163,7 +163,7 @@ func (d callDecision) wroteNothing() bool {
 
 const (
 	whyUnreadable   = "the record of an identical call cannot be read, so that call may have written"
-	whyErased       = "an identical call has been made, and its result has been erased with its user"
+	whyErased       = "an identical call came earlier, and its task has been erased with its user"
 	whyOtherHeaders = "an identical call with other headers is under way or has been made, and this may be its retry or another write"
 )
 

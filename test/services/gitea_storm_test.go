@@ -33,7 +33,6 @@ func stormPlan(body []byte, nth int) fault {
 
 // The titles are all the same, so that only the profile's marker can tell the issues apart.
 func TestGiteaGetsNoDuplicateAndNoUntrueVerdictThroughLossesAndKills(t *testing.T) {
-	t.Parallel()
 	repo := startGitea(t).newRepository(t)
 	f := newFixture(t, repo.service, stormPlan)
 	text := func(key string) string { return key + " " + awkwardText }

@@ -14,7 +14,6 @@ import (
 )
 
 func TestGitea(t *testing.T) {
-	t.Parallel()
 	g := startGitea(t)
 	underEachFault(t, "an issue is written once", g.service, g.testIssue)
 	underEachFault(t, "a comment is written once", g.service, g.testComment)

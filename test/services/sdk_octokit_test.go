@@ -81,7 +81,6 @@ func (run octokitRun) judge(t *testing.T, repo repository) (resolved, duplicates
 }
 
 func TestOctokitWritesOnceThroughTheProxyAndTwiceWithout(t *testing.T) {
-	t.Parallel()
 	g := startGitea(t)
 	t.Run("through the proxy", func(t *testing.T) {
 		t.Parallel()
@@ -98,7 +97,9 @@ func TestOctokitWritesOnceThroughTheProxyAndTwiceWithout(t *testing.T) {
 		t.Logf("%d calls, %d resolved, %d duplicates; answers lost: %d before the proxy, %d behind it; 2 kills",
 			len(run.Calls), resolved, duplicates, network.writes()[lostAnswer], f.proxy.writes()[lostAnswer])
 		for _, call := range run.Calls {
-			if call.Status == http.StatusUnprocessableEntity && !strings.Contains(call.Error, "Writeproof") {
+			// The retry of an update is a new write, which Gitea itself refuses for its old sha.
+			givesReason := strings.Contains(call.Error, "Writeproof") || strings.Contains(call.Error, "sha does not match")
+			if call.Status == http.StatusUnprocessableEntity && !givesReason {
 				t.Errorf("octokit's error for %s does not give the reason: %s", call.Mark, call.Error)
 			}
 		}
