@@ -169,7 +169,7 @@ func TestFullStoreLosesNothingAndDuplicatesNothing(t *testing.T) {
 		log := strings.ToLower(w.Log())
 		return strings.Contains(log, "full") || strings.Contains(log, "maximum bytes")
 	})
-	f.Expect(f.Ask(`{"key": "not-admitted", "wait": "1s"}`), "problem=404")
+	f.Expect(f.Ask(`{"key": "not-admitted", "wait": "1s"}`), "pending sends=0")
 	f.ExpectLedger(1, 1)
 
 	limit(-1)
