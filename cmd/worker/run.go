@@ -162,7 +162,6 @@ func (r *runner) run(ctx context.Context, options broker.ConnectOptions, termina
 	if r.embedded != nil {
 		workerOptions.Data = r.embedded.Data()
 		workerOptions.ServerSyncs = r.embedded.Syncs()
-		workerOptions.Lineage = r.embedded.Lineage()
 	}
 	w, err := onceLed(ctx, log, func() (*worker.Worker, error) {
 		return worker.Start(ctx, nc, cfg, workerOptions)

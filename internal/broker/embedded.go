@@ -52,8 +52,6 @@ type Embedded struct {
 	token  string
 	failed chan error
 	syncs  bool
-	// lineage is empty until the files have been checked.
-	lineage string
 }
 
 // Embed starts a server and returns once it takes connections. It leaves signals to the caller.
@@ -76,9 +74,6 @@ func Embed(ctx context.Context, o EmbedOptions) (*Embedded, error) {
 
 func (e *Embedded) start(ctx context.Context, opts *server.Options, log zerolog.Logger) (err error) {
 	if err := takeOver(e.data); err != nil {
-		return err
-	}
-	if err := e.inherit(opts.DontListen, log); err != nil { // a repair or a backup must get past damage that no stamp shows
 		return err
 	}
 	if !hasLogins(opts) {
@@ -226,8 +221,6 @@ func (e *Embedded) Close() {
 		drain(e.server)
 		e.server.Shutdown()
 		e.server.WaitForShutdown()
-		e.bequeath()
-		e.lineage = "" // a second Close no longer holds the lock
 	}
 	_ = e.lock.Unlock() // the lock ends with the process in any case
 }

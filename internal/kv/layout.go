@@ -35,8 +35,6 @@ type Settings struct {
 	Namespace Namespace
 	// ServerSyncs is true if the server is known to sync every message.
 	ServerSyncs bool
-	// Lineage is that of the embedded server, or empty. See checkpoint.go.
-	Lineage string
 	// MayChange, unless it is nil, is asked before a set-up changes anything. The store has no streams yet.
 	MayChange func(context.Context, *Store) error
 	// Log is told of failures in background work.
@@ -74,10 +72,11 @@ func (s *Store) definitions() []definition {
 			Name: TaskStream, Description: "Tasks and resource locks",
 			MaxMsgsPerSubject: 1, AllowRollup: true, AllowAtomicPublish: true,
 		}},
+		// The server must not compress this stream: after a kill, it has left a compressed file that it could not read.
 		{field: &s.Verdicts, prefix: "writeproof.verdicts.", keys: ">", config: jetstream.StreamConfig{
 			Name: wire.VerdictStream, Description: "Verdicts",
 			MaxAge: settings.Retention, Duplicates: min(maxDuplicateWindow, settings.Retention), AllowAtomicPublish: true,
-			MaxMsgsPerSubject: maxAnswers, Compression: jetstream.S2Compression,
+			MaxMsgsPerSubject: maxAnswers,
 		}},
 		{field: &s.Reviews, prefix: "writeproof.reviews.", keys: "*.*.*", rollsUp: true, config: jetstream.StreamConfig{
 			Name: ReviewStream, Description: "Tasks that wait for approval or review",
@@ -114,9 +113,6 @@ func (s *Store) definitions() []definition {
 		}},
 		{field: &s.removals, prefix: "$KV.writeproof_removals.", keys: ">", auxiliary: true, config: jetstream.StreamConfig{
 			Name: "KV_writeproof_removals", Description: "What the retention has removed from the task bucket", MaxMsgsPerSubject: 1, AllowRollup: true,
-		}},
-		{field: &s.checks, prefix: "$KV.writeproof_checks.", keys: ">", auxiliary: true, rollsUp: true, config: jetstream.StreamConfig{
-			Name: "KV_writeproof_checks", Description: "The state in which the last worker left the task bucket",
 		}},
 		// The server drops a message whose Nats-Msg-Id it has seen, whatever its body, and reports it
 		// as stored. So the window is as short as can be, and the task bucket does the deduplication.

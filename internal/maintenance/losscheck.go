@@ -13,27 +13,14 @@ import (
 	"github.com/writeproof/writeproof/internal/loop"
 )
 
-const (
-	// slowCheck is how long the check of the store runs before the log says what the worker waits for.
-	slowCheck = 5 * time.Second
-	// SmallStore is how many keys can be searched in about a tenth of a second.
-	SmallStore = 10_000
-	// searchLasts is how long checkpoints stand in for a search. They cannot show a file that has decayed unread.
-	searchLasts = 24 * time.Hour
-	// gentlePace is how many messages of each stream a search beside the work reads in a second. The server
-	// keeps what it has read for minutes, so a faster one takes much more memory.
-	gentlePace = 1000
-	// checkpointTimeout is how long a stop waits for its checkpoint to be stored.
-	checkpointTimeout = 2 * time.Second
-)
+// slowCheck is how long the check of the store runs before the log says what the worker waits for.
+const slowCheck = 5 * time.Second
 
 // LossCheck finds out whether the store has lost a task's record. Nothing may be sent before it has, since a
 // repeat of a lost task's intent would be written again.
 type LossCheck struct {
 	Store *kv.Store
-	// AlwaysSearchUpTo is the most keys with which a store is searched even if it has a checkpoint.
-	AlwaysSearchUpTo uint64
-	Log              zerolog.Logger
+	Log   zerolog.Logger
 }
 
 // Await fails with kv.ErrLost if a record is lost. It waits however long the check takes, and for as long as
@@ -78,64 +65,19 @@ func (c LossCheck) AfterRestarts(fail func(error)) loop.Loop {
 	return loop.Loop{Pass: pass, Pause: loop.Every(kv.CheckPoll)}
 }
 
-// MakeUpSearch makes the search that a checkpoint spared the start, once the last is a day old. It runs slowly,
-// beside the work. The loop calls fail if the worker must stop.
-func (c LossCheck) MakeUpSearch(fail func(error)) loop.Loop {
-	pass := func(ctx context.Context) error {
-		began := time.Now()
-		last := c.Store.LastCheck()
-		if !last.FromCheckpoint {
-			return loop.ErrDone
-		}
-		if began.Sub(last.SearchedAt) < searchLasts {
-			return nil
-		}
-		err := c.search(ctx, gentlePace)
-		if err != nil && !errors.Is(err, kv.ErrLost) {
-			return err
-		}
-		c.Store.NoteSearch(began, err)
-		if err != nil {
-			fail(err)
-		}
-		return loop.ErrDone
-	}
-	return loop.Loop{Pass: pass, Pause: loop.Every(time.Minute), Failure: "cannot check the store for lost records"}
-}
-
-// LeaveCheckpoint lets the next start do without a search, if it can. It is for a worker that has stopped writing.
-func (c LossCheck) LeaveCheckpoint() {
-	ctx, cancel := context.WithTimeout(context.Background(), checkpointTimeout)
-	defer cancel()
-	if err := c.Store.LeaveCheckpoint(ctx); err != nil {
-		c.Log.Warn().Err(err).Msg("cannot store a checkpoint, so the next start will check the whole store")
-	}
-}
-
 // checkRecords fails with kv.ErrLost if any verdict has lost its record, and tells the store the outcome.
 func (c LossCheck) checkRecords(ctx context.Context) error {
-	check, err := c.Store.BeginCheck(ctx)
-	if err == nil {
-		check, err = c.Store.TakeCheckpoint(ctx, check)
-	}
-	if err == nil && (!check.FromCheckpoint || check.Keys() <= c.AlwaysSearchUpTo) {
-		check.FromCheckpoint = false
-		check.SearchedAt = time.Now()
-		err = c.search(ctx, 0)
-	}
+	server := c.Store.Conn.ConnectedServerId()
+	err := LostRecords(ctx, c.Store, func(v wire.Verdict) error {
+		return fmt.Errorf("task %s has a verdict at revision %d, and its record is missing or older. %w", v.Task, v.Revision, kv.ErrLost)
+	})
 	if kv.LacksStream(err) {
 		err = errors.Join(c.Store.SetUpAgain(ctx), err) // that fails with kv.ErrLost if it is the task bucket
 	}
 	if err == nil || errors.Is(err, kv.ErrLost) {
-		c.Store.NoteCheck(check, err)
+		c.Store.NoteCheck(server, err)
 	}
 	return err
-}
-
-func (c LossCheck) search(ctx context.Context, pace int) error {
-	return lostRecords(ctx, c.Store, pace, func(v wire.Verdict) error {
-		return fmt.Errorf("task %s has a verdict at revision %d, and its record is missing or older. %w", v.Task, v.Revision, kv.ErrLost)
-	})
 }
 
 // removeReturned removes the tasks that an earlier release had removed, and that have come back. It does

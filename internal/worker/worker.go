@@ -62,8 +62,6 @@ type Options struct {
 	Namespace kv.Namespace
 	// ServerSyncs is true if NATS is known to sync every message, which only an embedded server can tell.
 	ServerSyncs bool
-	// Lineage is that of the embedded NATS server, or empty.
-	Lineage string
 	// Data is the folder of the embedded NATS server, or empty if there is none.
 	Data string
 	// ClientOptions are given to the client of each target.
@@ -117,7 +115,6 @@ func Start(ctx context.Context, nc *nats.Conn, cfg *config.Config, options Optio
 	}
 	settings := kv.SettingsOf(cfg)
 	settings.Namespace, settings.Log, settings.ServerSyncs = options.Namespace, options.Log, options.ServerSyncs
-	settings.Lineage = options.Lineage
 	settings.MayChange = fleet.CheckRelease
 	store, err := kv.SetUp(ctx, nc, settings)
 	if err != nil {
@@ -141,12 +138,11 @@ func Start(ctx context.Context, nc *nats.Conn, cfg *config.Config, options Optio
 
 // checkStore fails with kv.ErrLost if the store has lost a task's record, and stops the worker if it does later.
 func (w *Worker) checkStore(ctx context.Context) error {
-	check := maintenance.LossCheck{Store: w.Store, AlwaysSearchUpTo: maintenance.SmallStore, Log: w.Log}
+	check := maintenance.LossCheck{Store: w.Store, Log: w.Log}
 	if err := check.Await(ctx); err != nil {
 		return err
 	}
-	w.onStop(check.LeaveCheckpoint)
-	w.background(check.AfterRestarts(w.fail), check.MakeUpSearch(w.fail))
+	w.background(check.AfterRestarts(w.fail))
 	return nil
 }
 
