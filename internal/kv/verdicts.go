@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,9 +13,6 @@ import (
 	"sync"
 	"time"
 
-	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -191,10 +189,12 @@ func (s *Store) Holds(ctx context.Context, driver task.Driver) (bool, error) {
 // Encode gives the JSON of a verdict or a reply. It does not escape <, > and &, because the largest
 // params would then not fit a message.
 func Encode[T any](v T) ([]byte, error) {
-	return jsonv2.Marshal(&v, withoutEscapes)
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(v)
+	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
 }
-
-var withoutEscapes = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false))
 
 // headerCarrier keeps names in lower case, as W3C writes them: NATS headers are case-sensitive.
 type headerCarrier nats.Header
