@@ -162,6 +162,7 @@ func (r *runner) run(ctx context.Context, options broker.ConnectOptions, termina
 	if r.embedded != nil {
 		workerOptions.Data = r.embedded.Data()
 		workerOptions.ServerSyncs = r.embedded.Syncs()
+		workerOptions.DigestFiles = r.embedded.Digest
 	}
 	w, err := onceLed(ctx, log, func() (*worker.Worker, error) {
 		return worker.Start(ctx, nc, cfg, workerOptions)

@@ -64,6 +64,7 @@ func (st *Stream) compareAndSet(ctx context.Context, key string, header nats.Hea
 		_, refused := errors.AsType[*jetstream.APIError](err)
 		switch {
 		case err == nil:
+			st.tally.wrote(expect)
 			return seq, nil
 		case raceOpen(err):
 		case refused && (mayBeStored || lostRace(err)):
@@ -80,6 +81,7 @@ func (st *Stream) compareAndSet(ctx context.Context, key string, header nats.Hea
 				batchFailed = false
 				continue
 			case last != nil && last.Header.Get(writeIDHeader) == id:
+				st.tally.wrote(expect)
 				return last.Sequence, nil
 			case last != nil && (removed || isTombstone(last)) && creating && last.Sequence != expect:
 				expect = last.Sequence // the janitor or an operator has deleted the key

@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -11,18 +12,40 @@ import (
 // CheckPoll is how often NeedsCheck is worth asking.
 const CheckPoll = 50 * time.Millisecond
 
-// check is the outcome of a search for lost records.
-type check struct {
-	// server is the id of the server that was connected when the search began. A restart gives it another.
+// Check is one check for lost records.
+type Check struct {
+	// FromCheckpoint is true if the check has taken a checkpoint's word, and the store is yet to be searched.
+	FromCheckpoint bool
+
+	// server is the id of the server that was connected when the check began. A restart gives it another.
 	server string
+	// holdsBucket is true if that server had the task bucket, or led its replicas.
+	holdsBucket bool
+	figures     figures
+	balance     balance
 	// lost is nil if the store was whole.
 	lost error
 }
 
-// NoteCheck takes the outcome of a search for lost records, which is nil or an ErrLost, and the id of the server
-// that was connected when it began. From the first on, no task is made while NeedsCheck is true, nor after a loss.
-func (s *Store) NoteCheck(server string, lost error) {
-	s.lastCheck.Store(&check{server: server, lost: lost})
+// NoteCheck takes the outcome of a check, which is nil or an ErrLost. From the first on, no task is made while
+// NeedsCheck is true, nor after a loss.
+func (s *Store) NoteCheck(c Check, lost error) {
+	c.lost = lost
+	s.lastCheck.Store(&c)
+}
+
+// LastCheck returns what NoteCheck last took. It must have been called.
+func (s *Store) LastCheck() Check { return *s.lastCheck.Load() }
+
+// NoteSearch adds to the last check the outcome of a search that ran beside the work.
+func (s *Store) NoteSearch(lost error) {
+	for noted := false; !noted; {
+		last := s.lastCheck.Load()
+		next := *last
+		next.FromCheckpoint = false
+		next.lost = cmp.Or(last.lost, lost)
+		noted = s.lastCheck.CompareAndSwap(last, &next)
+	}
 }
 
 // NeedsCheck reports whether the server that holds the only copy of the store has restarted since the last check.

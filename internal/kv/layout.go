@@ -35,6 +35,8 @@ type Settings struct {
 	Namespace Namespace
 	// ServerSyncs is true if the server is known to sync every message.
 	ServerSyncs bool
+	// DigestFiles sums up the files of a stream. It is nil unless the server is embedded. See checkpoint.go.
+	DigestFiles func(ctx context.Context, stream string) (string, error)
 	// MayChange, unless it is nil, is asked before a set-up changes anything. The store has no streams yet.
 	MayChange func(context.Context, *Store) error
 	// Log is told of failures in background work.
@@ -113,6 +115,9 @@ func (s *Store) definitions() []definition {
 		}},
 		{field: &s.removals, prefix: "$KV.writeproof_removals.", keys: ">", auxiliary: true, config: jetstream.StreamConfig{
 			Name: "KV_writeproof_removals", Description: "What the retention has removed from the task bucket", MaxMsgsPerSubject: 1, AllowRollup: true,
+		}},
+		{field: &s.checks, prefix: "$KV.writeproof_checks.", keys: ">", auxiliary: true, rollsUp: true, config: jetstream.StreamConfig{
+			Name: "KV_writeproof_checks", Description: "The state in which the last worker left the task bucket",
 		}},
 		// The server drops a message whose Nats-Msg-Id it has seen, whatever its body, and reports it
 		// as stored. So the window is as short as can be, and the task bucket does the deduplication.

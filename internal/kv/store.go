@@ -30,13 +30,13 @@ type Store struct {
 
 	Intents, Decisions, Tasks, Verdicts, Reviews, DeadLetters, Flow *Stream
 
-	timers, waiters, notices, workers, batches, quotas, removals *Stream
+	timers, waiters, notices, workers, batches, quotas, checks, removals *Stream
 
 	invalid    invalidLetters
 	uncharged  uncharged
 	removalLog removalLog
 	// lastCheck is nil until the store has been checked for lost records.
-	lastCheck  atomic.Pointer[check]
+	lastCheck  atomic.Pointer[Check]
 	reused     *reusedKeys
 	valueRoom  valueRoom
 	emptiness  sharedEmptiness

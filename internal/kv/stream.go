@@ -27,6 +27,7 @@ type Stream struct {
 	// These keep what was deleted from coming back after a crash: removals in the task bucket, and rollsUp elsewhere.
 	removals *removalLog
 	rollsUp  bool
+	tally    tally
 }
 
 func (st *Stream) subject(key string) string { return st.prefix + key }
@@ -87,6 +88,7 @@ func (st *Stream) at(ctx context.Context, seq uint64) (*Message, error) {
 func (st *Stream) remove(ctx context.Context, seq uint64) error {
 	err := st.DeleteMsg(ctx, seq)
 	if err == nil {
+		st.tally.keys.Add(-1)
 		return nil
 	}
 	if m, readErr := st.at(ctx, seq); readErr == nil && m == nil {

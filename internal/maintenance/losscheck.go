@@ -13,14 +13,25 @@ import (
 	"github.com/writeproof/writeproof/internal/loop"
 )
 
-// slowCheck is how long the check of the store runs before the log says what the worker waits for.
-const slowCheck = 5 * time.Second
+const (
+	// slowCheck is how long the check of the store runs before the log says what the worker waits for.
+	slowCheck = 5 * time.Second
+	// SmallStore is how many keys can be searched in about a second.
+	SmallStore = 100_000
+	// gentlePace is how many messages of each stream a search beside the work reads in a second. The server
+	// keeps what it has read for a while, so a faster one takes more memory.
+	gentlePace = 4000
+	// checkpointTimeout is how long a stop may take to make its checkpoint.
+	checkpointTimeout = 10 * time.Second
+)
 
 // LossCheck finds out whether the store has lost a task's record. Nothing may be sent before it has, since a
 // repeat of a lost task's intent would be written again.
 type LossCheck struct {
 	Store *kv.Store
-	Log   zerolog.Logger
+	// AlwaysSearchUpTo is the most keys with which a store gets no checkpoint, and so is searched before every start.
+	AlwaysSearchUpTo uint64
+	Log              zerolog.Logger
 }
 
 // Await fails with kv.ErrLost if a record is lost. It waits however long the check takes, and for as long as
@@ -65,19 +76,57 @@ func (c LossCheck) AfterRestarts(fail func(error)) loop.Loop {
 	return loop.Loop{Pass: pass, Pause: loop.Every(kv.CheckPoll)}
 }
 
+// MakeUpSearch makes the search that a checkpoint has spared the start. It runs slowly, beside the work, and finds
+// a file that decayed while the last worker was running. The loop calls fail if the worker must stop.
+func (c LossCheck) MakeUpSearch(fail func(error)) loop.Loop {
+	pass := func(ctx context.Context) error {
+		if !c.Store.LastCheck().FromCheckpoint {
+			return loop.ErrDone
+		}
+		err := c.search(ctx, gentlePace)
+		if err != nil && !errors.Is(err, kv.ErrLost) {
+			return err
+		}
+		c.Store.NoteSearch(err)
+		if err != nil {
+			fail(err)
+		}
+		return loop.ErrDone
+	}
+	return loop.Loop{Pass: pass, Pause: loop.Every(time.Minute), Failure: "cannot check the store for lost records"}
+}
+
+// LeaveCheckpoint lets the next worker send before it has searched, if it can. It is for a worker that has stopped writing.
+func (c LossCheck) LeaveCheckpoint() {
+	ctx, cancel := context.WithTimeout(context.Background(), checkpointTimeout)
+	defer cancel()
+	if err := c.Store.LeaveCheckpoint(ctx, c.AlwaysSearchUpTo); err != nil {
+		c.Log.Warn().Err(err).Msg("cannot store a checkpoint, so the next start will check the whole store")
+	}
+}
+
 // checkRecords fails with kv.ErrLost if any verdict has lost its record, and tells the store the outcome.
 func (c LossCheck) checkRecords(ctx context.Context) error {
-	server := c.Store.Conn.ConnectedServerId()
-	err := LostRecords(ctx, c.Store, func(v wire.Verdict) error {
-		return fmt.Errorf("task %s has a verdict at revision %d, and its record is missing or older. %w", v.Task, v.Revision, kv.ErrLost)
-	})
+	check, err := c.Store.BeginCheck(ctx)
+	if err == nil {
+		check.FromCheckpoint, err = c.Store.TakeCheckpoint(ctx, check)
+	}
+	if err == nil && !check.FromCheckpoint {
+		err = c.search(ctx, 0)
+	}
 	if kv.LacksStream(err) {
 		err = errors.Join(c.Store.SetUpAgain(ctx), err) // that fails with kv.ErrLost if it is the task bucket
 	}
 	if err == nil || errors.Is(err, kv.ErrLost) {
-		c.Store.NoteCheck(server, err)
+		c.Store.NoteCheck(check, err)
 	}
 	return err
+}
+
+func (c LossCheck) search(ctx context.Context, pace int) error {
+	return lostRecords(ctx, c.Store, pace, func(v wire.Verdict) error {
+		return fmt.Errorf("task %s has a verdict at revision %d, and its record is missing or older. %w", v.Task, v.Revision, kv.ErrLost)
+	})
 }
 
 // removeReturned removes the tasks that an earlier release had removed, and that have come back. It does

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/task"
 )
@@ -20,14 +21,19 @@ import (
 // LostRecords calls found with the latest verdict of each task within the retention whose record is
 // missing or has a lower revision, oldest first. Workers may be running meanwhile.
 func LostRecords(ctx context.Context, store *kv.Store, found func(wire.Verdict) error) error {
+	return lostRecords(ctx, store, 0, found)
+}
+
+// lostRecords reads at most pace messages of each stream in a second, unless that is 0.
+func lostRecords(ctx context.Context, store *kv.Store, pace int, found func(wire.Verdict) error) error {
 	maxAge, err := store.Retention(ctx)
 	if err != nil {
 		return err
 	}
 	pairs := pairing{open: map[[16]byte]pair{}}
 	group, scanning := errgroup.WithContext(ctx)
-	group.Go(func() error { return store.EachVerdictRevision(scanning, pairs.addVerdict) })
-	group.Go(func() error { return store.EachRecordRevision(scanning, pairs.addRecord) })
+	group.Go(func() error { return store.EachVerdictRevision(scanning, paced(scanning, pace, pairs.addVerdict)) })
+	group.Go(func() error { return store.EachRecordRevision(scanning, paced(scanning, pace, pairs.addRecord)) })
 	if err := group.Wait(); err != nil {
 		return err
 	}
@@ -41,6 +47,18 @@ func LostRecords(ctx context.Context, store *kv.Store, found func(wire.Verdict) 
 		}
 	}
 	return nil
+}
+
+// paced makes take pause for a second after every pace calls, unless that is 0.
+func paced(ctx context.Context, pace int, take func(kv.Revision)) func(kv.Revision) {
+	taken := 0
+	return func(r kv.Revision) {
+		take(r)
+		taken++
+		if pace > 0 && taken%pace == 0 {
+			_ = clock.Sleep(ctx, time.Second) // the scan sees the end
+		}
+	}
 }
 
 // lostVerdict looks again at a verdict for which the scan saw no record, and returns it if there is none.

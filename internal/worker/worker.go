@@ -62,6 +62,8 @@ type Options struct {
 	Namespace kv.Namespace
 	// ServerSyncs is true if NATS is known to sync every message, which only an embedded server can tell.
 	ServerSyncs bool
+	// DigestFiles sums up the files of one of the embedded NATS server's streams. It is nil if there is no such server.
+	DigestFiles func(ctx context.Context, stream string) (string, error)
 	// Data is the folder of the embedded NATS server, or empty if there is none.
 	Data string
 	// ClientOptions are given to the client of each target.
@@ -114,7 +116,10 @@ func Start(ctx context.Context, nc *nats.Conn, cfg *config.Config, options Optio
 		return nil, fmt.Errorf("the NATS server's max_payload is %d bytes, and a task's record needs up to %d: set it to 1MB or more", nc.MaxPayload(), minPayload)
 	}
 	settings := kv.SettingsOf(cfg)
-	settings.Namespace, settings.Log, settings.ServerSyncs = options.Namespace, options.Log, options.ServerSyncs
+	settings.Namespace = options.Namespace
+	settings.Log = options.Log
+	settings.ServerSyncs = options.ServerSyncs
+	settings.DigestFiles = options.DigestFiles
 	settings.MayChange = fleet.CheckRelease
 	store, err := kv.SetUp(ctx, nc, settings)
 	if err != nil {
@@ -138,11 +143,12 @@ func Start(ctx context.Context, nc *nats.Conn, cfg *config.Config, options Optio
 
 // checkStore fails with kv.ErrLost if the store has lost a task's record, and stops the worker if it does later.
 func (w *Worker) checkStore(ctx context.Context) error {
-	check := maintenance.LossCheck{Store: w.Store, Log: w.Log}
+	check := maintenance.LossCheck{Store: w.Store, AlwaysSearchUpTo: maintenance.SmallStore, Log: w.Log}
 	if err := check.Await(ctx); err != nil {
 		return err
 	}
-	w.background(check.AfterRestarts(w.fail))
+	w.onStop(check.LeaveCheckpoint)
+	w.background(check.AfterRestarts(w.fail), check.MakeUpSearch(w.fail))
 	return nil
 }
 

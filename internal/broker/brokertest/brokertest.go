@@ -101,10 +101,20 @@ func (s *Server) Crash() {
 	})
 }
 
+// Digest sums up the files of a stream.
+func (s *Server) Digest(ctx context.Context, stream string) (string, error) {
+	return s.embedded.Digest(ctx, stream)
+}
+
+// Block is the path of one of a stream's files of messages. They are numbered from 1.
+func (s *Server) Block(stream string, number int) string {
+	return filepath.Join(s.embedded.Data(), "jetstream", "$G", "streams", stream, "msgs", strconv.Itoa(number)+".blk")
+}
+
 // FlipBit restarts the server with a bad checksum on the message of a stream that has a text.
 func (s *Server) FlipBit(stream, text string) {
 	s.Restart(func() {
-		block := filepath.Join(s.embedded.Data(), "jetstream", "$G", "streams", stream, "msgs", "1.blk")
+		block := s.Block(stream, 1)
 		data, err := os.ReadFile(block)
 		s.Must(err)
 		data[bytes.Index(data, []byte(text))] ^= 1
