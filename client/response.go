@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
 	"github.com/writeproof/writeproof/client/wire"
 )
 
@@ -17,7 +19,7 @@ func (c *Client) Response(ctx context.Context, key string) (wire.ResponseReply, 
 		return wire.ResponseReply{}, err
 	}
 	var reply wire.ResponseReply
-	if err := json.Unmarshal(data, &reply); err != nil {
+	if err := jsonv1.Unmarshal(data, &reply); err != nil {
 		return wire.ResponseReply{}, fmt.Errorf("the reply is neither a response nor a problem: %.80q", data)
 	}
 	if reply.Problem != nil {

@@ -2,10 +2,10 @@ package kv
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/writeproof/writeproof/client/wire"
@@ -57,6 +57,8 @@ func (s *Store) SetUpResponses(ctx context.Context) error {
 			Name: responseStream, Description: "Responses of targets, for the callers that asked", Subjects: []string{responsePrefix + "*.*"},
 			Replicas: s.settings.Replicas, Storage: jetstream.FileStorage, Duplicates: shortestWindow,
 			MaxMsgsPerSubject: 1, MaxAge: min(maxResponseAge, s.settings.Retention), MaxBytes: space.Size / steps, Discard: jetstream.DiscardOld,
+			// A direct read spares a large response its encoding as JSON. A replica, which may be behind, would answer one too.
+			AllowDirect: s.settings.Replicas == 1,
 		})
 		return responsesFailed(err)
 	})
@@ -87,7 +89,7 @@ func (s *Store) LoadResponse(ctx context.Context, owner task.Owner, key string) 
 		return nil, responsesFailed(err)
 	}
 	var kept KeptResponse
-	if err := json.Unmarshal(m.Data, &kept); err != nil {
+	if err := jsonv1.Unmarshal(m.Data, &kept); err != nil {
 		return nil, responsesFailed(err)
 	}
 	return &kept, nil

@@ -9,6 +9,7 @@ import (
 	"io"
 	"sync"
 
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -159,11 +160,11 @@ func (l *line) fault(text []byte) error {
 	if l.deepest > maxMessageDepth {
 		return fmt.Errorf("it nests %d levels deep, and the limit is %d", l.deepest, maxMessageDepth)
 	}
-	if !json.Valid(text) {
+	if !jsonv1.Valid(text) {
 		return errors.New("it is not JSON")
 	}
 	var batch []json.RawMessage
-	if json.Unmarshal(text, &batch) != nil || len(batch) == 0 {
+	if text[0] != '[' || json.Unmarshal(text, &batch) != nil || len(batch) == 0 {
 		batch = []json.RawMessage{text}
 	}
 	for _, message := range batch {
