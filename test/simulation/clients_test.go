@@ -119,7 +119,7 @@ func (h *holder) makeCall(wish *wish) {
 			return errDead
 		}
 		w.checkOutcome(wish, a, o)
-		if isResult(o) {
+		if o.IsResult() {
 			over = true
 			if wish.then != nil {
 				w.after(w.upTo(20*ms), wish.then)
@@ -131,10 +131,6 @@ func (h *holder) makeCall(wish *wish) {
 		a.changedNothing = true
 	}
 	callAgain()
-}
-
-func isResult(o calls.Outcome) bool {
-	return o.Kind == calls.Written || o.Kind == calls.Recovered || o.Kind == calls.Unverified
 }
 
 // applied counts how often the target has applied the tasks under these keys.
@@ -151,15 +147,15 @@ func (w *world) applied(keys []string) (n int) {
 func (w *world) checkOutcome(wish *wish, a *attempt, o calls.Outcome) {
 	w.log("%s is answered with %s (replay: %t) about %s %s", wish.content, o.Kind, o.Replay, o.Verdict.Key, o.Refusal)
 	w.reached["call "+string(o.Kind)]++
-	if o.Replay && isResult(o) {
+	if o.Replay && o.IsResult() {
 		w.reached["replay"]++
 	}
 	a.changedNothing = o.Kind == calls.NotSent || o.Kind == calls.Rejected || o.Kind == calls.Refused
 	truth := w.truthOf(o.Verdict.Fingerprint, o.Verdict.Key)
 	switch {
-	case isResult(o) && !o.Replay && !slices.Contains(a.keys, o.Verdict.Key):
+	case o.IsResult() && !o.Replay && !slices.Contains(a.keys, o.Verdict.Key):
 		w.fail("a call is given the result of %s, which it has not made, and is not told so", o.Verdict.Key)
-	case isResult(o) && truth.content != wish.content:
+	case o.IsResult() && truth.content != wish.content:
 		w.fail("a call for %q is given the result of %q", wish.content, truth.content)
 	case (o.Kind == calls.Written || o.Kind == calls.Recovered) && o.Verdict.Status != wire.Confirmed:
 		w.fail("a call is told that %s is written, and it is %s", o.Verdict.Key, o.Verdict.Status)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/writeproof/writeproof/client/wire"
@@ -187,4 +188,59 @@ func TestWriteAsAnMCPTaskIsReadBackWithItsResult(t *testing.T) {
 	rig.Equal(t, "the first result", string(h.await(h.request("tools/call", call)).Result), `{"task": {"taskId": "later", "status": "working"}}`)
 	rig.Contains(t, "the refusal", string(h.await(h.request("tools/call", call)).Error), "writeproof_repeat")
 	h.result(h.request("tasks/result", `{"taskId": "later"}`)).expectOwn("Made note 1").expectVerdict("confirmed/written", wire.Match)
+}
+
+// heldBatch sends a write in one batch with a request that the server answers only once the host has answered its question.
+// It returns that question when the write is confirmed.
+func (h *host) heldBatch(tool string) message {
+	h.call("send_mail", "the worker has started")
+	h.writeLine(`[{"jsonrpc": "2.0", "id": "slow", "method": "future/ask"},` +
+		`{"jsonrpc": "2.0", "id": "w", "method": "tools/call", "params": {"name": "` + tool + `", "arguments": {"text": "a"}}}]`)
+	question := h.next()
+	h.UntilCount("confirmed tasks", 2, func() int { return strings.Count(h.Run("tasks", "--data", h.data()).Stdout, "confirmed") })
+	return question
+}
+
+func TestResultInABatchIsGotOnlyWithTheBatch(t *testing.T) {
+	t.Parallel()
+	for name, end := range map[string]func(*host){"killed": (*host).kill, "closed": func(h *host) { h.stop() }} {
+		t.Run(name, func(t *testing.T) {
+			d := newDesk(t)
+			old := d.wrap()
+			old.heldBatch("create_note")
+			end(old)
+			d.wrap().call("create_note", "a").expect(false, "Made note 2", "Nothing was sent again")
+			d.expectLedger("the worker has started", "a")
+		})
+	}
+	t.Run("cancelled", func(t *testing.T) {
+		h := newDesk(t).wrap()
+		h.heldBatch("send_mail")
+		h.cancel(request{id: `"w"`})
+		h.call("send_mail", "a").expect(false, "Sent mail 2", "Nothing was sent again")
+		h.expectLedger("the worker has started", "a")
+	})
+	t.Run("given up without a word", func(t *testing.T) {
+		h := newDesk(t).wrap()
+		question := h.heldBatch("send_mail")
+		h.call("send_mail", "a").expect(true, "writeproof_repeat")
+		h.send(`"id": %s, "result": {}`, question.ID)
+		rig.Contains(t, "the batch", h.next().line, "Sent mail 2")
+		h.expectLedger("the worker has started", "a")
+	})
+}
+
+// A host that has asked for an MCP task can be given a replay only as a protocol error, which it may well retry.
+func TestResultThatIsGivenAsAnErrorIsNotGot(t *testing.T) {
+	h := newDesk(t).wrap()
+	first := h.begin("send_mail", "held")
+	h.awaitLedger(1)
+	h.cancel(first)
+	h.awaitHeard(1, "notifications/cancelled")
+	h.add("release", "now")
+	for range 2 {
+		reply := h.await(h.request("tools/call", `{"name": "send_mail", "arguments": {"text": "held"}, "task": {}}`))
+		rig.Contains(t, "the error", string(reply.Error), "Nothing was sent again")
+	}
+	h.expectLedger("held")
 }

@@ -28,9 +28,6 @@ const (
 	writeAgain  = `To write again on purpose, send "` + allowDuplicateHeader + `: true" with a new ` + proxied.KeyHeader
 )
 
-// errNoResult means that the caller was given an error in place of the write's result.
-var errNoResult = errors.New("the result could not be given")
-
 func (x *exchange) write(ctx context.Context, request *proxied.Request, write *target.ProxiedWrite, key string) *problem {
 	allowDuplicate := strings.ToLower(x.r.Header.Get(allowDuplicateHeader))
 	if allowDuplicate != "" && allowDuplicate != "true" && allowDuplicate != "false" {
@@ -63,7 +60,7 @@ func (x *exchange) answer(o calls.Outcome) error {
 		p := fail(responseOmitted, "the write was made, so do not repeat it. The target answered %d, with a body that is larger than 512 KiB "+
 			"or cannot be decoded, and that cannot be given. Read the resource%s instead", own.Status, named(o.Verdict.Resource))
 		p.Resource = o.Verdict.Resource
-		return cmp.Or(x.sendProblem(p), errNoResult)
+		return cmp.Or(x.sendProblem(p), calls.ErrNoResult)
 	case o.Kind == calls.Written, o.Kind == calls.Unverified, o.Kind == calls.TargetError:
 		return x.sendKept(own)
 	case own != nil && !own.Accepted && (o.Kind == calls.Unknown || o.Verdict.Reason == wire.TargetRefused && o.Kind == calls.Rejected):

@@ -73,13 +73,20 @@ func (all *callers) release(c *caller) json.RawMessage {
 	return id
 }
 
-// reply returns nil only if the host was waiting, and the reply has been written.
-func (all *callers) reply(c *caller, reply *rpc.Message) error {
+// reply answers the host if it still waits. Nothing may depend on whether the host has got it.
+func (all *callers) reply(c *caller, reply *rpc.Message) {
+	if id := all.release(c); id != nil {
+		all.host.tell(reply.WithID(id))
+	}
+}
+
+// deliver returns nil only if the host was waiting, and the reply has been written.
+func (all *callers) deliver(c *caller, reply *rpc.Message) error {
 	id := all.release(c)
 	if id == nil {
 		return errNobodyWaits
 	}
-	return all.host.send(reply.WithID(id))
+	return all.host.deliver(c.ctx, reply.WithID(id))
 }
 
 // onMissed says what to do if the reply that a caller is about to get crosses its cancellation. The host then drops it.
@@ -119,14 +126,13 @@ func (all *callers) pause(c *caller, interim *rpc.Message, key resumeKey, stop <
 	if isTaken {
 		return nil
 	}
-	if all.reply(c, interim) == nil {
-		select {
-		case request := <-c.resumed:
-			return request
-		case <-c.ctx.Done():
-		case <-stop:
-		case <-time.After(key.patience()):
-		}
+	all.reply(c, interim)
+	select {
+	case request := <-c.resumed:
+		return request
+	case <-c.ctx.Done():
+	case <-stop:
+	case <-time.After(key.patience()):
 	}
 	all.mu.Lock()
 	defer all.mu.Unlock()

@@ -2,6 +2,7 @@ package wrap
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"io"
 	"slices"
@@ -24,12 +25,15 @@ type host struct {
 type batch struct {
 	open    int
 	replies [][]byte
+	// written is closed once the array has been written, and err then says whether that has worked.
+	written chan struct{}
+	err     error
 }
 
 func (h *host) expectBatch(messages []*rpc.Message) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	b := new(batch)
+	b := &batch{written: make(chan struct{})}
 	for _, m := range messages {
 		if key := rpc.KeyOf(m.ID); m.IsRequest() && h.batches[key] == nil {
 			h.batches[key] = b
@@ -38,17 +42,36 @@ func (h *host) expectBatch(messages []*rpc.Message) {
 	}
 }
 
-// send returns nil once the message has been written, or waits for the rest of its batch.
-func (h *host) send(m *rpc.Message) error {
+// deliver returns nil only once a message has been written. A reply in a batch is written with the last one,
+// so deliver may wait for as long as the server takes over another request.
+func (h *host) deliver(ctx context.Context, m *rpc.Message) error {
+	b, err := h.send(m)
+	if b == nil {
+		return err
+	}
+	select {
+	case <-b.written:
+		return b.err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// send writes a message, unless it has to wait for the rest of its batch. It then returns that batch.
+func (h *host) send(m *rpc.Message) (*batch, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	key := rpc.KeyOf(m.ID)
 	b := h.batches[key]
 	if b == nil || !m.IsReply() {
-		return h.writeLine(m.Raw)
+		return nil, h.writeLine(m.Raw)
 	}
 	b.replies = append(b.replies, m.Raw)
-	return h.leaveBatch(key)
+	h.leaveBatch(key)
+	if b.open > 0 {
+		return b, nil
+	}
+	return nil, b.err
 }
 
 // expectNoReply keeps a cancelled request from holding up its batch.
@@ -56,18 +79,19 @@ func (h *host) expectNoReply(id json.RawMessage) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if key := rpc.KeyOf(id); h.batches[key] != nil {
-		_ = h.leaveBatch(key) // a host that has gone is noticed when its input ends
+		h.leaveBatch(key)
 	}
 }
 
-func (h *host) leaveBatch(key rpc.Key) error {
+func (h *host) leaveBatch(key rpc.Key) {
 	b := h.batches[key]
 	delete(h.batches, key)
 	b.open--
 	if b.open > 0 || len(b.replies) == 0 {
-		return nil
+		return
 	}
-	return h.writeLine(slices.Concat([]byte("["), bytes.Join(b.replies, []byte(",")), []byte("]")))
+	b.err = h.writeLine(slices.Concat([]byte("["), bytes.Join(b.replies, []byte(",")), []byte("]")))
+	close(b.written)
 }
 
 func (h *host) writeLine(line []byte) error {
@@ -76,4 +100,4 @@ func (h *host) writeLine(line []byte) error {
 }
 
 // tell sends a message whose loss changes nothing: a host that has gone is noticed when its input ends.
-func (h *host) tell(m *rpc.Message) { _ = h.send(m) }
+func (h *host) tell(m *rpc.Message) { _, _ = h.send(m) }

@@ -103,7 +103,7 @@ func (s *Session) takeLater(m *rpc.Message) {
 			err = s.passOn(c, m)
 		}
 		if err != nil {
-			_ = s.callers.reply(c, rpc.NewError(m.ID, rpc.InternalError, err.Error())) // the host may have left
+			s.callers.reply(c, rpc.NewError(m.ID, rpc.InternalError, err.Error()))
 		}
 	})
 }
@@ -116,7 +116,7 @@ func (s *Session) passOn(c *caller, m *rpc.Message) error {
 	}
 	replied, changes := make(chan struct{}), s.tools.changes.Load()
 	running.request(s.outgoing(m), func(a answer) {
-		_ = s.callers.reply(c, s.replyTo(m, a, changes)) // the host may have left
+		s.callers.reply(c, s.replyTo(m, a, changes))
 		close(replied)
 	})
 	select {

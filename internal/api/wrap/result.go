@@ -106,13 +106,17 @@ func withVerdict(reply *rpc.Message, v wire.Verdict) *rpc.Message {
 	return reply.With(verdict, "result", "_meta", verdictKey)
 }
 
-// send gives the caller its last reply. A host that has asked for an MCP task, and has not been given one, would
-// reject a tool's result that wrap has made up. It gets the text as a protocol error.
-func (p *pending) send(reply *rpc.Message, isServers bool) error {
+// forHost gives the last reply in a form that the host accepts. One that has asked for an MCP task, and has not been
+// given one, would reject a tool's result that wrap has made up. It gets the text as a protocol error.
+func (p *pending) forHost(reply *rpc.Message, isServers bool) *rpc.Message {
 	if !wantsTask(p.request) || isServers || p.caller.hasTask.Load() {
-		return p.callers.reply(p.caller, reply)
+		return reply
 	}
-	return p.callers.reply(p.caller, rpc.NewError(p.request.ID, rpc.InternalError, textOf(rpc.Items(rpc.Get(reply.Result, "content")))))
+	return rpc.NewError(p.request.ID, rpc.InternalError, textOf(rpc.Items(rpc.Get(reply.Result, "content"))))
+}
+
+func isError(reply *rpc.Message) bool {
+	return reply.Error != nil || string(rpc.Get(reply.Result, "isError")) == "true"
 }
 
 func textOf(blocks []json.RawMessage) string {

@@ -150,32 +150,42 @@ func (p *pending) describe(ctx context.Context) (calls.Call, error) {
 	return call, nil
 }
 
-// answer gives the host the outcome. It returns nil only if that has worked.
+// answer gives the host the outcome. It returns nil only if the host has got it as what it is.
 func (p *pending) answer(o calls.Outcome) error {
 	if o.Kind == calls.Refused {
-		return p.refuse(o)
+		p.refuse(o)
+		return nil
 	}
-	memory, identity, key := p.missed, p.identity, o.Verdict.Key
+	memory, identity, key, leave := p.missed, p.identity, o.Verdict.Key, p.caller.leave
 	memory.Remove(identity)
-	p.callers.onMissed(p.caller, func() { memory.Add(identity, key) })
+	p.callers.onMissed(p.caller, func() {
+		memory.Add(identity, key)
+		leave(errNobodyWaits) // the reply may still be waiting for its batch
+	})
 	made, _ := p.sender.writes.Peek(o.Verdict.Key)
 	own := made.ownReply()
-	err := p.send(p.replyFor(o, own), own != nil && !o.Replay)
-	if err == nil && o.Verdict.Final {
+	reply := p.forHost(p.replyFor(o, own), own != nil && !o.Replay)
+	if err := p.callers.deliver(p.caller, reply); err != nil {
+		return err
+	}
+	if o.IsResult() && isError(reply) {
+		return calls.ErrNoResult
+	}
+	if o.Verdict.Final {
 		p.sender.writes.Remove(o.Verdict.Key)
 	}
-	return err
+	return nil
 }
 
 // refuse remembers the call for writeproof_repeat, under the id of the task that it may be a duplicate of.
-func (p *pending) refuse(o calls.Outcome) error {
+func (p *pending) refuse(o calls.Outcome) {
 	id := o.Verdict.Task
 	if id == "" {
 		id = rand.Text() // the earlier call has no task yet
 	}
 	p.refused.Add(id, p.call)
-	return p.send(withVerdict(p.failure(refusalText(o, id)), o.Verdict), false)
+	p.callers.reply(p.caller, p.forHost(withVerdict(p.failure(refusalText(o, id)), o.Verdict), false))
 }
 
 // fail answers a call that has no outcome, unless the host has left or has been answered.
-func (p *pending) fail(text string) { _ = p.send(p.failure(text), false) }
+func (p *pending) fail(text string) { p.callers.reply(p.caller, p.forHost(p.failure(text), false)) }

@@ -116,13 +116,17 @@ func (p progress) outcome() Outcome {
 	return o
 }
 
+// IsResult reports whether the outcome is the result of a write that the target has accepted, or holds.
+func (o Outcome) IsResult() bool {
+	return o.Kind == Written || o.Kind == Recovered || o.Kind == Unverified
+}
+
 // receiving says what a caller has got with an outcome.
 func (o Outcome) receiving(quickly bool) task.Receiving {
-	isResult := o.Kind == Written || o.Kind == Recovered || o.Kind == Unverified
 	switch {
-	case isResult && quickly:
+	case o.IsResult() && quickly:
 		return task.GotResultQuickly
-	case isResult:
+	case o.IsResult():
 		return task.GotResult
 	case o.Kind == TargetError:
 		return task.GotError

@@ -72,6 +72,10 @@ type Service struct {
 // ErrUnknownOutcome is in an error of Do if the call's write may have been made, or still may.
 var ErrUnknownOutcome = errors.New("the write may have been made")
 
+// ErrNoResult is for a front end to return if it had to give its caller an error in place of a write's result.
+// That caller may try again, and must not make a second write by it.
+var ErrNoResult = errors.New("the result could not be given")
+
 const (
 	// maxTries bounds how often a call starts over because the task that it waited for has changed nothing.
 	maxTries = 8
