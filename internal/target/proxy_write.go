@@ -122,7 +122,7 @@ func (w *Write) bindRequest() error {
 		return refuse(ErrNeedsVersion, "%s needs the header If-Match, with the version that this change is based on", op.Name)
 	}
 	if op.Write.Body != nil && call.content.Value == nil && call.content.Doubt != "" {
-		return fmt.Errorf("%s adds to the body, and cannot, because %s", op.Name, call.content.Doubt)
+		return w.cannotAdd(call.content.Doubt)
 	}
 	if err := w.bind(); err != nil {
 		return err
@@ -132,6 +132,10 @@ func (w *Write) bindRequest() error {
 		return refuse(ErrNoFit, "%s chooses the id in its path itself", op.Name)
 	}
 	return nil
+}
+
+func (w *Write) cannotAdd(why string) error {
+	return fmt.Errorf("%s adds to the body, and cannot, because %s", w.op.Name, why)
 }
 
 // misleads says why a guard may be wrong about a proxied request, or gives the empty string.
@@ -184,6 +188,9 @@ func (w *Write) renderProxied(in inputs) (*rendered, error) {
 	}
 
 	if spec.Body != nil && !canon.Equal(r.value, content.Value) {
+		if content.Loss != "" {
+			return nil, w.cannotAdd(content.Loss)
+		}
 		if given, added := shadowedMember(content.Value, r.value); given != "" {
 			return nil, fmt.Errorf("%s adds %.40q to the body, and the target may take that in place of %.40q: spell it as the profile does", w.op.Name, added, given)
 		}
@@ -219,7 +226,7 @@ func shadowedMember(givenBody, sentBody any) (given, added string) {
 }
 
 // describesBytes has the headers that are untrue of a body that has been encoded again.
-var describesBytes = regexp.MustCompile(`^(Content-Md5|Content-Encoding|(Content-|Repr-)?Digest)$`)
+var describesBytes = regexp.MustCompile(`^(Content-Md5|(Content-|Repr-)?Digest)$`)
 
 func sameDecoded(a, b string) bool {
 	plainA, errA := url.PathUnescape(cmp.Or(a, "/"))

@@ -2,12 +2,15 @@ package proxied
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"io"
 	"mime"
 	"mime/multipart"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -20,6 +23,8 @@ const (
 	formType      = "application/x-www-form-urlencoded"
 	multipartType = "multipart/form-data"
 	maxParts      = 1000
+
+	notUTF8 = "its body is not in UTF-8"
 )
 
 // Content is a request's body as expressions see it.
@@ -30,6 +35,8 @@ type Content struct {
 	Encoding profile.Encoding
 	// Doubt, unless it is empty, says why the target may read the body in another way.
 	Doubt string
+	// Loss, unless it is empty, says why a body that is made from Value would not say what the caller's does.
+	Loss string
 
 	// fields are those of a form.
 	fields []Field
@@ -58,6 +65,9 @@ func (r *Request) Content(spec *profile.Request, schema []byte) Content {
 	switch spec.Encoding {
 	case profile.Text:
 		c = Content{Value: strings.ToValidUTF8(string(r.Body), "\uFFFD"), Encoding: profile.Text}
+		if !utf8.Valid(r.Body) {
+			c.Loss = notUTF8
+		}
 	case profile.Base64:
 		c = Content{Value: base64.StdEncoding.EncodeToString(r.Body), Encoding: profile.Base64}
 	default:
@@ -68,8 +78,13 @@ func (r *Request) Content(spec *profile.Request, schema []byte) Content {
 		c.Value, fits = formValue(c.fields, schema, spec.Arrays.InForm)
 		if !fits {
 			c.Doubt = "the names of its form contradict each other"
+			c.Loss = c.Doubt
+		}
+		if slices.ContainsFunc(c.fields, Field.hasInvalidText) {
+			c.Loss = notUTF8
 		}
 	}
+	c.Loss = cmp.Or(r.otherCoding(), c.Loss)
 	if doubt := r.doubt(c.Encoding, spec.Encoding); doubt != "" {
 		c.Doubt = doubt
 	}
@@ -86,6 +101,7 @@ func (r *Request) parse() Content {
 			c := Content{Value: value, Encoding: profile.JSON}
 			if !jsontext.Value(body).IsValid() {
 				c.Doubt = "its JSON repeats a name, or is not UTF-8"
+				c.Loss = c.Doubt
 			}
 			return c
 		}
@@ -106,18 +122,34 @@ func startsLikeJSON(body []byte) bool {
 	return bytes.HasPrefix(body, []byte("{")) || bytes.HasPrefix(body, []byte("["))
 }
 
-// doubt looks for a body that can be read in two ways. It was found in one encoding, and the profile expects another or the same.
-func (r *Request) doubt(found, expected profile.Encoding) string {
-	mediaType, params := r.mediaType()
+// hasInvalidText is false for a file's content, which may be any bytes.
+func (f Field) hasInvalidText() bool {
+	return !utf8.ValidString(f.Name) || !utf8.ValidString(f.Filename) || f.Filename == "" && !utf8.ValidString(f.Value)
+}
+
+// otherCoding says why the headers tell the target not to take the body's bytes for UTF-8, or gives the empty string.
+func (r *Request) otherCoding() string {
+	_, params := r.mediaType()
 	charset := strings.ToLower(params["charset"])
-	mayBeForm := !IsJSON(mediaType) || expected == profile.Form || expected == profile.Multipart
 	switch {
 	case r.Header.Get("Content-Encoding") != "":
 		return "its body is compressed"
+	case charset != "" && charset != "utf-8" && charset != "utf8" && charset != "us-ascii" && charset != "iso-8859-1":
+		return notUTF8
+	}
+	return ""
+}
+
+// doubt looks for a body that can be read in two ways. It was found in one encoding, and the profile expects another or the same.
+func (r *Request) doubt(found, expected profile.Encoding) string {
+	if coding := r.otherCoding(); coding != "" {
+		return coding
+	}
+	mediaType, _ := r.mediaType()
+	mayBeForm := !IsJSON(mediaType) || expected == profile.Form || expected == profile.Multipart
+	switch {
 	case len(r.Header.Values("Content-Type")) > 1:
 		return "it has two content types"
-	case charset != "" && charset != "utf-8" && charset != "utf8" && charset != "us-ascii" && charset != "iso-8859-1":
-		return "its body is not in UTF-8"
 	case found == profile.JSON && mayBeForm && bytes.Contains(r.Body, []byte("=")):
 		return "its body is JSON, and may be taken for a form"
 	case (found == profile.Form || found == profile.Multipart) && startsLikeJSON(r.Body):
