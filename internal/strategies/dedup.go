@@ -19,8 +19,8 @@ func (e *evaluation) confirmAccepted(response task.Response) Action {
 	return e.confirm(wire.Written, "The write was accepted, and "+e.resource()+" reads back "+e.asSent()+".")
 }
 
-// confirmUnverified ends a task whose profile gives no way to read its accepted send back.
-func (e *evaluation) confirmUnverified(send task.Send) Action {
+// confirmUnverified ends a task whose accepted send cannot be verified. The view is empty if nothing could be observed.
+func (e *evaluation) confirmUnverified(send task.Send, v view) Action {
 	switch {
 	case send.JobState == task.JobUnknown:
 		return e.review(wire.Unverifiable, "The write was accepted, but its job was never seen to succeed, and the profile gives no way to verify it.")
@@ -28,13 +28,17 @@ func (e *evaluation) confirmUnverified(send task.Send) Action {
 		return e.review(wire.Unverifiable, "The target says that it created nothing, and the profile gives no way to see what it holds.")
 	case send.Response.Flag == task.UnreadableFlag:
 		return e.review(wire.Unverifiable, "The answer's dedup flag could not be read, and the profile gives no way to see what the target holds.")
-	case !e.plan.LowRisk:
+	case !e.mayGoUnverified(v):
 		return e.review(wire.Unverifiable, "The write was accepted, and the profile gives no way to verify it.")
 	}
 	if action := e.checkSingle(view{}); action != nil {
 		return action
 	}
-	return e.confirm(wire.Written, send.Response.WithStatus("The target accepted the write")+". It was not checked: the profile gives no way to read it back.")
+	why := "the profile gives no way to read it back"
+	if e.isIncomparable(v) {
+		why = "not one field could be compared"
+	}
+	return e.confirm(wire.Written, send.Response.WithStatus("The target accepted the write")+". It was not checked: "+why+".")
 }
 
 // alreadyPresent ends a task whose content is there although its latest request wrote nothing.

@@ -21,7 +21,7 @@ func (e *evaluation) verify() Action {
 	case send.JobState == task.JobFailed:
 		return e.afterFailedJob(send, id)
 	case !e.canVerify():
-		return e.confirmUnverified(send)
+		return e.confirmUnverified(send, view{})
 	}
 	v, action := e.observe(id)
 	if action != nil {
@@ -30,9 +30,9 @@ func (e *evaluation) verify() Action {
 	e.record(v)
 	switch {
 	case e.plan.LowRisk && len(v.items) == 0 && (v.source.Partial || len(v.unproven) > 0):
-		return e.confirmUnverified(send)
-	case e.plan.LowRisk && (!v.observed || v.single() && v.content() == wire.Unverified && e.plan.Kind != task.Delete):
-		return e.confirmUnverified(send)
+		return e.confirmUnverified(send, v)
+	case (!v.observed || e.isIncomparable(v)) && e.mayGoUnverified(v):
+		return e.confirmUnverified(send, v)
 	case !v.observed:
 		return e.review(wire.Unverifiable, "The write was accepted, but the answer gives no id to read it back by.")
 	case v.several():
@@ -42,7 +42,7 @@ func (e *evaluation) verify() Action {
 			return action
 		}
 		return e.confirmAccepted(send.Response)
-	case v.single() && v.content() == wire.Unverified && e.plan.Kind != task.Delete:
+	case e.isIncomparable(v):
 		return e.reviewIncomparable(v)
 	}
 	if action := e.allowWriteToShow(v, send); action != nil {
@@ -58,6 +58,17 @@ func (e *evaluation) verify() Action {
 		return e.review(wire.Unverifiable, "The write was accepted, and the profile has changed since, so finding nothing proves nothing.")
 	}
 	return e.review(wire.Unverifiable, "The write was accepted, but the target does not show "+e.resource()+".")
+}
+
+// isIncomparable reports whether a view has found the resource, and not one field to compare with what was sent.
+func (e *evaluation) isIncomparable(v view) bool {
+	return v.single() && v.content() == wire.Unverified && e.plan.Kind != task.Delete
+}
+
+// mayGoUnverified reports whether an accepted write may be confirmed although a view has not verified it.
+// No schema holds a call to the fields that the profile compares, so it is no fault if it sends only others.
+func (e *evaluation) mayGoUnverified(v view) bool {
+	return e.plan.LowRisk || e.t.IsCall() && e.isIncomparable(v)
 }
 
 // allowWriteToShow has the target observed again for as long as lag could hide an accepted write.
