@@ -175,6 +175,9 @@ func TestEachUserHasATokenAndCallsOfTheirOwn(t *testing.T) {
 		run: func(f *fixture) {
 			f.call("GET /v1/a", "").problem(400, "bad_request").says(wire.UserHeader)
 			f.call("GET /v1/a", "", wire.UserHeader, "nobody").problem(403, "forbidden")
+			for _, line := range []string{"POST /v1/a", "POST /v1/posts", "DELETE /v1/posts/1"} { // the last begins with a read
+				f.call(line, "", wire.UserHeader, "nobody").problem(403, "forbidden", "Retry-After", "").says("knows no such user")
+			}
 			for _, user := range []string{"ann", "bob"} {
 				for _, line := range []string{"GET /v1/a", "POST /v1/a"} {
 					a := f.call(line, "", wire.UserHeader, user).is(200, replayed, "").says("[redacted]")

@@ -80,6 +80,33 @@ func TestWhatIsSent(t *testing.T) {
 			f.expectWrites(1)
 		},
 	}, proxyCase{
+		name: "a marker never changes the caller's bytes",
+		operations: `note: {proxy: true, risk: low, write: {path: /notes, body: '$body | .mark = $token'}},
+			form: {proxy: true, risk: low, write: {path: /forms, encoding: form, body: '$body | .mark = $token'}},
+			text: {proxy: true, risk: low, write: {path: /texts, encoding: text, body: '$body + $token'}},
+			same: {proxy: true, risk: low, write: {path: /same, body: '$body + {}'}}`,
+		serve: func(w http.ResponseWriter, r *http.Request) { fmt.Fprintf(w, "%+q", rig.Must(io.ReadAll(r.Body))) },
+		run: func(f *fixture) {
+			const multipart = "--b\r\nContent-Disposition: form-data; name=\"text\"\r\n\r\ncaf\xe9\r\n--b--\r\n"
+			for _, c := range []struct{ path, contentType, body string }{
+				{"notes", "application/json", "{\"text\": \"caf\xe9\"}"},
+				{"notes", "application/json", `{"text": "half a pair \ud83d"}`},
+				{"notes", "application/json", `{"text": "a", "text": "b"}`},
+				{"forms", formType + "; charset=iso-8859-1", "text=caf%E9"},
+				{"forms", formType, "caf%E9=a"},
+				{"forms", formType, "a=1&a[b]=2"},
+				{"forms", "multipart/form-data; boundary=b", multipart},
+				{"texts", "text/plain", "caf\xe9"},
+				{"texts", "text/plain; charset=utf-16le", "a\x00"},
+			} {
+				f.call("POST /v1/"+c.path, c.body, "Content-Type", c.contentType).problem(400, "bad_request").says("adds to the body", "Nothing was sent")
+			}
+			f.call("POST /v1/texts", "packed", "Content-Type", "text/plain", "Content-Encoding", "br").problem(400, "bad_request").says("compressed")
+			f.expectWrites(0)
+			f.call("POST /v1/same", "{\"text\": \"caf\xe9\"}").is(200).says(`caf\xe9`)
+			f.call("POST /v1/forms", "text=caf%C3%A9;", "Content-Type", formType).is(200).says("caf%C3%A9", "mark=")
+		},
+	}, proxyCase{
 		name:       "unlisted writes are refused by default",
 		operations: `wrapped: {risk: low, write: {path: /wrapped, body: "{note: $body}"}}`,
 		run: func(f *fixture) {
@@ -178,6 +205,27 @@ func TestOutcomes(t *testing.T) {
 			f.expectWrites(1)
 		},
 	}, proxyCase{
+		name: "an accepted write that reads back as undone is no success",
+		run: func(f *fixture) {
+			f.api.Script(sandbox.Create, sandbox.Respond(sandbox.JSON(201, `{"id": 9}`)))
+			f.call("POST /v1/posts", post).problem(502, "content_mismatch", "Writeproof-Status", "needs_review").says("does not show resource 9")
+			f.call("POST /v1/posts", post).problem(422, "possible_duplicate")
+
+			f.api.Seed(sandbox.Posts, fields(post))
+			f.api.Script(sandbox.Delete, sandbox.Respond(sandbox.JSON(200, `{}`)))
+			f.call("DELETE /v1/posts/1", "").problem(502, "content_mismatch").says("resource 1 is still there")
+			f.expectWrites(2)
+		},
+	}, proxyCase{
+		name:       "an accepted write with nothing to compare is unverified, and holds up no other",
+		operations: `update: {kind: update, resource_key: $params.id, write: {method: PATCH, path: "/posts/{id}"}, read: {path: "/posts/{id}"}, compare: {title: .title}}`,
+		run: func(f *fixture) {
+			f.api.Seed(sandbox.Posts, fields(post))
+			f.call("PATCH /v1/posts/1", `{"due": "Monday"}`).is(200, "Writeproof-Status", "confirmed", "Writeproof-Content", "unverified")
+			rig.Contains(f.T, "the summary", f.awaitStatus(wire.Confirmed).Summary, "It was not checked: not one field could be compared")
+			f.call("PATCH /v1/posts/1", `{"title": "B"}`).is(200, "Writeproof-Content", "match")
+		},
+	}, proxyCase{
 		name: "an unclear send gives the target's error, or 504, and is not repeated by accident",
 		run: func(f *fixture) {
 			f.api.Script(sandbox.Create, sandbox.StatusAfterCommit(500), sandbox.LoseAnswer())
@@ -204,9 +252,14 @@ func TestOutcomes(t *testing.T) {
 			f.awaitStatus(wire.Confirmed)
 			f.call("POST /v1/posts", post, "X-Flavor", "mint").is(201, replayed, "true", "Writeproof-Task", task)
 
-			f.MustRun("review", "decline", f.call("POST /v1/posts", `{"slug": "a"}`, key, "no").is(503).task())
+			f.MustRun("review", "decline", f.call("POST /v1/posts", `{"slug": "a"}`, key, "no").is(503).says("If it is declined, the same request gets 422").task())
 			f.awaitStatus(wire.Rejected)
 			f.call("POST /v1/posts", `{"slug": "a"}`, key, "no").problem(422, "declined")
+
+			const keyless = `{"slug": "a", "title": "B"}`
+			task = f.call("POST /v1/posts", keyless).is(503).says("If it is declined, the same request asks for approval anew").task()
+			f.MustRun("review", "decline", task)
+			rig.Equal(f.T, "it is the declined task", f.call("POST /v1/posts", keyless).problem(503, "awaiting_approval").task() == task, false)
 			f.expectWrites(1)
 		},
 	}, proxyCase{

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 
@@ -24,7 +25,7 @@ const (
 	// approvalRetrySeconds is the Retry-After of a call that waits for a person.
 	approvalRetrySeconds = 10
 
-	retryIsSafe = "A retry gets the result once that is known, and is not sent while it is in doubt"
+	retryIsSafe = "A retry sends nothing while this write is being checked or reviewed"
 	writeAgain  = `To write again on purpose, send "` + allowDuplicateHeader + `: true" with a new ` + proxied.KeyHeader
 )
 
@@ -66,7 +67,7 @@ func (x *exchange) answer(o calls.Outcome) error {
 	case own != nil && !own.Accepted && (o.Kind == calls.Unknown || o.Verdict.Reason == wire.TargetRefused && o.Kind == calls.Rejected):
 		return x.sendKept(own)
 	}
-	return x.sendProblem(problemOf(o))
+	return x.sendProblem(x.problemOf(o))
 }
 
 func (x *exchange) describeTask(o calls.Outcome) {
@@ -130,7 +131,7 @@ func (x *exchange) sendResource(o calls.Outcome) error {
 }
 
 // problemOf words an outcome for which the target's own response will not do.
-func problemOf(o calls.Outcome) *problem {
+func (x *exchange) problemOf(o calls.Outcome) *problem {
 	v := o.Verdict
 	switch o.Kind {
 	case calls.Refused:
@@ -138,7 +139,12 @@ func problemOf(o calls.Outcome) *problem {
 	case calls.Mismatch:
 		return mismatch(v)
 	case calls.AwaitsApproval:
-		p := fail(awaitsApproval, "nothing has been sent yet: a person must approve this write%s. The same request again gets its result", inTask(v))
+		afterDecline := "asks for approval anew"
+		if x.r.Header.Get(proxied.KeyHeader) != "" {
+			afterDecline = "gets 422"
+		}
+		p := fail(awaitsApproval, "nothing has been sent yet: a person must approve this write%s. Once it is approved, the same request "+
+			"gets its result. If it is declined, the same request %s", inTask(v), afterDecline)
 		p.retryAfter = approvalRetrySeconds
 		return p
 	case calls.NotSent:
@@ -154,8 +160,11 @@ func mismatch(v wire.Verdict) *problem {
 	for i, d := range v.Diff {
 		fields[i] = d.Field
 	}
-	p := fail(contentMismatch, "the target accepted the write, but the resource%s differs from what was sent in: %s. Do not repeat it: a person will review it%s",
-		named(v.Resource), strings.Join(fields, ", "), inTask(v))
+	found := v.Summary // the resource is missing, or is there although it was deleted
+	if len(fields) > 0 {
+		found = fmt.Sprintf("the target accepted the write, but the resource%s differs from what was sent in: %s.", named(v.Resource), strings.Join(fields, ", "))
+	}
+	p := fail(contentMismatch, "%s Do not repeat it: a person will review it%s", found, inTask(v))
 	p.Resource, p.Diff = v.Resource, v.Diff
 	return p
 }
@@ -164,6 +173,8 @@ func rejection(v wire.Verdict) *problem {
 	switch v.Reason {
 	case wire.NotAllowed:
 		return fail(notAllowed, "%s", v.Summary)
+	case wire.Unauthorized: // 401 would be about the agent's own token
+		return fail(forbidden, "%s", v.Summary)
 	case wire.QuotaExceeded:
 		return fail(quotaExceeded, "%s", v.Summary)
 	case wire.InvalidIntent:

@@ -16,7 +16,7 @@ const verdictKey = "writeproof/verdict"
 func (p *pending) replyFor(o calls.Outcome, own *rpc.Message) *rpc.Message {
 	var reply *rpc.Message
 	switch {
-	case o.Kind == calls.Mismatch, o.Kind == calls.Unverified && foundNothing(o.Verdict):
+	case o.Kind == calls.Mismatch:
 		reply = asError(withText(p.serversReply(o, own), mismatchText(o)))
 	case o.Kind == calls.Written, o.Kind == calls.Unverified:
 		reply = p.serversReply(o, own)

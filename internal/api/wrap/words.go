@@ -2,7 +2,6 @@ package wrap
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/writeproof/writeproof/client/wire"
@@ -44,16 +43,6 @@ func recoveryText(o calls.Outcome) string {
 	return text
 }
 
-// foundNothing reports whether the server has accepted a write, and the last look for it has shown that it is not there.
-func foundNothing(v wire.Verdict) bool {
-	for _, e := range slices.Backward(v.Evidence) {
-		if e.Step == "read" || e.Step == "lookup" || e.Step == "write" {
-			return v.Reason == wire.Unverifiable && e.Outcome == "absent"
-		}
-	}
-	return false
-}
-
 func mismatchText(o calls.Outcome) string {
 	lines := []string{"The server accepted this call, but a read afterwards does not show what was sent. " + o.Verdict.Summary}
 	for _, d := range o.Verdict.Diff[:min(len(o.Verdict.Diff), maxDifferences)] {
@@ -68,7 +57,7 @@ func approvalText(o calls.Outcome, consoleURL string) string {
 		where += ` or in the console, for which "worker console" prints a link`
 	}
 	return fmt.Sprintf("Nothing was sent yet: this call waits for a person's approval, as task %s. They can decide %s. "+
-		"Tell the user. Afterwards, make the same call to get its result.", o.Verdict.Task, where)
+		"Tell the user. If they approve it, make the same call to get its result. If they decline it, the same call would ask them anew.", o.Verdict.Task, where)
 }
 
 func unchangedText(o calls.Outcome) string {

@@ -37,14 +37,14 @@ const (
 	Recovered Kind = "recovered"
 	// Unverified means that the target has accepted the write with Response, and that no read has shown it yet.
 	Unverified Kind = "unverified"
-	// Mismatch means that the target has accepted the write, and holds other content.
+	// Mismatch means that the target has accepted the write, and that a read shows other content, or no resource.
 	Mismatch Kind = "mismatch"
 	// TargetError means that the target has answered the call's own send with the error in Response. The task may
 	// still be finding out whether that is true.
 	TargetError Kind = "target_error"
 	// Unknown means that the write may have been made. Response is the target's error, if there was one.
 	Unknown Kind = "unknown"
-	// AwaitsApproval means that nothing has been sent, and that the same call will get the result once a person has decided.
+	// AwaitsApproval means that nothing has been sent, and that the same call will get the result once a person has approved it.
 	AwaitsApproval Kind = "awaits_approval"
 	// NotSent means that nothing was changed, because the time ran out or the target could not be used.
 	NotSent Kind = "not_sent"
@@ -55,7 +55,7 @@ const (
 )
 
 // passingReasons are those for which a call was not made this time, and may well be the next.
-var passingReasons = []wire.Reason{wire.CallerLeft, wire.AttemptsExhausted, wire.Unauthorized, wire.UnknownTarget, wire.UnknownOperation}
+var passingReasons = []wire.Reason{wire.CallerLeft, wire.AttemptsExhausted, wire.UnknownTarget, wire.UnknownOperation}
 
 // progress is what is known of the task that a call waits for.
 type progress struct {
@@ -99,12 +99,23 @@ func (p progress) kind() (_ Kind, settled bool) {
 		return Written, true
 	case t.Status == wire.Confirmed:
 		return Recovered, true
-	case t.Reason == wire.ContentMismatch && t.Phase() == task.Accepted:
+	case t.Phase() == task.Accepted && (t.Reason == wire.ContentMismatch || readsBackAsAbsent(t)):
 		return Mismatch, true
 	case p.accepted():
 		return Unverified, !t.Status.Active() || t.LastSend().Response.Job != ""
 	}
 	return Unknown, !t.Status.Active()
+}
+
+// readsBackAsAbsent reports whether a task has stopped because the last look for its write has shown that it is not there.
+func readsBackAsAbsent(t *task.Task) bool {
+	for _, e := range slices.Backward(t.Evidence) {
+		if e.Step == "read" || e.Step == "lookup" || e.Step == "write" {
+			// An absence has a detail only if it proves nothing.
+			return t.Reason == wire.Unverifiable && e.Outcome == "absent" && e.Detail == ""
+		}
+	}
+	return false
 }
 
 func (p progress) outcome() Outcome {
