@@ -41,6 +41,9 @@ func (e *evaluation) readBaseline() Action {
 	if byFields {
 		digest = baseline(v)
 	}
+	if e.plan.Kind == task.Update {
+		absentBefore = v.absent() && e.differsBeforeSend(v)
+	}
 	e.t.SawBeforeWrite(absentBefore, digest)
 	e.t.ForgetDifference()
 	if e.differsBeforeSend(v) {
@@ -65,7 +68,7 @@ func baseline(v view) string {
 	case v.failure != nil:
 		return ""
 	case v.absent():
-		return "absent"
+		return task.AbsentBaseline
 	case v.content() == wire.Unverified:
 		return ""
 	}

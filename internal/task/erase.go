@@ -50,6 +50,9 @@ func (t *Task) Erase(e Erasure) (*Task, error) {
 		}},
 		Evidence: slices.Clone(t.Evidence),
 	}
+	if t.Kind == Update && t.mayCreate() {
+		erased.Baseline = AbsentBaseline // so that the verdict's "created" stays
+	}
 	for i := range erased.Sends {
 		erased.Sends[i].Response = erased.Sends[i].Response.erased()
 	}

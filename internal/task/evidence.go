@@ -8,9 +8,12 @@ import (
 	"github.com/writeproof/writeproof/client/wire"
 )
 
+// AbsentBaseline is the Baseline of a resource that was not there.
+const AbsentBaseline = "absent"
+
 // Findings is what lookups and reads have shown about the remote resource.
 type Findings struct {
-	// AbsentBefore is true if the lookup before the send found no resource, and Seen if a later observation did.
+	// AbsentBefore is true if the look before the send found no resource, and Seen if a later observation did.
 	AbsentBefore bool          `json:"absent_before,omitempty"`
 	Seen         bool          `json:"seen,omitempty"`
 	Resource     wire.Resource `json:"resource,omitzero"`

@@ -38,6 +38,9 @@ func rebuildFinished(v wire.Verdict, kind Kind) Task {
 
 	// One send stands for all, and is of the sort from which the verdict's "created" follows.
 	send := Send{N: v.Sends, At: v.At, Response: Response{Class: OK, Created: v.Created}}
+	if kind == Update && (v.Created == nil || *v.Created) {
+		t.AbsentBefore, t.Seen = true, v.Created != nil
+	}
 	switch {
 	case v.Created == nil:
 		send.Response, send.Account = Response{Class: Unknown}, Found

@@ -133,6 +133,40 @@ func TestCreatedIsSaidOnlyOnEvidence(t *testing.T) {
 	}
 }
 
+func TestUpdateThatMayHaveMadeItsResourceDoesNotDenyIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		before Findings
+		call   *intent.Call
+		want   string
+	}{
+		"it was there":             {Findings{Baseline: "digest"}, new(intent.Call), "false"},
+		"it was missing":           {Findings{Baseline: AbsentBaseline, AbsentBefore: true}, nil, "true"},
+		"another may have made it": {Findings{Baseline: AbsentBaseline}, nil, "null"},
+		"a call did not look":      {Findings{}, new(intent.Call), "null"},
+		"an intent did not look":   {Findings{}, nil, "false"},
+	} {
+		task := sent(t, bare, Response{Class: OK, Created: new(true)})
+		task.Kind, task.Findings, task.Intent.Call = Update, c.before, c.call
+		task.Saw(wire.Resource{ID: "1"}, Comparison{}, Result{})
+		if err := task.Finish(wire.Confirmed, wire.Written, "Written."); err != nil {
+			t.Fatal(err)
+		}
+		erased, err := task.Erase(Erasure{By: "dora", At: start})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for form, task := range map[string]*Task{"finished": task, "erased": erased, "rebuilt": new(rebuildFinished(task.Verdict(), Update))} {
+			got := "null"
+			if created := task.Verdict().Created; created != nil {
+				got = fmt.Sprint(*created)
+			}
+			if got != c.want {
+				t.Errorf("%s, %s: created is %s, want %s", name, form, got, c.want)
+			}
+		}
+	}
+}
+
 func TestResourceIsHeldWhileASendMayLand(t *testing.T) {
 	g := bare
 	g.Settles, g.SettlesIn = true, 30*time.Second

@@ -33,13 +33,14 @@ func (t *Task) Verdict() wire.Verdict {
 }
 
 func (t *Task) created() *bool {
-	if t.Kind == Update || t.Kind == Delete {
+	if !t.mayCreate() {
 		return new(false)
 	}
 	// A write that turns up after its send was ruled out may still have come from that send.
 	maybe := t.WasUnclear && t.Status == wire.Confirmed
 	for _, s := range t.Sends {
-		if s.accepted() && s.Response.Created != nil && *s.Response.Created && s.Response.Flag == NoFlag {
+		// Some targets answer every update with 201.
+		if t.Kind != Update && s.accepted() && s.Response.Created != nil && *s.Response.Created && s.Response.Flag == NoFlag {
 			return new(true)
 		}
 		maybe = maybe || s.mayHaveWritten() && s.Response.Flag != Deduplicated
@@ -51,6 +52,16 @@ func (t *Task) created() *bool {
 		return new(true)
 	}
 	return nil
+}
+
+// mayCreate is true for an update whose resource was missing before the send: writing a file may make it. It is also
+// true for a call that did not look. The kind of its operation may be no more than a guess from a name or a method.
+func (t *Task) mayCreate() bool {
+	if t.Kind != Update {
+		return t.Kind != Delete
+	}
+	didNotLook := t.IsCall() && t.Baseline == "" && !t.Differed
+	return t.AbsentBefore || t.Baseline == AbsentBaseline || didNotLook
 }
 
 func (t *Task) summary() string {

@@ -119,8 +119,8 @@ func TestFilesystemProfileSettlesEachKindOfWrite(t *testing.T) {
 	runShipped(t, r, nil, []string{mcpServer(t, "mcp-server-filesystem"), folder}, []shippedWrite{
 		{"create_directory", `{"path": "a/b"}`, lostAnswer, recovered},
 		{"create_directory", `{"path": "c"}`, lostRequest, sentAgain},
-		{"write_file", `{"path": "a/b/list", "content": "{}"}`, lostAnswer, recovered},
-		{"write_file", `{"path": "a/b/list", "content": "  one\n  END\n"}`, lostRequest, sentAgain},
+		{"write_file", `{"path": "a/b/list", "content": "{}"}`, lostAnswer, recovered + " created=true"},
+		{"write_file", `{"path": "a/b/list", "content": "  one\n  END\n"}`, lostRequest, sentAgain + " created=false"},
 		{"edit_file", `{"path": "a/b/list", "edits": [{"oldText": "END", "newText": "two\nEND"}]}`, lostAnswer, recovered},
 		{"edit_file", `{"path": "a/b/list", "edits": [{"oldText": "one", "newText": "1"}, {"oldText": "1", "newText": "first"}]}`, noFault, written},
 		// The second edit replaces the end of the first one's text, and more.
