@@ -46,7 +46,12 @@ targets:
           absent: "[$body.entities[].name] - [.entities[].name] != []"  # the server saves a call whole or not at all
           wait: 0s
         compare:
-          entities: {normalize: "map({name, entityType, observations}) | unique"}
+          # An entity that was there already may have gained observations. It must have those that were sent.
+          entities:
+            remote: >-
+              INDEX(.entities[]; .name) as $held
+              | $body.entities | map(.observations as $sent | $held[.name] | if $sent - .observations == [] then .observations = $sent else . end)
+            normalize: "map({name, entityType, observations}) | unique"
         result: &answer $response // $body
 
       create_relations:

@@ -150,6 +150,7 @@ func TestWrappedMemoryServerIsTheSameAndReadBack(t *testing.T) {
 		{"tool": "create_entities", "arguments": {"entities": [`+tea+`]}},
 		{"tool": "create_relations", "arguments": {"relations": [{"from": "tea", "to": "milk", "relationType": "takes"}]}},
 		{"tool": "add_observations", "arguments": {"observations": [{"entityName": "tea", "contents": ["green"]}]}},
+		{"tool": "create_entities", "arguments": {"entities": [`+tea+`]}},
 		{"tool": "delete_observations", "arguments": {"deletions": [{"entityName": "tea", "observations": ["hot"]}]}},
 		{"tool": "read_graph"},
 		{"tool": "delete_entities", "arguments": {"entityNames": ["tea"]}},
@@ -157,5 +158,5 @@ func TestWrappedMemoryServerIsTheSameAndReadBack(t *testing.T) {
 	]`, mcpServer(t, "mcp-server-memory"))
 	expectVerdicts(t, verdicts,
 		"create_entities confirmed/written match", "create_relations confirmed/written match", "add_observations confirmed/written match",
-		"delete_observations confirmed/written match", "delete_entities confirmed/written match", "delete_entities confirmed/written match")
+		"create_entities confirmed/already_present match", "delete_observations confirmed/written match", "delete_entities confirmed/written match", "delete_entities confirmed/written match")
 }
