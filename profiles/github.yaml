@@ -194,7 +194,7 @@ targets:
           url: .html_url
           wait: 15s            # after a commit, reads have been seen to give the old file for 10s
         compare: &file_fields
-          content: {normalize: 'gsub("\n"; "") | @base64d'} # GitHub breaks its base64 into lines
+          content: {normalize: 'split("\n") | join("") | @base64d'} # GitHub breaks its base64 into lines; gsub is too slow
         result: &file_result '{path, sha}'
 
       update_file: &update_file
@@ -392,7 +392,7 @@ targets:
         # GitHub gives a file of over 1 MB with empty content, which must not pass for an empty file.
         result: >-
           if .encoding != "base64" then error("this is not a file, or it is too large")
-          else {text: (.content | gsub("\n"; "") | @base64d)} end
+          else {text: (.content | split("\n") | join("") | @base64d)} end
       get_branch:
         description: Gives the commit that a GitHub branch points to.
         params: {<<: *repo_params, branch: The branch's name.}

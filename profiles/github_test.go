@@ -1,9 +1,15 @@
 package profiles_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 )
+
+// largeFile has 450 KB, in base64 with GitHub's line breaks.
+var largeFile = `{"sha": "v", "encoding": "base64", "content": "` + strings.Repeat(strings.Repeat("YWFh", 15)+`\n`, largeFileLines) + `"}`
+
+const largeFileLines = 10_000
 
 func TestGitHubsDocumentedAnswers(t *testing.T) {
 	t.Parallel()
@@ -101,6 +107,10 @@ func TestGitHubsDocumentedAnswers(t *testing.T) {
 			{request: "PUT " + file, has: []string{"5L2g5aW9DQo="}, lacks: []string{"sha", "branch"}, status: 201},
 			{request: "GET " + file, answer: ourFile},
 		}},
+		{name: "a large file is compared in time", want: "confirmed/written content=match",
+			intent: `"operation": "create_file", ` + fileOf + `"body": {"message": "m", "content": "` + strings.Repeat("aaa", 15*largeFileLines) + `"}`,
+			steps:  []step{{request: "PUT " + file, status: 201}, {request: "GET " + file, answer: largeFile}},
+		},
 		{name: "a create does not replace a file", intent: `"operation": "create_file", ` + commit, want: "conflict/exists_with_other_content", steps: []step{
 			{request: "PUT " + file, status: 422, answer: `{"message": "Invalid request.\n\n\"sha\" wasn't supplied."}`}, theirFile,
 		}},
@@ -158,6 +168,7 @@ func TestGitHubsBranchesPullRequestsAndQueries(t *testing.T) {
 			listed(`[{"number": 8, "title": "Fix", "body": null}]`),
 		}},
 		query("get_file", "path", "a/b.md", "/contents/a/b.md", `{"sha": "v", "encoding": "base64", "content": "5L2g\n5aW9\n"}`, `{"result":{"text":"你好"},"version":"v"}`),
+		query("get_file", "path", "large", "/contents/large", largeFile, `{"result":{"text":"aaaaaa`),
 		query("get_file", "path", "big", "/contents/big", `{"sha": "v", "encoding": "none", "content": ""}`, "too large"),
 		query("get_branch", "branch", "work/a", "/git/ref/heads/work/a", at(sha).answer, `"version":"`+sha),
 		query("get_issue", "id", "7", "/issues/7", `{"labels": [{"name": "bug"}], "assignees": [], "milestone": null, "updated_at": "then"}`, `"labels":["bug"]`),

@@ -75,12 +75,13 @@ targets:
         compare: &fields
           # For users without unfiltered_html, such as authors, WordPress respells a stray &, <, >
           # or quote as an entity, and <br/> as <br />. That is evened out on both sides. What it
-          # removes, such as a script, still differs and goes to review.
+          # removes, such as a script, still differs and goes to review. gsub is too slow for a long post.
           title:
             remote: .title.raw
             normalize: &respelled >-
-              trim | gsub("&lt;"; "<") | gsub("&gt;"; ">") | gsub("&quot;"; "\"") | gsub("&#0?39;"; "'")
-              | gsub("&amp;"; "&") | gsub(" />"; "/>")
+              def swap($old; $new): split($old) | join($new);
+              trim | swap("&lt;"; "<") | swap("&gt;"; ">") | swap("&quot;"; "\"") | swap("&#39;"; "'") | swap("&#039;"; "'")
+              | swap("&amp;"; "&") | swap(" />"; "/>")
           content: {remote: .content.raw, normalize: *respelled}
           excerpt: {remote: .excerpt.raw, normalize: *respelled}
           status: .status
