@@ -83,7 +83,7 @@ func (t *Target) Command(base Base) (args, env []string, err error) {
 		if err == nil {
 			text, err = v.With(base.files).Resolve(t.Secrets)
 		}
-		t.noteEmbeddedSecrets(text)
+		t.NoteEmbeddedSecrets(text)
 		return text
 	}
 	for _, arg := range t.MCP.command {
@@ -109,9 +109,9 @@ func (t *Target) Command(base Base) (args, env []string, err error) {
 
 var afterAuthScheme = regexp.MustCompile(`(?i)\b(?:bearer|basic) +([\w.~+/=-]{8,})`)
 
-// noteEmbeddedSecrets finds the credentials within an argument or a variable: the password of a URL,
+// NoteEmbeddedSecrets finds the credentials within an argument or a variable: the password of a URL,
 // a bearer token, and the members of a JSON value that are named like a credential.
-func (t *Target) noteEmbeddedSecrets(text string) {
+func (t *Target) NoteEmbeddedSecrets(text string) {
 	if u, err := url.Parse(text); err == nil {
 		password, _ := u.User.Password()
 		t.Secrets.Add(password)

@@ -17,8 +17,11 @@ func IsCredential(name string) bool {
 	return (suspectWord.MatchString(name) || credentialWord.MatchString(name)) && !namingEnd.MatchString(name)
 }
 
+// IsCapability reports whether a value of this name is an address, or a part of one, that is all that its holder needs.
+func IsCapability(name string) bool { return capabilityWord.MatchString(name) }
+
 // Suspected reports whether a value of this name may be a secret, and so must not be shown.
 func Suspected(name string) bool {
 	isFolder := name == "PWD" // the shell's, and no password
-	return suspectWord.MatchString(name) || capabilityWord.MatchString(name) || IsCredential(name) && !isFolder
+	return suspectWord.MatchString(name) || IsCapability(name) || IsCredential(name) && !isFolder
 }

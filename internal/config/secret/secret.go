@@ -106,6 +106,13 @@ func (s *Set) Add(texts ...string) {
 	}
 }
 
+// AddAll has Redact hide the values of another set too.
+func (s *Set) AddAll(other *Set) {
+	for _, v := range other.holder().values() {
+		s.Add(v.text)
+	}
+}
+
 func contains(values []*value, text string) bool {
 	return slices.ContainsFunc(values, func(v *value) bool { return v.text == text })
 }

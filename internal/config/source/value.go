@@ -13,8 +13,8 @@ import (
 
 const (
 	maxValueFileBytes = 64 << 10
-	// longValue is the length from which a variable in a header is taken for a secret, whatever its name.
-	longValue = 16
+	// LongValue is the length from which a variable in a header is taken for a secret, whatever its name.
+	LongValue = 16
 )
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
@@ -73,7 +73,7 @@ func (n Node) interpolated(inHeader, forUser bool) (v Value, ok bool) {
 			ok = false
 		default:
 			text = strings.TrimRight(text, "\r\n")
-			hidden := secret.Suspected(name) || (inHeader && len(text) >= longValue)
+			hidden := secret.Suspected(name) || (inHeader && len(text) >= LongValue)
 			v = append(v, Part{text: text, Secret: hidden, Credential: secret.IsCredential(name)})
 		}
 	}
