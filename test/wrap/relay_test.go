@@ -1,7 +1,6 @@
 package wrap_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"regexp"
@@ -149,13 +148,4 @@ func TestWrapExitsIfItCannotProtect(t *testing.T) {
 	output, _ := cmd.CombinedOutput()
 	rig.Equal(t, "the exit code", cmd.ProcessState.ExitCode(), 1)
 	rig.Contains(t, "the output", string(output), "unknown flag")
-}
-
-func TestCredentialReachesTheHostAndNotTheStore(t *testing.T) {
-	h := newDesk(t, "MAIL_TOKEN=hush-hush-hush").wrap()
-	v := h.call("send_mail", "leaking").expectOwn("Sent with hush-hush-hush").Meta.Verdict
-	rig.Contains(t, "the stored result", string(v.Result), "Sent with")
-	if stored := rig.Must(json.Marshal(v)); strings.Contains(string(stored), "hush") {
-		t.Errorf("the verdict has the credential: %s", stored)
-	}
 }

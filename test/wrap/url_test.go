@@ -128,6 +128,9 @@ func TestFaultsAtAURL(t *testing.T) {
 	h.call("send_mail", "lost").expect(true, "not known whether")
 	h.call("send_mail", "lost").expect(true, "writeproof_repeat")
 
+	next(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "bad gateway", http.StatusBadGateway) })
+	h.call("send_mail", "failed").expect(true, "not known whether", "bad gateway")
+
 	// The server restarts, and knows no session.
 	server.Store(streamable(d.sdkServer(), nil))
 	rig.Equal(t, "the ping's result", string(h.await(h.request("ping", "{}")).Result), "{}")

@@ -120,6 +120,10 @@ func TestToolsErrorPassesUnchanged(t *testing.T) {
 	h := newDesk(t).wrap()
 	got := h.call("send_mail", "failing").expect(true)
 	rig.Equal(t, "the text", got.text, "the outbox is full\n")
+	// The error does not wait for the task to end, so its verdict must leave the outcome open.
+	if v := got.Meta.Verdict; v.Created != nil || v.Content != wire.Unverified || v.Sends != 1 {
+		t.Errorf("the verdict claims too much: %s", got.line)
+	}
 	h.awaitTask(got.Meta.Verdict.Task, "abandoned/target_error")
 	h.call("send_mail", "failing").expect(true, "writeproof_repeat")
 

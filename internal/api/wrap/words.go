@@ -2,6 +2,7 @@ package wrap
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/writeproof/writeproof/client/wire"
@@ -85,8 +86,20 @@ func serversWords(o calls.Outcome) string {
 	if problem := o.Verdict.Problem; said == "" && problem != nil {
 		said = problem.Detail
 	}
+	if said == "" && !o.Verdict.Final {
+		said = lastSendsFailure(o.Verdict) // such as an HTTP status, which only a final summary names
+	}
 	if said == "" || strings.Contains(o.Verdict.Summary, said) {
 		return ""
 	}
 	return " The error was: " + said
+}
+
+func lastSendsFailure(v wire.Verdict) string {
+	for _, e := range slices.Backward(v.Evidence) {
+		if e.Step == "write" {
+			return e.Detail
+		}
+	}
+	return ""
 }

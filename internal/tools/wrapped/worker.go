@@ -18,6 +18,7 @@ import (
 	"github.com/writeproof/writeproof/internal/config"
 	"github.com/writeproof/writeproof/internal/config/profile"
 	"github.com/writeproof/writeproof/internal/config/secret"
+	"github.com/writeproof/writeproof/internal/config/source"
 	"github.com/writeproof/writeproof/internal/service/calls"
 	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/target"
@@ -90,7 +91,7 @@ func (w *Worker) Serve(ctx context.Context, server wrap.Server, transport target
 	}
 	// The configuration's other targets are not this process's to serve.
 	cfg.Targets = map[string]*profile.Target{served.Name: served}
-	noteSecrets(served.Secrets, os.Environ())
+	noteSecrets(served, os.Environ(), address.Headers)
 	if err := w.Desktop.Serve(ctx, cfg, target.WithTransport(transport)); err != nil {
 		return nil, err
 	}
@@ -101,6 +102,7 @@ func (w *Worker) Serve(ctx context.Context, server wrap.Server, transport target
 // merged adds the drafted operations of the tools that the user's profile says nothing about.
 func merged(own, drafted *profile.Target) *profile.Target {
 	both := *own
+	both.Secrets.AddAll(drafted.Secrets) // those of the command line
 	both.Operations = maps.Clone(own.Operations)
 	for name, o := range drafted.Operations {
 		if len(operationsOf(own, o.Write.Tool)) > 0 {
@@ -114,17 +116,24 @@ func merged(own, drafted *profile.Target) *profile.Target {
 	return &both
 }
 
-// noteSecrets keeps the credentials that the server gets from the environment out of the store.
-func noteSecrets(secrets *secret.Set, environment []string) {
+// noteSecrets keeps the credentials that the server gets from the environment and in headers out of the store.
+func noteSecrets(t *profile.Target, environment []string, headers []draft.Variable) {
 	for _, variable := range environment {
 		name, value, _ := strings.Cut(variable, "=")
+		t.NoteEmbeddedSecrets(value)
 		// Variables such as PWD and SSH_AUTH_SOCK are named like credentials, and hold paths that results are about.
 		_, err := os.Stat(value)
-		if secret.IsCredential(name) && len(value) >= secret.MinGuessed && err != nil {
-			secrets.Add(value)
+		if (secret.IsCredential(name) || secret.IsCapability(name)) && len(value) >= secret.MinGuessed && err != nil {
+			t.Secrets.Add(value)
 		}
 	}
-	secrets.Pin()
+	// A profile hides a long variable in any header. On a command line, the shell may have expanded it already.
+	for _, header := range headers {
+		if len(header.Value) >= source.LongValue {
+			t.Secrets.Add(header.Value)
+		}
+	}
+	t.Secrets.Pin()
 }
 
 var notInName = regexp.MustCompile(`[^A-Za-z0-9_]+`)
