@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -36,17 +37,16 @@ func (s *Tasks) Watch(owner task.Owner, key string) (verdicts chan []byte, stop 
 // Poll calls done until it returns true: at once, on each signal, after pauses that double up to
 // PollInterval, and a last time when ctx ends.
 func Poll(ctx context.Context, signal <-chan []byte, pause time.Duration, done func() bool) {
-	for {
-		last := ctx.Err() != nil
-		finished := done()
-		if finished || last {
-			return
-		}
+	sleep := func(pause time.Duration) error {
 		select {
 		case <-signal:
 		case <-time.After(pause):
 		case <-ctx.Done():
 		}
-		pause = min(2*pause, PollInterval)
+		return nil
 	}
+	_ = clock.Poll(pause, PollInterval, sleep, func() bool { // this sleep never fails
+		last := ctx.Err() != nil
+		return done() || last
+	})
 }

@@ -13,10 +13,11 @@ import (
 // A lock is never released. It names the task that took it last, and that task's record says whether it
 // still holds the resource. The next task takes the lock over by compare-and-set.
 
-// How long a task waits before it asks again for a lock that will become free by itself.
 const (
-	staleReadPoll = time.Second
-	settlingPoll  = 5 * time.Second
+	// StaleReadPoll is how soon a record is read again that seems older than the lock or the decision which names it.
+	StaleReadPoll = time.Second
+	// settlingPoll is how long a task waits before it asks again for a lock that will become free by itself.
+	settlingPoll = 5 * time.Second
 )
 
 // takeLock lets the task pass once no other task holds its resource.
@@ -67,7 +68,7 @@ func (e *evaluation) waitForHolder(read LockRead) Action {
 	case read.Holder.Unreadable:
 		action = e.suspend(task.WaitersForLock(e.t.Lock))
 	case e.holderMayBeStale(read):
-		action = e.waitUntil(e.now.Add(staleReadPoll))
+		action = e.waitUntil(e.now.Add(StaleReadPoll))
 	case holder == nil:
 		return nil
 	case holder.HoldsResourceIndefinitely():

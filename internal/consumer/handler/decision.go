@@ -4,14 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/task"
 )
-
-// staleReadPoll is how soon a decision comes back whose task's record seems older than the decision.
-const staleReadPoll = time.Second
 
 // Decision handles a delivered decision: it applies it once, and then drives the task that it woke.
 // Whoever decided reads the outcome from the task's record.
@@ -38,7 +34,7 @@ func (h *Handler) Decision(ctx context.Context, m Delivery) (Result, error) {
 		behind := errors.Is(err, task.ErrMissing) || err == nil && t.ID == decision.Task && t.Revision < decision.Revision
 		switch {
 		case behind && h.StaleFor > 0 && age < h.StaleFor:
-			return Result{Disposition: Defer, At: h.Now().Add(staleReadPoll)}, nil
+			return Result{Disposition: Defer, At: h.Now().Add(strategies.StaleReadPoll)}, nil
 		case errors.Is(err, task.ErrMissing):
 			return h.refuse(decision, err)
 		case task.Unreadable(err):

@@ -6,11 +6,11 @@
 package calls
 
 import (
-	"bytes"
 	"encoding/json"
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/intent"
 )
@@ -77,11 +77,9 @@ func (c *Call) intent(key, caller, replaces string) (*intent.Intent, error) {
 		},
 		Key: key, User: c.Owner.User, Operation: c.Operation, IfMatch: c.IfMatch, Params: c.Params, Body: c.Body,
 	}
-	var raw bytes.Buffer
-	encoder := json.NewEncoder(&raw)
-	encoder.SetEscapeHTML(false) // escapes would make a body up to six times as large
-	if err := encoder.Encode(fields); err != nil {
+	raw, err := kv.Encode(fields)
+	if err != nil {
 		return &intent.Intent{Key: key, Operation: c.Operation}, err
 	}
-	return intent.Parse(bytes.TrimSpace(raw.Bytes()))
+	return intent.Parse(raw)
 }

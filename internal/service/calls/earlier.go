@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/fleet"
 	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/task"
@@ -92,16 +93,30 @@ func (t *try) loadLatest(ctx context.Context) (*strategies.LatestCall, error) {
 // stillWaits reports whether the caller that a record names may still wait. One that is being answered
 // may well be the new call's own caller, which is quicker than the store. So that answer is waited for.
 func (t *try) stillWaits(ctx context.Context, record task.CallRecord) (bool, error) {
-	giveUpAt := t.Now().Add(storeTimeout)
-	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		state, err := t.Callers.Ask(ctx, record.Caller, record.RecordKey)
-		if err != nil || state != fleet.CallerLeaving || t.Now().After(giveUpAt) {
-			return state != fleet.CallerLeft, err
-		}
-		if err := t.Sleep(ctx, pause); err != nil {
-			return true, err
-		}
+	var state fleet.CallerState
+	var askErr error
+	err := t.poll(ctx, func() bool {
+		state, askErr = t.Callers.Ask(ctx, record.Caller, record.RecordKey)
+		return askErr != nil || state != fleet.CallerLeaving
+	})
+	if errors.Is(err, errPollTimeout) {
+		return true, nil
 	}
+	return state != fleet.CallerLeft, cmp.Or(askErr, err)
+}
+
+var errPollTimeout = errors.New("the wait has timed out")
+
+// poll calls done until that returns true, for storeTimeout at most. It goes by the service's clock.
+func (t *try) poll(ctx context.Context, done func() bool) error {
+	giveUpAt := t.Now().Add(storeTimeout)
+	sleep := func(pause time.Duration) error {
+		if t.Now().After(giveUpAt) {
+			return errPollTimeout
+		}
+		return t.Sleep(ctx, pause)
+	}
+	return clock.Poll(time.Millisecond, 100*time.Millisecond, sleep, done)
 }
 
 // maxLaterCalls bounds the search for later writes. What it leaves open counts as the safe answer: that there
@@ -193,15 +208,12 @@ func (t *try) withdraw(ctx context.Context, unsent *task.Task) error {
 	if err := t.Store.Decide(ctx, unsent.Withdrawal(t.NewID())); err != nil {
 		return err
 	}
-	giveUpAt := t.Now().Add(storeTimeout)
-	for pause := time.Millisecond; t.Now().Before(giveUpAt); pause = min(2*pause, 100*time.Millisecond) {
-		if t.Sleep(ctx, pause) != nil {
-			break
-		}
+	err := t.poll(ctx, func() bool {
 		latest, err := t.Store.Load(ctx, unsent.RecordKey())
-		if err == nil && (latest.ID != unsent.ID || latest.Revision > unsent.Revision) {
-			return nil
-		}
+		return err == nil && (latest.ID != unsent.ID || latest.Revision > unsent.Revision)
+	})
+	if err != nil {
+		return errNoWorker
 	}
-	return errNoWorker
+	return nil
 }
