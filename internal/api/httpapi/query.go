@@ -26,7 +26,7 @@ func (a *API) runQuery(w http.ResponseWriter, c call) *problem {
 		return fail(unavailable, "the query cannot be run now: %v", err)
 	case reply.Problem != nil:
 		p := queryFailure(reply.Problem)
-		p.retryAfter = reply.RetryAfter
+		p.RetryAfter = reply.RetryAfter
 		return p
 	}
 	writeJSON(w, http.StatusOK, "application/json", reply)
@@ -36,7 +36,7 @@ func (a *API) runQuery(w http.ResponseWriter, c call) *problem {
 // queryFailure keeps the cause's status, which is never the target's own 401 or 403.
 func queryFailure(cause *wire.Problem) *problem {
 	k := queryFailed
-	k.status = cause.Status
+	k.Status = cause.Status
 	switch cause.Status {
 	case http.StatusBadRequest:
 		k = badRequest

@@ -1,51 +1,45 @@
 package proxy
 
 import (
-	"cmp"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/api/httpproblem"
+	"github.com/writeproof/writeproof/internal/kv"
 )
 
-// problemKind is a type of problem. Callers go by its name, so that never changes.
-type problemKind struct {
-	name, title string
-	status      int
-}
-
 var (
-	badRequest        = problemKind{"bad_request", "Bad request", http.StatusBadRequest}
-	unauthorized      = problemKind{"unauthorized", "Unauthorized", http.StatusUnauthorized}
-	forbidden         = problemKind{"forbidden", "Forbidden", http.StatusForbidden}
-	notAllowed        = problemKind{"not_allowed", "Not allowed", http.StatusForbidden}
-	unlistedWrite     = problemKind{"unlisted_write", "Unlisted write", http.StatusForbidden}
-	noOperation       = problemKind{"no_operation", "No operation takes the request", http.StatusForbidden}
-	override          = problemKind{"override", "Override refused", http.StatusForbidden}
-	outsideBase       = problemKind{"outside_base_url", "Not found", http.StatusNotFound}
-	notFound          = problemKind{"not_found", "Not found", http.StatusNotFound}
-	methodNotAllowed  = problemKind{"method_not_allowed", "Method not allowed", http.StatusMethodNotAllowed}
-	tooLarge          = problemKind{"too_large", "Too large", http.StatusRequestEntityTooLarge}
-	possibleDuplicate = problemKind{"possible_duplicate", "Possible duplicate", http.StatusUnprocessableEntity}
-	needsVersion      = problemKind{"needs_if_match", "If-Match is needed", http.StatusPreconditionRequired}
-	tooMany           = problemKind{"too_many", "Too many requests", http.StatusTooManyRequests}
-	quotaExceeded     = problemKind{"quota_exceeded", "Quota exceeded", http.StatusTooManyRequests}
-	readFailed        = problemKind{"read_failed", "The read failed", http.StatusBadGateway}
-	contentMismatch   = problemKind{"content_mismatch", "The target holds other content", http.StatusBadGateway}
-	responseOmitted   = problemKind{"response_omitted", "The write was made", http.StatusBadGateway}
-	awaitsApproval    = problemKind{"awaiting_approval", "Waiting for approval", http.StatusServiceUnavailable}
-	notSent           = problemKind{"not_sent", "Not sent", http.StatusServiceUnavailable}
-	unavailable       = problemKind{"unavailable", "Unavailable", http.StatusServiceUnavailable}
-	outcomeUnknown    = problemKind{"outcome_unknown", "The write may have been made", http.StatusGatewayTimeout}
+	badRequest        = httpproblem.NewKind("bad_request", "Bad request", http.StatusBadRequest)
+	unauthorized      = httpproblem.NewKind("unauthorized", "Unauthorized", http.StatusUnauthorized)
+	forbidden         = httpproblem.NewKind("forbidden", "Forbidden", http.StatusForbidden)
+	notAllowed        = httpproblem.NewKind("not_allowed", "Not allowed", http.StatusForbidden)
+	unlistedWrite     = httpproblem.NewKind("unlisted_write", "Unlisted write", http.StatusForbidden)
+	noOperation       = httpproblem.NewKind("no_operation", "No operation takes the request", http.StatusForbidden)
+	override          = httpproblem.NewKind("override", "Override refused", http.StatusForbidden)
+	outsideBase       = httpproblem.NewKind("outside_base_url", "Not found", http.StatusNotFound)
+	notFound          = httpproblem.NewKind("not_found", "Not found", http.StatusNotFound)
+	methodNotAllowed  = httpproblem.NewKind("method_not_allowed", "Method not allowed", http.StatusMethodNotAllowed)
+	tooLarge          = httpproblem.NewKind("too_large", "Too large", http.StatusRequestEntityTooLarge)
+	possibleDuplicate = httpproblem.NewKind("possible_duplicate", "Possible duplicate", http.StatusUnprocessableEntity)
+	needsVersion      = httpproblem.NewKind("needs_if_match", "If-Match is needed", http.StatusPreconditionRequired)
+	tooMany           = httpproblem.NewKind("too_many", "Too many requests", http.StatusTooManyRequests)
+	quotaExceeded     = httpproblem.NewKind("quota_exceeded", "Quota exceeded", http.StatusTooManyRequests)
+	readFailed        = httpproblem.NewKind("read_failed", "The read failed", http.StatusBadGateway)
+	contentMismatch   = httpproblem.NewKind("content_mismatch", "The target holds other content", http.StatusBadGateway)
+	responseOmitted   = httpproblem.NewKind("response_omitted", "The write was made", http.StatusBadGateway)
+	awaitsApproval    = httpproblem.NewKind("awaiting_approval", "Waiting for approval", http.StatusServiceUnavailable)
+	notSent           = httpproblem.NewKind("not_sent", "Not sent", http.StatusServiceUnavailable)
+	unavailable       = httpproblem.NewKind("unavailable", "Unavailable", http.StatusServiceUnavailable)
+	outcomeUnknown    = httpproblem.NewKind("outcome_unknown", "The write may have been made", http.StatusGatewayTimeout)
 )
 
 // problem is an RFC 9457 problem, with the members that SDKs raise on. Stripe's takes an answer without "error"
 // for a success whatever its status, and octokit's text is "message".
 type problem struct {
-	wire.Problem
+	httpproblem.Problem
 	Message string `json:"message"`
 	Error   struct {
 		Type    string `json:"type"`
@@ -56,39 +50,32 @@ type problem struct {
 	// Resource and Diff go with a mismatch.
 	Resource wire.Resource     `json:"resource,omitzero"`
 	Diff     []wire.Difference `json:"diff,omitempty"`
-
-	// retryAfter is in seconds, and zero if no wait is known.
-	retryAfter int
 }
 
-func fail(k problemKind, format string, args ...any) *problem {
+func fail(k httpproblem.Kind, format string, args ...any) *problem {
 	detail := strings.TrimSuffix(fmt.Sprintf(format, args...), ".") + "."
 	p := &problem{
-		Problem: wire.Problem{Type: "urn:writeproof:problem:" + k.name, Title: k.title, Status: k.status, Detail: detail},
+		Problem: httpproblem.New(k, detail),
 		// In an SDK's exception, nothing else tells the reader that this is not the API's own error.
 		Message: "Writeproof: " + detail,
 	}
-	p.Error.Type, p.Error.Message = k.name, p.Message
+	p.Error.Type, p.Error.Message = k.Name, p.Message
 	return p
 }
 
 func (x *exchange) sendProblem(p *problem) error {
 	header := x.w.Header()
-	if p.Status == http.StatusServiceUnavailable || p.Status == http.StatusTooManyRequests {
-		header.Set("Retry-After", strconv.Itoa(cmp.Or(p.retryAfter, 1)))
-	}
+	p.SetRetryAfter(header)
 	// Without the charset, octokit takes this type for binary, and throws "Unknown error".
 	header.Set("Content-Type", "application/problem+json; charset=utf-8")
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Content-Type-Options", "nosniff")
 	p.Task = header.Get(taskHeader)
-	var body strings.Builder
-	encoder := json.NewEncoder(&body)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(p); err != nil {
+	body, err := kv.Encode(p)
+	if err != nil {
 		return err
 	}
-	return x.sendWhole(p.Status, []byte(body.String()))
+	return x.sendWhole(p.Status, append(body, '\n'))
 }
 
 // sendWhole sends an answer whose headers have been set. It fails unless all of it has left.

@@ -78,7 +78,7 @@ func (x *exchange) readProblem(ctx context.Context, err error) *problem {
 		k = tooMany
 	}
 	p := fail(k, "the read was not made, because %s", held.Why)
-	p.retryAfter = max(int(math.Ceil(time.Until(held.RetryAt).Seconds())), 1)
+	p.RetryAfter = max(int(math.Ceil(time.Until(held.RetryAt).Seconds())), 1)
 	return p
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/api/httpproblem"
 	"github.com/writeproof/writeproof/internal/config/expr"
 	"github.com/writeproof/writeproof/internal/service/calls"
 	"github.com/writeproof/writeproof/internal/target"
@@ -145,7 +146,7 @@ func (x *exchange) problemOf(o calls.Outcome) *problem {
 		}
 		p := fail(awaitsApproval, "nothing has been sent yet: a person must approve this write%s. Once it is approved, the same request "+
 			"gets its result. If it is declined, the same request %s", inTask(v), afterDecline)
-		p.retryAfter = approvalRetrySeconds
+		p.RetryAfter = approvalRetrySeconds
 		return p
 	case calls.NotSent:
 		return fail(notSent, "%s The same request may be sent again", v.Summary)
@@ -182,10 +183,10 @@ func rejection(v wire.Verdict) *problem {
 	case wire.NotFound:
 		return fail(notFound, "%s", v.Summary)
 	case wire.KeyReused:
-		return fail(problemKind{string(v.Reason), "Key reused", http.StatusUnprocessableEntity},
+		return fail(httpproblem.NewKind(string(v.Reason), "Key reused", http.StatusUnprocessableEntity),
 			"nothing was sent, because this %s belongs to another request. Use a new key", proxied.KeyHeader)
 	}
-	return fail(problemKind{string(v.Reason), "Not written", http.StatusUnprocessableEntity}, "%s", v.Summary)
+	return fail(httpproblem.NewKind(string(v.Reason), "Not written", http.StatusUnprocessableEntity), "%s", v.Summary)
 }
 
 func inTask(v wire.Verdict) string {
