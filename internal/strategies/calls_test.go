@@ -43,7 +43,7 @@ func (c *callCase) decide() string {
 		case LoadKey:
 			earlier.Key = &KeyState{}
 			if c.keyed {
-				earlier.Key.Task = c.task
+				earlier.Key.Task, earlier.Key.Unreadable = c.task, c.latest.Key.Unreadable
 			}
 		case LoadLatest:
 			c.latest.Key.Task = c.task
@@ -94,6 +94,8 @@ func TestWhatACallIs(t *testing.T) {
 		abandoned = earlierIs(wire.Abandoned, wire.TargetError, task.Unknown)
 
 		queued       = func(c *callCase) { c.task = nil }
+		badRecord    = func(c *callCase) { c.task, c.latest = nil, LatestCall{Unreadable: true} }
+		badTask      = func(c *callCase) { c.task, c.latest.Key.Unreadable = nil, task.ErrNewerFormat }
 		waits        = func(c *callCase) { c.latest.CallerWaits = true }
 		update       = func(c *callCase) { c.plan.Kind = task.Update }
 		idempotent   = func(c *callCase) { c.Idempotent = true }
@@ -119,8 +121,8 @@ func TestWhatACallIs(t *testing.T) {
 		want    string
 	}{
 		"no earlier call":                {changes{queued, func(c *callCase) { c.latest = LatestCall{} }}, "Begin"},
-		"a damaged record":               {changes{queued, func(c *callCase) { c.latest = LatestCall{Unreadable: true} }}, "Refuse"},
-		"a damaged task":                 {changes{queued, func(c *callCase) { c.latest.Key.Unreadable = task.ErrNewerFormat }}, "Refuse"},
+		"a damaged record":               {changes{badRecord}, "Refuse"},
+		"a damaged task":                 {changes{badTask}, "Refuse"},
 		"under way":                      {changes{underWay}, "Join"},
 		"under way for days":             {changes{underWay, after(72 * time.Hour)}, "Join"},
 		"under way, with other headers":  {changes{underWay, otherHeaders}, "Refuse"},
@@ -136,8 +138,10 @@ func TestWhatACallIs(t *testing.T) {
 		"fenced off":                     {changes{queued, func(c *callCase) { c.latest.Fenced = true }}, "Begin"},
 		"a new try that is not admitted": {changes{refused, func(c *callCase) { c.latest.Record.Replaces = c.task.ID }}, "Withdraw"},
 
-		"refused by the target":         {changes{refused}, "Begin"},
-		"told that the resource exists": {changes{foundOnly}, "Begin"},
+		"refused by the target":          {changes{refused}, "Begin"},
+		"cancelled before it had a task": {changes{queued, func(c *callCase) { c.latest.Key.Cancelled = new(task.CancelledKey) }}, "Begin"},
+		"other content won its key":      {changes{func(c *callCase) { c.task.Fingerprint = "other" }}, "Begin"},
+		"told that the resource exists":  {changes{foundOnly}, "Begin"},
 
 		"never got, not readable":           {nil, "Join"},
 		"never got, also on purpose":        {changes{onPurpose}, "Join"},
@@ -145,6 +149,8 @@ func TestWhatACallIs(t *testing.T) {
 		"never got, edited since":           {changes{shows(Changed)}, "Join"},
 		"never got, gone":                   {changes{shows(Gone)}, "Begin"},
 		"never got, gone within the lag":    {changes{shows(Gone), after(time.Second)}, "ReadAgain"},
+		"not readable within the lag":       {changes{after(time.Second)}, "Join"},
+		"found after it was ruled out":      {changes{earlierIs(wire.Confirmed, wire.Recovered, task.Unsent)}, "Join"},
 		"an update that has changed":        {changes{update, shows(Changed)}, "Refuse"},
 		"an update that stands":             {changes{update, otherWrite, shows(AsWritten)}, "Join"},
 		"an unread update, written over":    {changes{update, otherWrite}, "Refuse"},
@@ -157,20 +163,23 @@ func TestWhatACallIs(t *testing.T) {
 		"approved and never fetched":        {changes{approved, after(23 * time.Hour)}, "Join"},
 		"approved and fetched":              {changes{approved, got(task.GotResult), after(time.Hour)}, "Begin"},
 
-		"its caller waits":                {changes{underWay, waits}, "Refuse"},
-		"the same, on purpose":            {changes{underWay, waits, onPurpose}, "Refuse"},
-		"the same, with a window of zero": {changes{underWay, waits, noWindow}, "Begin"},
-		"in review":                       {changes{inReview, onPurpose, noWindow, after(72 * time.Hour)}, "Refuse"},
-		"abandoned":                       {changes{abandoned, update}, "Refuse"},
+		"its caller waits":                 {changes{underWay, waits}, "Refuse"},
+		"the same, on purpose":             {changes{underWay, waits, onPurpose}, "Refuse"},
+		"the same, with a window of zero":  {changes{underWay, waits, noWindow}, "Begin"},
+		"an update, with a window of zero": {changes{underWay, waits, noWindow, update}, "Refuse"},
+		"in review":                        {changes{inReview, onPurpose, noWindow, after(72 * time.Hour)}, "Refuse"},
+		"abandoned":                        {changes{abandoned, update}, "Refuse"},
 
 		"got":                        {changes{got(task.GotResult)}, "Refuse"},
 		"got, on purpose":            {changes{got(task.GotResult), onPurpose}, "Begin"},
 		"got, with a window of zero": {changes{got(task.GotResult), noWindow}, "Begin"},
 		"got, an update":             {changes{got(task.GotResult), update}, "Begin"},
+		"got, a delete":              {changes{got(task.GotResult), func(c *callCase) { c.plan.Kind = task.Delete }}, "Begin"},
 		"got, an idempotent tool":    {changes{got(task.GotResult), otherSession, idempotent}, "Begin"},
 
 		"got quickly":                          {changes{sameSession, got(task.GotResultQuickly)}, "Begin"},
 		"got slowly":                           {changes{sameSession, got(task.GotResult)}, "Refuse"},
+		"got slowly, and then a write":         {changes{sameSession, got(task.GotResult), ownWrite}, "Refuse"},
 		"an edit, got slowly":                  {changes{sameSession, update, got(task.GotResult)}, "Refuse"},
 		"the same, of an idempotent tool":      {changes{sameSession, update, idempotent, got(task.GotResult)}, "Begin"},
 		"an edit that another session got":     {changes{otherSession, update, got(task.GotResultQuickly)}, "Begin"},
@@ -188,11 +197,18 @@ func TestWhatACallIs(t *testing.T) {
 		"the same key, other headers":    {changes{sameKey, otherHeaders}, "Refuse"},
 		"the same key after a refusal":   {changes{sameKey, refused, window}, "TryAgain"},
 		"the same key after a decline":   {changes{sameKey, declined}, "Join"},
+		"the same key, a damaged task":   {changes{sameKey, badTask}, "Refuse"},
+		"the same key, not yet admitted": {changes{sameKey, window, queued, waits}, "Begin"},
+		"the key of an ordinary intent":  {changes{sameKey, func(c *callCase) { c.task.Intent.Call = nil }}, "Join"},
 		"a new key":                      {changes{newKey, inReview, waits}, "Begin"},
 		"a new key within the window":    {changes{newKey, window}, "Refuse"},
 		"a new key past the window":      {changes{newKey, window, after(time.Hour)}, "Begin"},
 		"a new key after a refusal":      {changes{newKey, window, refused}, "Begin"},
 		"a new key beside a queued call": {changes{newKey, window, queued, waits}, "Refuse"},
+		"a new key after a caller left":  {changes{newKey, window, queued}, "Withdraw"},
+		"a new key, a damaged record":    {changes{newKey, window, badRecord}, "Refuse"},
+		"the same, without a window":     {changes{newKey, badRecord}, "Begin"},
+		"a new key, a damaged task":      {changes{newKey, window, badTask}, "Refuse"},
 		"a new key, on purpose":          {changes{newKey, window, inReview, onPurpose}, "Begin"},
 	} {
 		c := newCallCase()

@@ -26,6 +26,8 @@ type wish struct {
 	// alone is true if no other client makes identical calls meanwhile, which could take this one's result.
 	alone    bool
 	attempts []*attempt
+	// droppedResult is true once a result has come after the client had stopped waiting.
+	droppedResult bool
 	// then runs once the client has a result.
 	then func()
 }
@@ -79,6 +81,8 @@ func (w *world) setUpCalls() {
 // maxAttempts is how often a client calls for one wish.
 const maxAttempts = 6
 
+const hostPatience = 5 * time.Second
+
 // pursue makes the next call for a wish, in a front end of its own.
 func (w *world) pursue(wish *wish) {
 	if len(wish.attempts) < maxAttempts && w.broken == "" {
@@ -112,6 +116,11 @@ func (h *holder) makeCall(wish *wish) {
 		Session: w.calls.session, Unattended: w.calls.session != "",
 		OnBegin: func(key string) { a.keys = append(a.keys, key) },
 	}
+	// Some hosts give up after five seconds and say nothing. They drop the answer, and call again.
+	gaveUp := w.calls.session != "" && w.chance(0.3)
+	if gaveUp {
+		call.ReceivedAt, call.Wait = h.clock().Add(-hostPatience), call.Wait+hostPatience
+	}
 	answered := false
 	err := h.callService().Do(ctx, call, func(o calls.Outcome) error {
 		answered = true
@@ -119,7 +128,8 @@ func (h *holder) makeCall(wish *wish) {
 			return errDead
 		}
 		w.checkOutcome(wish, a, o)
-		if o.IsResult() {
+		wish.droppedResult = wish.droppedResult || gaveUp && o.IsResult()
+		if o.IsResult() && !gaveUp {
 			over = true
 			if wish.then != nil {
 				w.after(w.upTo(20*ms), wish.then)
@@ -149,6 +159,9 @@ func (w *world) checkOutcome(wish *wish, a *attempt, o calls.Outcome) {
 	w.reached["call "+string(o.Kind)]++
 	if o.Replay && o.IsResult() {
 		w.reached["replay"]++
+	}
+	if o.Kind == calls.Refused && wish.droppedResult && w.scenario.kind == task.Update {
+		w.reached["refused repeat of a slow update"]++
 	}
 	a.changedNothing = o.Kind == calls.NotSent || o.Kind == calls.Rejected || o.Kind == calls.Refused
 	truth := w.truthOf(o.Verdict.Fingerprint, o.Verdict.Key)

@@ -65,7 +65,7 @@ func TestPromisesHoldInEveryHistory(t *testing.T) {
 	}
 	want = append(want, "restore", "repair", "removed task", "removed lock", "lock without a holder", "removed duplicate list")
 	want = append(want, "replay", "read before a replay", "fenced call", "new try under a key", "call written", "call recovered", "call unverified",
-		"call mismatch", "call target_error", "call unknown", "call awaits_approval", "call not_sent", "call refused")
+		"call mismatch", "call target_error", "call unknown", "call awaits_approval", "call not_sent", "call refused", "refused repeat of a slow update")
 	for _, reason := range wire.Reasons() {
 		if !slices.Contains(notModelled, reason) {
 			want = append(want, fmt.Sprint(reason))
