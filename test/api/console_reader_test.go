@@ -77,14 +77,6 @@ func (s screen) load(path string, form url.Values) screen {
 	for s.webPage = fetchAs(s.f, s.token, path, form); s.StatusCode == http.StatusSeeOther; {
 		s.webPage = fetchAs(s.f, s.token, s.Header.Get("Location"), nil)
 	}
-	// On a busy machine a search can run out of time. The page says so, and a person would reload it.
-	s.f.Until("a search that is not cut short", func() bool {
-		cutShort := strings.Contains(s.body, "The search was cut short")
-		if cutShort {
-			s.webPage = fetchAs(s.f, s.token, s.Request.URL.String(), nil)
-		}
-		return !cutShort
-	})
 	return s
 }
 
@@ -243,7 +235,7 @@ func submitMany(f *rig.Fixture, n int, operation string) (keys []string) {
 		made[key] = true
 		return rig.JSON(postIntent(operation, key, "Hello."))
 	})
-	f.Drain()
+	f.UntilCount("the intents to be answered", 0, func() int { return len(f.Stored(wire.IntentStream, wire.IntentSubject(f.Name, f.Target))) })
 	return slices.Sorted(maps.Keys(made))
 }
 

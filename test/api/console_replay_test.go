@@ -43,8 +43,9 @@ func newHeldReplay(r *rig.Rig, n, first int, settings ...string) *heldReplay {
 		}
 		x.Reply(x.Commit())
 	})
-	// Comments have no lookup and this API ignores keys, so any second send would show.
-	f.Worker = startWithSecret(f.Fixture, sandbox.Profile{Timeout: rig.Patience}.YAML("shop", f.API.URL), consoleAccess+strings.Join(settings, ""))
+	// Comments have no lookup and this API ignores keys, so any second send would show. The timeout outlasts
+	// all of a test's waits together, or a held write would end in review on a slow machine.
+	f.Worker = startWithSecret(f.Fixture, sandbox.Profile{Timeout: 10 * rig.Patience}.YAML("shop", f.API.URL), consoleAccess+strings.Join(settings, ""))
 	return f
 }
 
@@ -53,6 +54,15 @@ func (f *heldReplay) deadLetters() int { return f.Count(wire.DeadLetterStream) }
 func (f *heldReplay) awaitFirstLetters() {
 	f.T.Helper()
 	f.UntilCount("the first letters to be replayed", f.first, func() int { return min(f.n-f.deadLetters(), f.first) })
+}
+
+// finish releases the held writes, and waits for all the others for as long as more keep coming.
+// It asks the API, since reloading the replay's page would take the processor from the worker.
+func (f *heldReplay) finish() {
+	f.T.Helper()
+	close(f.release)
+	f.UntilCount("every letter to be written", f.n, func() int { return min(len(f.API.Writes()), f.n) })
+	f.UntilCount("every decision to be carried out", 0, func() int { return f.Count(kv.DecisionStream) })
 }
 
 func (f *heldReplay) wantEachWrittenOnce() {
@@ -93,34 +103,37 @@ func TestReplayKilledHalfwayAndRunAgainWritesEachOnce(t *testing.T) {
 
 const replayShop = "/dead-letters/confirm?action=replay&target=shop&reason=unknown_target"
 
+// shopLetters is just more than the 128 that a replay claims ahead of the workers, so some stay unstarted while writes are held.
+const shopLetters = 130
+
 func TestConsoleReplayIsOneJobAndCountsTrulyWhenStopped(t *testing.T) {
 	t.Parallel()
-	f := newHeldReplay(rig.New(t), 300, 10)
+	f := newHeldReplay(rig.New(t), shopLetters, 10)
 	confirm, otherTab := openAs(f.Fixture, reviewer, replayShop), openAs(f.Fixture, colleague, replayShop)
-	job := confirm.press("Replay 300").shows("Replaying…", "of 300 dead letters")
-	rig.Equal(t, "the job of a second click", confirm.press("Replay 300").Request.URL.Path, job.Request.URL.Path)
+	job := confirm.press("Replay 130").shows("Replaying…", "of 130 dead letters")
+	rig.Equal(t, "the job of a second click", confirm.press("Replay 130").Request.URL.Path, job.Request.URL.Path)
 	f.awaitFirstLetters()
 	confirm.reload().shows("Replaying…", "by Ann").lacks("dead letters?")
-	otherTab.press("Replay 300", "note", "Mine.").shows("Nothing new was started.", "by Ann", "Mine.")
+	otherTab.press("Replay 130", "note", "Mine.").shows("Nothing new was started.", "by Ann", "Mine.")
 
 	stopped := job.press("Stop").await("Stopped").shows("What is under way goes on.")
 	close(f.release)
 	f.UntilCount("the stored decisions to be carried out", 0, func() int { return f.Count(kv.DecisionStream) })
 	written := len(f.API.Writes())
-	stopped.await(fmt.Sprint(written, " written")).shows(fmt.Sprint(written, " of 300 dead letters replayed."), fmt.Sprint(300-written, " not started"))
+	stopped.await(fmt.Sprint(written, " written")).shows(fmt.Sprint(written, " of 130 dead letters replayed."), fmt.Sprint(shopLetters-written, " not started"))
 
-	confirm.reload().press(fmt.Sprint("Replay ", 300-written)).await(fmt.Sprintf("Done: %d of %[1]d written", 300-written))
-	stopped.reload().shows(fmt.Sprint(written, " of 300 dead letters replayed."))
+	confirm.reload().press(fmt.Sprint("Replay ", shopLetters-written)).await(fmt.Sprintf("Done: %d of %[1]d written", shopLetters-written))
+	stopped.reload().shows(fmt.Sprint(written, " of 130 dead letters replayed."))
 	f.wantEachWrittenOnce()
 }
 
 func TestConsoleReplayGoesOnBehindOneAddressWhenItsWorkerIsKilled(t *testing.T) {
 	t.Parallel()
-	f := newHeldReplay(rig.New(t), 200, 10)
+	f := newHeldReplay(rig.New(t), shopLetters, 10)
 	// The second worker has another target, so that killing it leaves no send in doubt.
 	serving, doomed := f.Worker, startWithSecret(f.Fixture, consoleProfile(f.Fixture), consoleAccess)
 	f.Worker = doomed
-	job := openAs(f.Fixture, reviewer, replayShop).press("Replay 200")
+	job := openAs(f.Fixture, reviewer, replayShop).press("Replay 130")
 	f.awaitFirstLetters()
 
 	var turn atomic.Int64
@@ -137,11 +150,11 @@ func TestConsoleReplayGoesOnBehindOneAddressWhenItsWorkerIsKilled(t *testing.T) 
 		job.reload().shows("Replaying…", "not started")
 	}
 	for range 2 {
-		openAs(f.Fixture, viewer, "/dead-letters").shows("Ann is replaying 200 dead letters")
+		openAs(f.Fixture, viewer, "/dead-letters").shows("Ann is replaying 130 dead letters")
 	}
 	doomed.Kill()
-	close(f.release)
-	job.await("Done: 200 of 200 written")
+	f.finish()
+	job.await("Done: 130 of 130 written")
 	f.wantEachWrittenOnce()
 }
 
@@ -149,8 +162,8 @@ func TestConsoleReplayGoesOnAfterNATSWasLost(t *testing.T) {
 	t.Parallel()
 	options := server.Options{Port: int(netip.MustParseAddrPort(rig.FreeAddress(t)).Port()), StoreDir: t.TempDir()}
 	nats := rig.StartNATS(t, options)
-	f := newHeldReplay(rig.Attach(t, nats.ClientURL()), 200, 10, "lease: 5s\n")
-	job := openAs(f.Fixture, reviewer, replayShop).press("Replay 200")
+	f := newHeldReplay(rig.Attach(t, nats.ClientURL()), shopLetters, 10, "lease: 5s\n")
+	job := openAs(f.Fixture, reviewer, replayShop).press("Replay 130")
 	f.awaitFirstLetters()
 	// A claim that NATS does not answer waits out the target's timeout, so none may be on its way.
 	const concurrency = 16
@@ -162,7 +175,7 @@ func TestConsoleReplayGoesOnAfterNATSWasLost(t *testing.T) {
 	job.press("Stop").shows("The worker cannot reach NATS. Nothing was applied.")
 	rig.StartNATS(t, options)
 	job.await("Replaying…")
-	close(f.release)
-	job.await("Done: 200 of 200 written")
+	f.finish()
+	job.await("Done: 130 of 130 written")
 	f.wantEachWrittenOnce()
 }

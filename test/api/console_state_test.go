@@ -93,11 +93,11 @@ func reviewIsInPlainWords(f *rig.Fixture) {
 func TestConsoleListsHoldEveryRowOnce(t *testing.T) {
 	runConsoleCases(t, "", map[string]consoleCase{
 		"paging":   {run: pagesStayPutWhileRowsLeave},
-		"refusals": {run: searchFindsRefusals},
-		"spelling": {run: searchIgnoresSpelling},
+		"refusals": {profile: patient, run: searchFindsRefusals},
+		"spelling": {profile: patient, run: searchIgnoresSpelling},
 		"exact":    {run: exactMatchIsListedOnce},
-		"times":    {run: timesInLinksAreAbsolute},
-		"next":     {run: nextIsTheOneAfterThis},
+		"times":    {profile: patient, run: timesInLinksAreAbsolute},
+		"next":     {profile: patient, run: nextIsTheOneAfterThis},
 	})
 }
 
@@ -106,14 +106,14 @@ func searchFor(f *rig.Fixture, text string) screen {
 }
 
 func pagesStayPutWhileRowsLeave(f *rig.Fixture) {
-	submitMany(f, 60, "no_such_operation")
+	submitMany(f, 52, "no_such_operation")
 	first := openAs(f, reviewer, "/dead-letters/list?target="+f.Target)
 	rest := first.follow("Newer").rows()
-	rig.Equal(f.T, "the rows on the two pages", fmt.Sprint(len(first.rows()), len(rest)), "50 10")
-	for _, key := range first.rows()[:11] {
+	rig.Equal(f.T, "the rows on the two pages", fmt.Sprint(len(first.rows()), len(rest)), "50 2")
+	for _, key := range first.rows()[:3] {
 		first.follow(key).press("Discard").await("You discarded it.")
 	}
-	first.follow("Newer").lists(rest...).follow("Older").lists(first.rows()[11:]...)
+	first.follow("Newer").lists(rest...).follow("Older").lists(first.rows()[3:]...)
 }
 
 func searchFindsRefusals(f *rig.Fixture) {

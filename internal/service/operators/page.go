@@ -15,6 +15,9 @@ const (
 	PageSize = 50
 	// searchTime is how long one page passes over rows that do not match before it returns what it has.
 	searchTime = time.Second
+	// minSearched is how many sequences it passes however long that takes. On a busy machine, the second
+	// would otherwise be over after a few rows, and even a small store would have to be searched in pieces.
+	minSearched = 1024
 	// maxAgents bounds the agents under which ByKey tries a key.
 	maxAgents = 256
 	// recentVerdicts is how many verdicts it looks at to learn of agents.
@@ -59,8 +62,7 @@ func (s *Service) Page(ctx context.Context, view View, f Filter, at Position) (p
 			return Page{}, err
 		}
 		full := len(page.Verdicts) == PageSize
-		// A page that runs out of time has still passed one row, so that following its link makes progress.
-		outOfTime := r.skipped && reached != start && time.Since(began) > searchTime
+		outOfTime := r.skipped && reached.distance(start) >= minSearched && time.Since(began) > searchTime
 		if outOfTime || full && !r.skipped {
 			more = true
 			page.CutShort = !full

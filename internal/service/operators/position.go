@@ -21,6 +21,14 @@ type Position struct {
 // IsZero reports whether p is the start of the list.
 func (p Position) IsZero() bool { return p == Position{} }
 
+// distance is how many sequences lie between two positions, in all streams together.
+func (p Position) distance(other Position) (n uint64) {
+	for i, seq := range p.seqs {
+		n += max(seq, other.seqs[i]) - min(seq, other.seqs[i])
+	}
+	return n
+}
+
 // String is the form that ParsePosition reads, such as "17", "17.40" or "-17".
 func (p Position) String() string {
 	text := fmt.Sprint(p.seqs[0], ".", p.seqs[1], ".", p.seqs[2])
