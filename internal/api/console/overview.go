@@ -27,7 +27,8 @@ type overviewPage struct {
 	frame
 	Period  string
 	Periods []string
-	// CutAt is where the charts begin, if the period holds too many tasks to count.
+	// CutAt is set if the store holds too many tasks to count. Of those that last changed before it,
+	// only the ones that wait for a person are counted.
 	CutAt time.Time
 	// CountsCutShort is true if a queue was too long to count.
 	CountsCutShort bool
@@ -49,9 +50,10 @@ type targetView struct {
 	// Operations is empty if this worker has no profile for the target.
 	Operations []operationView
 
-	// unfinished counts tasks by status. If partial is true, it may lack active ones that have not changed for long.
-	unfinished map[wire.Status]int
-	partial    bool
+	// unfinished counts tasks by status. If Partial is true, it may lack active ones that have not changed for long.
+	// If QueuesPartial is true, it may lack some that wait for a person too.
+	unfinished             map[wire.Status]int
+	Partial, QueuesPartial bool
 }
 
 type operationView struct {
@@ -74,6 +76,8 @@ func (t total) Says() string {
 		return "in review"
 	case t.Status == wire.DeadLetter && t.Count != 1:
 		return "dead letters"
+	case t.Status == wire.Conflict && t.Count != 1:
+		return "conflicts"
 	}
 	return statusWords(t.Status)
 }
@@ -87,7 +91,7 @@ func (t *targetView) Now() (totals []total) {
 		}
 		if n := t.unfinished[status]; n > 0 {
 			path := withQuery(list, url.Values{"target": {t.Target}, "status": {string(status)}})
-			totals = append(totals, total{Status: status, Count: n, AtLeast: t.partial && status.Active(), Path: path})
+			totals = append(totals, total{Status: status, Count: n, AtLeast: t.QueuesPartial || t.Partial && status.Active(), Path: path})
 		}
 	}
 	return totals
@@ -172,17 +176,20 @@ func (p *overviewPage) addUnknownTargets(census operators.Census, since time.Tim
 func (p *overviewPage) count(census operators.Census, groups []operators.DeadLetterGroup, span time.Duration) {
 	to := time.Now().Truncate(span / chartBars).Add(span / chartBars)
 	from := to.Add(-span)
-	if census.Since.After(from) {
-		from = census.Since.Truncate(time.Second).Add(time.Second) // links have whole seconds
+	if !census.Since.IsZero() {
+		p.CutAt = census.Since.Truncate(time.Second).Add(time.Second) // links have whole seconds
+	}
+	if p.CutAt.After(from) {
+		from = p.CutAt
 		to = from.Add(max(time.Since(from), chartBars*time.Second))
-		p.CutAt = from
 	}
 	p.CountsCutShort = p.CountsCutShort || census.QueuesCutShort
 
 	views := map[string]*targetView{}
 	for _, view := range p.Targets {
 		view.Chart = &chart{From: from, To: to}
-		view.unfinished, view.partial = map[wire.Status]int{}, !census.Since.IsZero()
+		view.unfinished = map[wire.Status]int{}
+		view.Partial, view.QueuesPartial = !p.CutAt.IsZero(), census.QueuesCutShort
 		views[view.Target] = view
 	}
 	for _, t := range census.Tasks {
