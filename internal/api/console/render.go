@@ -42,7 +42,7 @@ func (c *Console) parseTemplates() (*template.Template, error) {
 		"age": age, "stamp": stamp, "number": number, "count": count, "length": length, "minute": minute,
 		"ahead":  func(at time.Time) bool { return time.Now().Before(at) },
 		"status": statusWords, "reason": reasonWords, "summary": summary, "cause": plainCause, "link": webLink,
-		"unchecked": report.Unchecked, "failure": failureWords, "nameOf": nameOf, "queuedPath": queuedPath,
+		"unchecked": report.Unchecked, "created": report.Created, "failure": failureWords, "nameOf": nameOf, "queuedPath": queuedPath,
 	}).ParseFS(templateFiles, "templates/*.html")
 }
 

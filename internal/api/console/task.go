@@ -66,17 +66,6 @@ type taskPage struct {
 	item operators.TaskWithDecisions
 }
 
-// Creates answers "was something created?".
-func (p *taskPage) Creates() string {
-	switch {
-	case p.Created == nil:
-		return "not known"
-	case *p.Created:
-		return "yes"
-	}
-	return "no"
-}
-
 // Waits reports whether the task waits for a person.
 func (p *taskPage) Waits() bool { return !p.Final && !p.Status.Active() }
 

@@ -106,7 +106,7 @@ func facts(v wire.Verdict) string {
 	fact("Revision", strconv.Itoa(v.Revision))
 	fact("Changed", stamp(v.At))
 	fact("Sends", strconv.Itoa(v.Sends))
-	fact("Created", created(v.Created))
+	fact("Created", Created(v))
 	fact("Content", string(v.Content))
 	fact("Compared", strings.Join(v.Compared, ", "))
 	fact("Skipped", strings.Join(v.Skipped, ", "))
@@ -157,15 +157,20 @@ func waiters(d Detail) string {
 	return t.String()
 }
 
-func created(known *bool) string {
+// Created answers "did the task create something?". It is empty where the verdict's false is no finding:
+// every update has it, also one that has made its resource, as writing a file does.
+func Created(v wire.Verdict) string {
+	changedNothing := v.Sends == 0 || v.Reason == wire.AlreadyPresent ||
+		v.Status == wire.Rejected || v.Status == wire.Conflict || v.Status == wire.DeadLetter
 	switch {
-	case known == nil:
+	case v.Created == nil:
 		return "not known"
-	case *known:
+	case *v.Created:
 		return "yes"
-	default:
+	case changedNothing:
 		return "no"
 	}
+	return ""
 }
 
 func steps(evidence []wire.Evidence) string {

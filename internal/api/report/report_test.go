@@ -83,3 +83,27 @@ func TestListThatFailsHalfwayIsNotValidJSON(t *testing.T) {
 		t.Errorf("got %v and %q", err, &out)
 	}
 }
+
+func TestNothingCreatedIsSaidOnlyOfATaskThatChangedNothing(t *testing.T) {
+	t.Parallel()
+	for want, verdicts := range map[string][]wire.Verdict{
+		"yes":       {{Status: wire.Confirmed, Sends: 1, Created: new(true)}},
+		"not known": {{Status: wire.NeedsReview, Sends: 1}},
+		"no": {
+			{Status: wire.Pending, Created: new(false)},
+			{Status: wire.Rejected, Sends: 1, Created: new(false)},
+			{Status: wire.Confirmed, Reason: wire.AlreadyPresent, Sends: 1, Created: new(false)},
+		},
+		"": {
+			{Status: wire.Confirmed, Reason: wire.Written, Sends: 1, Created: new(false)},
+			{Status: wire.Abandoned, Sends: 1, Created: new(false)},
+			{Status: wire.Submitted, Sends: 1, Created: new(false)},
+		},
+	} {
+		for _, v := range verdicts {
+			if got := Created(v); got != want {
+				t.Errorf("%s after %d sends: got %q, want %q", State(v), v.Sends, got, want)
+			}
+		}
+	}
+}
