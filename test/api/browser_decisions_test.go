@@ -115,7 +115,7 @@ func replay(b *tab) {
 	b.API.Script(sandbox.Create, sandbox.Status(http.StatusUnauthorized))
 	late := submitIntent(b.Fixture, postIntent("create_post", "uncounted", "Hello."), wire.DeadLetter)
 	b.press("Replay 3")
-	b.see("Done: 3 of 3 written")
+	b.see("Done: 3 of 3 confirmed")
 	for _, v := range dead {
 		b.Expect(b.After(v), "confirmed/written")
 		b.ExpectPosts(v.Key, 1)

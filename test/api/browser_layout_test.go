@@ -140,8 +140,8 @@ func (b *tab) measure(name string) {
 		if wide := evaluate[int64](b, `document.documentElement.scrollWidth`); wide > width || !evaluate[bool](b, `getComputedStyle(document.body).margin == "0px"`) {
 			b.T.Errorf("%s is %d wide on a screen of %d, or has no style", name, wide, width)
 		}
-		if evaluate[bool](b, `[...document.querySelectorAll("main pre, main .diff")].some((e) => e.scrollHeight > e.clientHeight + 1 || e.scrollWidth > e.clientWidth + 1)`) {
-			b.T.Errorf("%s hides a part of a request or a diff on a screen of %d", name, width)
+		if evaluate[bool](b, `[...document.querySelectorAll("main pre, main .diff, main .groups .why")].some((e) => e.scrollHeight > e.clientHeight + 1 || e.scrollWidth > e.clientWidth + 1)`) {
+			b.T.Errorf("%s hides a part of a request, a diff or a cause on a screen of %d", name, width)
 		}
 		if *screenshots == "" {
 			continue

@@ -53,7 +53,7 @@ func stopWhileTheCardChanges(b *tab, _ *gateway) {
 	pointer.button(input.DispatchMouseEventTypeMouseReleased)
 	b.see("stopped by Ann")
 	b.API.Hook(nil)
-	b.see("3 written")
+	b.see("3 confirmed")
 }
 
 func rowsStayUnderThePointer(b *tab, _ *gateway) {

@@ -210,7 +210,7 @@ func goBackDuringAReplay(b *tab, _ *gateway) {
 	b.back()
 	b.see("Nothing new was started.")
 	b.MustRun("targets", "resume", "blog")
-	b.see("Done: 1 of 1 written")
+	b.see("Done: 1 of 1 confirmed")
 	b.ExpectPosts("letter", 1)
 }
 

@@ -123,7 +123,7 @@ func TestReplayGivesNoTotalOnceItsTasksAreRemoved(t *testing.T) {
 	t.Parallel()
 	f := startConsole(t)
 	submitDeadLetter(f, "a")
-	done := openAs(f, reviewer, confirmPath(f, "replay")).press("Replay 1").await("Done: 1 of 1 written")
+	done := openAs(f, reviewer, confirmPath(f, "replay")).press("Replay 1").await("Done: 1 of 1 confirmed")
 	tasks := rig.Must(f.JS.Stream(t.Context(), rig.TaskStream))
 	f.Check(tasks.Purge(t.Context())) // as retention would
 	done.await("1 no longer on record").lacks("0 of 1")
@@ -135,12 +135,12 @@ func replayTellsWhatBecameOfItsLetters(f *rig.Fixture) {
 	}
 	f.API.Always(sandbox.Create, sandbox.Status(http.StatusUnauthorized))
 	done := openAs(f, reviewer, confirmPath(f, "replay")).press("Replay 3").await("Done")
-	done.shows("Done: 0 of 3 written", "3 back among the dead letters").follow("back among").lists("a", "b", "c")
+	done.shows("Done: 0 of 3 confirmed", "3 back among the dead letters").follow("back among").lists("a", "b", "c")
 
 	f.API.Hook(nil)
 	f.API.Script(sandbox.Create, sandbox.Status(http.StatusUnauthorized), sandbox.Status(http.StatusUnprocessableEntity))
 	done = openAs(f, reviewer, confirmPath(f, "replay")).press("Replay 3").await("Done")
-	written := done.shows("Done: 1 of 3 written", "1 back among", "1 ended without being confirmed").follow("written").rows()
+	written := done.shows("Done: 1 of 3 confirmed", "1 back among", "1 ended without being confirmed").follow("confirmed").rows()
 	f.ExpectPosts(strings.Join(written, " "), 1)
 }
 

@@ -120,9 +120,9 @@ func TestConsoleReplayIsOneJobAndCountsTrulyWhenStopped(t *testing.T) {
 	close(f.release)
 	f.UntilCount("the stored decisions to be carried out", 0, func() int { return f.Count(kv.DecisionStream) })
 	written := len(f.API.Writes())
-	stopped.await(fmt.Sprint(written, " written")).shows(fmt.Sprint(written, " of 130 dead letters replayed."), fmt.Sprint(shopLetters-written, " not started"))
+	stopped.await(fmt.Sprint(written, " confirmed")).shows(fmt.Sprint(written, " of 130 dead letters replayed."), fmt.Sprint(shopLetters-written, " not started"))
 
-	confirm.reload().press(fmt.Sprint("Replay ", shopLetters-written)).await(fmt.Sprintf("Done: %d of %[1]d written", shopLetters-written))
+	confirm.reload().press(fmt.Sprint("Replay ", shopLetters-written)).await(fmt.Sprintf("Done: %d of %[1]d confirmed", shopLetters-written))
 	stopped.reload().shows(fmt.Sprint(written, " of 130 dead letters replayed."))
 	f.wantEachWrittenOnce()
 }
@@ -154,7 +154,7 @@ func TestConsoleReplayGoesOnBehindOneAddressWhenItsWorkerIsKilled(t *testing.T) 
 	}
 	doomed.Kill()
 	f.finish()
-	job.await("Done: 130 of 130 written")
+	job.await("Done: 130 of 130 confirmed")
 	f.wantEachWrittenOnce()
 }
 
@@ -176,6 +176,6 @@ func TestConsoleReplayGoesOnAfterNATSWasLost(t *testing.T) {
 	rig.StartNATS(t, options)
 	job.await("Replaying…")
 	f.finish()
-	job.await("Done: 130 of 130 written")
+	job.await("Done: 130 of 130 confirmed")
 	f.wantEachWrittenOnce()
 }

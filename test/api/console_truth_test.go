@@ -99,10 +99,10 @@ func replayKeepsItsOwnResult(f *rig.Fixture) {
 	submitDeadLetter(f, "a")
 	submitDeadLetter(f, "b")
 	f.API.Always(sandbox.Create, sandbox.Status(http.StatusUnauthorized))
-	failed := openAs(f, reviewer, confirmPath(f, "replay")).press("Replay 2").await("Done: 0 of 2 written")
+	failed := openAs(f, reviewer, confirmPath(f, "replay")).press("Replay 2").await("Done: 0 of 2 confirmed")
 	f.API.Hook(nil)
-	openAs(f, colleague, confirmPath(f, "replay")).press("Replay 2").await("Done: 2 of 2 written")
-	failed.reload().shows("Done: 0 of 2 written", "2 failed again").follow("failed again").lists("a", "b")
+	openAs(f, colleague, confirmPath(f, "replay")).press("Replay 2").await("Done: 2 of 2 confirmed")
+	failed.reload().shows("Done: 0 of 2 confirmed", "2 failed again").follow("failed again").lists("a", "b")
 }
 
 // noRepeats goes after the sandbox's own operations.

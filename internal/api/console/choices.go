@@ -27,6 +27,9 @@ type choice struct {
 func choices(item operators.TaskWithDecisions, plan strategies.Plan, by string) []choice {
 	v := item.Verdict
 	approve := "We send this request and check the result. It cannot be taken back from here."
+	if plan.Kind != "" && !plan.HasRead && plan.LookupRequest == "" {
+		approve = "We send this request. The profile has no way to check the result, and it cannot be taken back from here."
+	}
 	if v.Approvals.Required > 1 {
 		approve = fmt.Sprintf("Once %d people have approved, we send this request. It cannot be taken back from here.", v.Approvals.Required)
 	}

@@ -31,6 +31,8 @@ type listPage struct {
 	// Queued holds the intents with that key which have no task yet. StillSearching is true if there may be more.
 	Queued         []row
 	StillSearching bool
+	// Cancelled is by agent, and says who has cancelled that key before it had a task.
+	Cancelled map[string]task.CancelledKey
 
 	Statuses []wire.Status
 	Reasons  []wire.Reason
@@ -128,7 +130,8 @@ func (c *Console) readList(ctx context.Context, list *url.URL) (page *listPage, 
 		if err != nil {
 			return nil, err
 		}
-		exact = rowsOf(found, place{List: list.RequestURI(), After: operators.Position{}.String()})
+		page.Cancelled = found.Cancelled
+		exact = rowsOf(found.Verdicts, place{List: list.RequestURI(), After: operators.Position{}.String()})
 	}
 	if page.Previous.IsZero() {
 		page.Exact = exact

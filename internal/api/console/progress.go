@@ -36,7 +36,7 @@ type stateLine struct {
 }
 
 var stateLines = []stateLine{
-	{State: operators.LetterWritten, Says: "written", Tone: "good"},
+	{State: operators.LetterWritten, Says: "confirmed", Tone: "good"},
 	{State: operators.LetterDiscarded, Says: "discarded", Tone: "rejected"},
 	{State: operators.LetterBack, Says: "back among the dead letters", Tone: "bad"},
 	{State: operators.LetterFailed, Says: "failed again, and dealt with by a later decision", Tone: "bad"},
@@ -59,7 +59,7 @@ func (p *progressPage) Heading() string {
 	case !p.Settled():
 		return verbs[p.Action] + "ing…"
 	case p.Action == task.Replay && p.Complete():
-		return "Done: " + number(p.InState[operators.LetterWritten]) + " of " + number(p.Total) + " written"
+		return "Done: " + number(p.InState[operators.LetterWritten]) + " of " + number(p.Total) + " confirmed"
 	}
 	return "Done"
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/service/operators"
+	"github.com/writeproof/writeproof/internal/task"
 )
 
 // An intent that is still queued has no task and no id, so its pages name it by its agent, user and key.
@@ -56,7 +57,9 @@ func (c *Console) findQueued(v *visit) (service.Ref, service.Item, error) {
 	searching, cancel := context.WithTimeout(v.Context(), requestTimeout/2)
 	defer cancel()
 	item, err := c.Service.Find(searching, ref)
-	if errors.Is(err, service.ErrNoTask) {
+	if cancelled, ok := errors.AsType[*task.CancelledKey](err); ok {
+		err = refusal{http.StatusNotFound, "This key has no task and no queued intent: " + cancelled.By + " has cancelled it, so its intent will not be sent."}
+	} else if errors.Is(err, service.ErrNoTask) {
 		err = refusal{http.StatusNotFound, "This key has no task and no queued intent. Its intent never came or was invalid, or its task has been removed."}
 	}
 	return ref, item, err
@@ -112,6 +115,8 @@ type backlogPage struct {
 	operators.QueuedPage
 	operators.Filter
 	Rows []row
+	// Flow is set if something holds the target's writes.
+	Flow *flow.Status
 	// More is the address of the next page.
 	More string
 }
@@ -128,6 +133,9 @@ func (c *Console) backlog(v *visit) error {
 	from, _ := strconv.ParseUint(query.Get("from"), 10, 64)
 	page := &backlogPage{frame: frame{Title: "Queued intents", Section: "tasks"}, Filter: filter}
 	if page.QueuedPage, err = c.Service.Queued(v.Context(), filter, from); err != nil {
+		return err
+	}
+	if page.Flow, err = c.holdOn(v, filter.Target); err != nil {
 		return err
 	}
 	page.Rows = rowsOf(page.Verdicts, place{})

@@ -66,6 +66,26 @@ type taskPage struct {
 	item operators.TaskWithDecisions
 }
 
+// NotBefore is the earliest time for an active task's next request, while that lies ahead. It can be long
+// after the end of the target's hold, since the task that was told to wait does so in full.
+func (p *taskPage) NotBefore() time.Time {
+	if t := p.item.Record; t != nil && p.Status.Active() && time.Now().Before(t.NotBefore) {
+		return t.NotBefore
+	}
+	return time.Time{}
+}
+
+// FailedLooks counts an active task's lookups and reads that have failed in a row. Its timeline has one line for them all.
+func (p *taskPage) FailedLooks() int {
+	if t := p.item.Record; t != nil && p.Status.Active() {
+		return t.ObserveFailures
+	}
+	return 0
+}
+
+// Checkable reports whether "Check now" has anything to compare.
+func (p *taskPage) Checkable() bool { return operators.Comparable(p.item.Kind(), p.Verdict) }
+
 // Waits reports whether the task waits for a person.
 func (p *taskPage) Waits() bool { return !p.Final && !p.Status.Active() }
 

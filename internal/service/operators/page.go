@@ -2,12 +2,14 @@ package operators
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/task"
 )
 
 const (
@@ -99,26 +101,43 @@ func (s *Service) Page(ctx context.Context, view View, f Filter, at Position) (p
 	return page, nil
 }
 
+// KeyMatches is what the store has under exactly one key.
+type KeyMatches struct {
+	Verdicts []wire.Verdict
+	// Cancelled is by agent, and has those whose key was cancelled and has no task.
+	Cancelled map[string]task.CancelledKey
+}
+
 // ByKey finds the tasks whose key is exactly the filter's, however old. A key is stored under its
 // agent, so unless the filter names one, it tries the given agents and those with a recent verdict.
-func (s *Service) ByKey(ctx context.Context, f Filter, agents []string) (found []wire.Verdict, err error) {
+func (s *Service) ByKey(ctx context.Context, f Filter, agents []string) (found KeyMatches, err error) {
 	if f.Agent != "" {
 		agents = []string{f.Agent}
 	} else {
 		recent, err := s.recentAgents(ctx)
 		if err != nil {
-			return nil, err
+			return found, err
 		}
 		agents = slices.Compact(slices.Sorted(slices.Values(append(recent, agents...))))
 	}
-	get := func(agent string) (service.Item, error) {
-		return s.Get(ctx, service.Ref{Agent: agent, User: f.User, Key: f.Key})
+	type keyed struct {
+		service.Item
+		agent string
 	}
+	get := func(agent string) (keyed, error) {
+		item, err := s.Get(ctx, service.Ref{Agent: agent, User: f.User, Key: f.Key})
+		return keyed{item, agent}, err
+	}
+	found.Cancelled = map[string]task.CancelledKey{}
 	for item, err := range prefetch(Each(agents), get) {
-		if err == nil && f.matches(item.Verdict) {
-			found = append(found, item.Verdict)
-		} else if !service.AffectsOneTask(err) {
-			return nil, err
+		cancelled, isCancelled := errors.AsType[*task.CancelledKey](err)
+		switch {
+		case isCancelled:
+			found.Cancelled[item.agent] = *cancelled
+		case !service.AffectsOneTask(err):
+			return KeyMatches{}, err
+		case err == nil && f.matches(item.Verdict):
+			found.Verdicts = append(found.Verdicts, item.Verdict)
 		}
 	}
 	return found, nil

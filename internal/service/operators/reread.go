@@ -39,9 +39,14 @@ func (s *Service) runVerify(ctx context.Context, request verifyRequest) (Verific
 	return found, nil
 }
 
+// Comparable reports whether a confirmed task has left anything that a later read can be compared with.
+func Comparable(kind task.Kind, v wire.Verdict) bool {
+	return kind == task.Delete || v.Digest.Found != ""
+}
+
 func (s *Service) readAndJudge(ctx context.Context, item service.Item, reread *target.Reread) Verification {
 	v := item.Verdict
-	if reread.Kind != task.Delete && v.Digest.Found == "" {
+	if !Comparable(reread.Kind, v) {
 		return verification(v, Unknown, "Its content was never compared, so there is nothing to check it against.")
 	}
 	seen, err := s.readAgain(ctx, v.Target, v.User, reread)

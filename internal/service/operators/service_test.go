@@ -197,7 +197,7 @@ func TestSearchGivesEachMatchOnceNewestFirst(t *testing.T) {
 	}
 	found, err := f.ByKey(t.Context(), Filter{Key: "Key-1"}, nil)
 	must(t, err)
-	f.wantKeys("a key without its agent", found, "Key-1")
+	f.wantKeys("a key without its agent", found.Verdicts, "Key-1")
 }
 
 func TestDecisionsBetweenPagesLoseNoRow(t *testing.T) {
