@@ -23,7 +23,8 @@ type QueuedPage struct {
 
 // Queued lists the queued intents for the filter's target from a sequence on, oldest first.
 func (s *Service) Queued(ctx context.Context, f Filter, from uint64) (page QueuedPage, err error) {
-	for began := time.Now(); ; {
+	began := time.Now()
+	for read := 1; ; read++ {
 		m, err := s.store.NextIntent(ctx, f.Target, from)
 		if m == nil || err != nil {
 			return page, err
@@ -40,7 +41,8 @@ func (s *Service) Queued(ctx context.Context, f Filter, from uint64) (page Queue
 		if v != nil {
 			page.Verdicts = append(page.Verdicts, *v)
 		}
-		if time.Since(began) > searchTime {
+		// However busy the machine is, a backlog that fits on one page is read whole.
+		if read > PageSize && time.Since(began) > searchTime {
 			page.Next, page.CutShort = from, true
 			return page, nil
 		}
