@@ -74,5 +74,12 @@ func (p *proxySettings) String() string {
 	if p == nil {
 		return ""
 	}
-	return fmt.Sprintf("Change two settings in your SDK, and nothing else:\n\n  Base URL  %s\n  API key   %s\n\n", report.Line(p.URL), p.Token)
+	return fmt.Sprintf(`Change two settings in your SDK, and nothing else:
+
+  Base URL  %s
+  API key   %s
+
+The proxy refuses a write that the file does not describe. "worker check" lists those that pass.
+
+`, report.Line(p.URL), p.Token)
 }

@@ -28,7 +28,7 @@ func TestInitWritesAProxyAndPrintsBothSettings(t *testing.T) {
 		term.must(err)
 		token, err := cfg.Access[0].Token()
 		term.must(err)
-		term.wantText(printed, " http://127.0.0.1:8431"+path+"\n", " "+token+"\n")
+		term.wantText(printed, " http://127.0.0.1:8431"+path+"\n", " "+token+"\n", "refuses a write that the file does not describe")
 		if tokens[token] || len(token) < 16 || cfg.Access[0].Role != config.RoleAgent {
 			t.Errorf("%v gives the token %q to the role %s", source, token, cfg.Access[0].Role)
 		}
