@@ -16,7 +16,71 @@ import (
 	"github.com/writeproof/writeproof/test/rig"
 )
 
-// These tests run the README and the guides from their own text.
+// followers run the README and the guides from their own text. Each has to take every block of its page.
+var followers = map[string]func(t *testing.T, page string, repo repository){
+	"README.md":            followReadme,
+	"docs/add-a-target.md": followAddATarget,
+	"docs/backup.md":       followBackup,
+	"docs/deploy.md":       followDeploy,
+	"docs/frameworks.md":   followFrameworks,
+	"docs/mcp.md":          followKeyedTools,
+	"docs/proxy.md":        followProxy,
+	"docs/users.md":        followUsers,
+	"docs/wrap.md":         followWrap,
+	// These are reference pages that begin with an example.
+	"docs/http.md":    followHTTP,
+	"docs/intents.md": followIntents,
+}
+
+func TestGuides(t *testing.T) {
+	t.Parallel()
+	for _, page := range listedGuides(t) {
+		if followers[page] == nil {
+			t.Errorf("the README lists %s as a guide, and no test follows it", page)
+		}
+	}
+	g := startGitea(t)
+	for page, follow := range followers {
+		t.Run(filepath.Base(page), func(t *testing.T) {
+			t.Parallel()
+			checkCommandsInProse(t, page)
+			follow(t, page, g.newRepository(t))
+		})
+	}
+}
+
+// listedGuides are the pages that the README's section "Guides" links to.
+func listedGuides(t *testing.T) []string {
+	t.Helper()
+	_, rest, _ := strings.Cut(projectFile("README.md"), "\n## Guides\n")
+	section, _, _ := strings.Cut(rest, "\n## ")
+	var pages []string
+	for _, link := range regexp.MustCompile(`\]\(([^)#]+)`).FindAllStringSubmatch(section, -1) {
+		pages = append(pages, link[1])
+	}
+	if len(pages) == 0 {
+		t.Fatal("the README lists no guides")
+	}
+	return pages
+}
+
+func projectFile(name string) string {
+	return string(rig.Must(os.ReadFile(filepath.Join(rig.Root(), name))))
+}
+
+// commandInProse matches the likes of `worker review list --json`, as the command and the rest.
+var commandInProse = regexp.MustCompile("`worker((?: [a-z]+)+)([^`]*)`")
+
+// checkCommandsInProse has the binary parse each command that a sentence of the page names.
+func checkCommandsInProse(t *testing.T, page string) {
+	t.Helper()
+	r := rig.NewFolder(t)
+	for _, match := range commandInProse.FindAllStringSubmatch(projectFile(page), -1) {
+		command, rest := match[1], match[2]
+		// An unknown flag is an error even beside --help. An unknown subcommand gets its parent's usage.
+		r.ExpectExit(0, "Usage:\n  worker"+command+" ", strings.Fields(command+" --help"+rest)...)
+	}
+}
 
 // folderWithNPX is a new user's folder, in which npx finds the MCP servers without the network.
 func folderWithNPX(t *testing.T) *rig.Rig {
@@ -60,70 +124,49 @@ func (h host) call(tool, arguments string) *mcp.CallToolResult {
 	return result
 }
 
+// ownGitea puts an address and a token in place of those that the pages export.
+func ownGitea(url string, repo repository) []string {
+	token := "GITEA_TOKEN=" + repo.password
+	return append(ownRepository(repo), "https://gitea.example.com", url, "GITEA_TOKEN=…", token, "GITEA_TOKEN=...", token)
+}
+
 // ownRepository puts a repository in place of the pages' me/demo.
 func ownRepository(repo repository) []string {
 	return []string{`"me"`, `"` + giteaOwner + `"`, `"demo"`, `"` + repo.name + `"`, "/me/demo", "/" + giteaOwner + "/" + repo.name}
 }
 
-func TestGuidesThatUseGitea(t *testing.T) {
-	t.Parallel()
-	g := startGitea(t)
-	for name, test := range map[string]func(*testing.T, repository){
-		"README":       followReadme,
-		"add a target": followAddATarget,
-		"backup":       followBackup,
-		"end users":    followUsers,
-		"HTTP":         followHTTP,
-		"NATS":         followIntents,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t, g.newRepository(t))
-		})
+// followProxy loses Gitea's answers.
+func followProxy(t *testing.T, page string, repo repository) {
+	r, network := rig.NewFolder(t), startProxy(t, repo.url, once(lostAnswer))
+	network.spareReads()
+	r.Check(os.Symlink(filepath.Join(sdkFolder(t), "node_modules"), filepath.Join(r.Dir, "node_modules")))
+	g := r.Guide(page, append(ownGitea(network.url, repo), "127.0.0.1:8431", rig.FreeAddress(t))...)
+	exportAgentToken(g, g.Run())
+	for i, example := range []struct{ language, interpreter string }{{"ts", "node --input-type=module"}, {"python", "python3"}, {"sh", "sh -e"}} {
+		r.WriteFile("example", g.Next(example.language))
+		rig.Contains(t, "what the example in "+example.language+" prints", g.Shell(example.interpreter+" < example"), "confirmed")
+		rig.Equal(t, "the issues after the example in "+example.language, len(repo.issues(t)), i+1)
 	}
 }
 
-func followReadme(t *testing.T, repo repository) {
-	r, proxy := folderWithNPX(t).WithEnv(repo.env(repo.url)...), rig.FreeAddress(t)
-	g := r.Guide("README.md", append(ownRepository(repo), "/home/me", r.Dir, "127.0.0.1:8431", proxy)...)
-
-	// This very run is "go test", and it has built the binary. The demo has tests of its own.
-	commands := regexp.MustCompile(`(?m) *#.*$`).ReplaceAllString(g.Next("sh"), "")
-	rig.Equal(t, "the first commands", commands, "go run ./cmd/worker demo\ngo test ./...\ngo install ./cmd/worker\n")
-
-	writeThroughWrap(r, startHost(t, g, "files"))
-
-	token := regexp.MustCompile(`API key +(\S+)`).FindStringSubmatch(g.Run())[1]
-	answer := g.Shell("AGENT_TOKEN=" + token + "\n" + g.Next("sh"))
-	rig.Contains(t, "the proxy's answer", answer, "Writeproof-Status: confirmed")
-	rig.Equal(t, "the issues", len(repo.issues(t)), 1)
-
-	// The last way in starts in an empty folder.
-	g.Worker.Stop()
-	g.Shell("rm -r writeproof.yaml writeproof-data")
-	g.Run()
-	submit := g.Next("sh")
-	for range 2 {
-		rig.Contains(t, "what submit prints", g.Shell(submit), "confirmed / written")
-	}
-	rig.Equal(t, "the issues", len(repo.issues(t)), 2)
+// exportAgentToken takes the token from what "worker init --proxy" has printed.
+func exportAgentToken(g *rig.Guide, printed string) {
+	g.Export("AGENT_TOKEN=" + regexp.MustCompile(`API key +(\S+)`).FindStringSubmatch(printed)[1])
 }
 
-func followAddATarget(t *testing.T, repo repository) {
-	r := rig.NewFolder(t).WithEnv("TRACKER_TOKEN=" + repo.password)
-	g := r.Guide("docs/add-a-target.md", append(ownRepository(repo), "https://git.example.com", repo.url)...)
+func followAddATarget(t *testing.T, page string, repo repository) {
+	r := rig.NewFolder(t)
+	g := r.Guide(page, append(ownRepository(repo), "https://git.example.com", repo.url, "TRACKER_TOKEN=…", "TRACKER_TOKEN="+repo.password)...)
 	rig.Contains(t, "what init prints", g.Run(), "Drafted 3 operations")
 	r.WriteFile("writeproof.yaml", g.Next("yaml"))
 	rig.Contains(t, "the request", g.Run(), "POST "+repo.url+repo.api("/issues"))
-	findings := strings.Join(strings.Fields(g.Run()), " ")
-	rig.Contains(t, "the findings", findings, "Same key, same body duplicated")
-	rig.Contains(t, "the findings", findings, "Marker in an HTML comment kept")
+	g.ExpectShown(g.Run())
 	rig.Equal(t, "the issues that the probe has left", len(repo.issues(t)), 0)
 }
 
-func followBackup(t *testing.T, repo repository) {
+func followBackup(t *testing.T, page string, repo repository) {
 	r := rig.NewFolder(t).WithEnv(repo.env(repo.url)...)
-	g := r.Guide("docs/backup.md")
+	g := r.Guide(page)
 	r.MustRun("init", "--profile", "gitea")
 	r.WriteFile("issue.json", rig.JSON(wire.Intent{Key: "k", Operation: "create_issue", Params: repo.params(), Body: object{"title": "Once"}}))
 	submit := func(data string) {
@@ -141,9 +184,9 @@ func followBackup(t *testing.T, repo repository) {
 	submit("writeproof-data")
 }
 
-func followHTTP(t *testing.T, repo repository) {
+func followHTTP(t *testing.T, page string, repo repository) {
 	r := rig.NewFolder(t).WithEnv(append(repo.env(repo.url), "WRITER_TOKEN=writer-token")...)
-	g := r.Guide("docs/http.md", ownRepository(repo)...)
+	g := r.Guide(page, ownRepository(repo)...)
 	r.WriteFile("writeproof.yaml", shipped(t, "gitea")+g.Next("yaml"))
 	g.StartWorker()
 	answer := g.Shell(strings.Replace(g.Next("sh"), "http://127.0.0.1:8422", g.Worker.URL, 1))
@@ -151,20 +194,20 @@ func followHTTP(t *testing.T, repo repository) {
 	rig.Equal(t, "the issues", len(repo.issues(t)), 1)
 }
 
-func followIntents(t *testing.T, repo repository) {
+func followIntents(t *testing.T, page string, repo repository) {
 	// .ci/examples installs it.
 	nats := installed(t, filepath.Join(rig.Must(os.UserCacheDir()), "writeproof-ci", "examples", "go", "nats"))
 	r := rig.NewFolder(t).WithEnv(repo.env(repo.url)...)
-	g := r.Guide("docs/intents.md", append(ownRepository(repo), "nats request", nats+" request")...)
+	g := r.Guide(page, append(ownRepository(repo), "nats request", nats+" request")...)
 	r.MustRun("init", "--profile", "gitea")
 	g.StartWorker()
 	rig.Contains(t, "the answer", g.Run(), `"status":"confirmed"`)
 	rig.Equal(t, "the issues", len(repo.issues(t)), 1)
 }
 
-func followUsers(t *testing.T, repo repository) {
+func followUsers(t *testing.T, page string, repo repository) {
 	r := rig.NewFolder(t).WithEnv(repo.env(repo.url)...)
-	g := r.Guide("docs/users.md", ownRepository(repo)...)
+	g := r.Guide(page, ownRepository(repo)...)
 	r.WriteFile("writeproof.yaml", g.Next("yaml"))
 	g.Run()
 	rig.Contains(t, "what submit prints", g.Run(), "confirmed / written")
@@ -174,12 +217,11 @@ func followUsers(t *testing.T, repo repository) {
 	rig.Equal(t, "the export names the erased user", strings.Contains(r.MustRun("export"), `"ann"`), false)
 }
 
-func TestWrapGuide(t *testing.T) {
-	t.Parallel()
+func followWrap(t *testing.T, page string, _ repository) {
 	r, mail := folderWithNPX(t), rig.NewToolServer(t, "mail")
 	mail.Add("send_mail to*", nil, func(map[string]any) any { return "Sent." })
 	mail.Add("inbox", nil, func(map[string]any) any { return "No mail." })
-	g := r.Guide("docs/wrap.md", "/home/me", r.Dir, "command: [mail-server]", "url: "+mail.URL)
+	g := r.Guide(page, "/home/me", r.Dir, "command: [mail-server]", "url: "+mail.URL)
 	writeThroughWrap(r, startHost(t, g, "files"))
 
 	r.WriteFile("mail.yaml", g.Next("yaml"))
@@ -197,14 +239,13 @@ func writeThroughWrap(r *rig.Rig, files host) {
 	rig.Equal(r.T, "the file", r.ReadFile(note), "Hello")
 }
 
-func TestKeyedToolsGuide(t *testing.T) {
-	t.Parallel()
+func followKeyedTools(t *testing.T, page string, _ repository) {
 	r := folderWithNPX(t)
-	g := r.Guide("docs/mcp.md", "/home/me", r.Dir)
+	g := r.Guide(page, "/home/me", r.Dir)
 	g.Run()
 	h := startHost(t, g, "memory")
 	const tea = `{"key": "tea", "body": {"entities": [{"name": "tea", "entityType": "drink", "observations": []}]}}`
-	rig.Contains(t, "the result", rig.JSON(h.call("memory_create_entities", tea).Content), "confirmed (written): The write was read back, and matched. Nothing more is needed.")
+	g.ExpectShown(rig.JSON(h.call("memory_create_entities", tea).Content))
 	h.call("memory_delete_entities", `{"key": "no-tea", "body": {"entityNames": ["tea"]}}`)
 	printed := g.Run()
 	rig.Contains(t, "what waits", printed, "no-tea")
@@ -212,13 +253,12 @@ func TestKeyedToolsGuide(t *testing.T) {
 	rig.Contains(t, "the server's file", r.ReadFile("memory.jsonl"), `"name":"tea"`)
 }
 
-func TestFrameworksGuide(t *testing.T) {
-	t.Parallel()
+func followFrameworks(t *testing.T, page string, _ repository) {
 	r := folderWithNPX(t)
 	frameworks := filepath.Join(rig.Root(), "test", "services", "frameworks")
 	r.Check(os.Mkdir(filepath.Join(r.Dir, "app"), 0o700))
 	r.Check(os.Symlink(installed(t, filepath.Join(frameworks, "node_modules")), filepath.Join(r.Dir, "app", "node_modules")))
-	g := r.Guide("docs/frameworks.md")
+	g := r.Guide(page)
 	for _, framework := range []string{"agents", "ai"} {
 		file := filepath.Join(r.Dir, framework+".txt")
 		r.WriteFile("app/agent.mjs", g.Next("js"))
