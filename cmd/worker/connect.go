@@ -86,9 +86,9 @@ func (g *globals) connectOrOpenDesktop(cmd *cobra.Command, options broker.Connec
 	if err == nil {
 		return connection{Conn: nc}, nil
 	}
-	folder, folderErr := desktop.Folder()
+	folder, found := desktop.Find()
 	switch {
-	case folderErr != nil || !desktop.Owns(folder):
+	case !found:
 		return connection{}, err
 	case broker.NoServer(err):
 		return g.openDesktop(cmd, folder)

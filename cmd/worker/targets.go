@@ -132,6 +132,6 @@ func targetState(t flow.Status) (state, detail string) {
 	add(t.Paused, "paused", strings.TrimSuffix("by "+t.PausedBy+" since "+stamp(t.PausedAt)+": "+t.Note, ": "))
 	add(!t.Served, "unserved", "no running worker has its profile")
 	add(t.Breaker == flow.BreakerOpen, "held", "since "+stamp(t.OpenSince)+": "+t.Cause+"; next trial from "+stamp(t.NextTrial))
-	add(!t.ThrottledUntil.IsZero(), "throttled", "the target asks to wait until "+stamp(t.ThrottledUntil))
+	add(!t.ThrottledUntil.IsZero(), "throttled", "the target has asked for a wait; sends are held until "+stamp(t.ThrottledUntil))
 	return cmp.Or(state, "running"), cmp.Or(strings.Join(details, "; "), "-")
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -195,7 +196,7 @@ func (r *Removal) CarryOut(ctx context.Context) error {
 		}
 		part := &r.parts[i]
 		part.Through = max(part.Through, r.through)
-		part.At = task.Latest(part.At, r.at)
+		part.At = clock.Later(part.At, r.at)
 		if err := r.store.removalLog.save(ctx, i, part); err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -40,7 +41,7 @@ const (
 func (e *evaluation) decide() Action {
 	if e.failedInOutage() {
 		e.t.ExcuseLastSend()
-		e.t.Postpone(task.Latest(e.t.NotBefore, e.afterOutageFailure(e.t.LastSend().RespondedAt)))
+		e.t.Postpone(clock.Later(e.t.NotBefore, e.afterOutageFailure(e.t.LastSend().RespondedAt)))
 	}
 	phase := e.t.Phase()
 	if phase == task.Unwritten && e.t.Intent.ExpiredAt(e.now) {
@@ -237,7 +238,7 @@ func (e *evaluation) groundToResend(v view) ground {
 // settledAt is when the write of every send so far has had to show, if the profile has settles_in.
 func (e *evaluation) settledAt() time.Time {
 	_, settled := e.t.DoubtEnds()
-	return task.Latest(settled, e.errorLagEnds())
+	return clock.Later(settled, e.errorLagEnds())
 }
 
 // guaranteesApply reports whether every unaccounted send left under the current profile. No guarantee

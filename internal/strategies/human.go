@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -37,9 +38,9 @@ func (e *evaluation) reviewSeveral(items []Item) Action {
 func (e *evaluation) reviewOnceOver(v view, notBefore time.Time, why string) Action {
 	over, _ := e.t.DoubtEnds()
 	last := e.t.LastSend()
-	until, seen := task.Latest(over, notBefore), "There is no way to look for it"
+	until, seen := clock.Later(over, notBefore), "There is no way to look for it"
 	if v.observed {
-		until, seen = task.Latest(until, last.RespondedAt.Add(e.plan.ReadWait)), "A look did not show it"
+		until, seen = clock.Later(until, last.RespondedAt.Add(e.plan.ReadWait)), "A look did not show it"
 	}
 	if e.isWritten(v) {
 		seen = "The compared fields match, but are not known to have changed, so they say nothing about " +

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -68,7 +69,7 @@ func (e *evaluation) require(source Source, id string) (view, Action) {
 	case v.outdated:
 		last := e.t.LastSend()
 		_, settled := e.t.DoubtEnds()
-		return v, e.observeAgain(v, last.At, task.Latest(task.Latest(last.At, last.RespondedAt), settled))
+		return v, e.observeAgain(v, last.At, clock.Later(clock.Later(last.At, last.RespondedAt), settled))
 	}
 	return v, nil
 }
@@ -144,7 +145,7 @@ func (e *evaluation) retryLater(failure task.Response) Action {
 		return CheckOutage{}
 	case !attested && (e.held || last && *e.outage):
 		e.t.ObservationFailed(failure, false)
-		return e.postpone(task.Latest(e.now.Add(failure.RetryAfter), e.afterOutageFailure(e.now)))
+		return e.postpone(clock.Later(e.now.Add(failure.RetryAfter), e.afterOutageFailure(e.now)))
 	}
 	e.t.ObservationFailed(failure, attested || !failure.NamesWait())
 	if last {

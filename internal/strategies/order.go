@@ -3,6 +3,7 @@ package strategies
 import (
 	"time"
 
+	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -46,6 +47,6 @@ func (e *evaluation) awaitTurn() Action {
 	}
 	// The head's entry was added for it, and its own record does not name the line yet. If it ends now it
 	// wakes nobody, so this task has to poll.
-	waited := e.now.Sub(task.Latest(e.t.UpdatedAt, e.t.AdmittedAt()))
+	waited := e.now.Sub(clock.Later(e.t.UpdatedAt, e.t.AdmittedAt()))
 	return e.waitUntil(e.now.Add(min(max(waited/2, shortestPoll), longestLinePoll)))
 }

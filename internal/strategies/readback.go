@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -73,10 +74,10 @@ func (e *evaluation) mayGoUnverified(v view) bool {
 
 // allowWriteToShow has the target observed again for as long as lag could hide an accepted write.
 func (e *evaluation) allowWriteToShow(v view, send task.Send) Action {
-	applied := task.Latest(send.RespondedAt, send.JobEndedAt)
+	applied := clock.Later(send.RespondedAt, send.JobEndedAt)
 	lagEnds := applied.Add(e.plan.ReadWait)
 	if v.searched && v.empty() && e.plan.Guarantees.Settles {
-		lagEnds = task.Latest(lagEnds, send.Settled)
+		lagEnds = clock.Later(lagEnds, send.Settled)
 	}
 	return e.observeAgain(v, applied, lagEnds)
 }

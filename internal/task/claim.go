@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/clock"
 )
 
 // This file has every change that can be made to a task's sends.
@@ -56,7 +57,7 @@ const maxSends = 32
 func fold(sends []Send) []Send {
 	for i := slices.IndexFunc(sends, Send.Unaccounted) + 1; i+1 < len(sends) && len(sends) >= maxSends; i++ {
 		if a, b := sends[i], &sends[i+1]; a.Unaccounted() && b.Unaccounted() && a.Profile == b.Profile && a.ParkedAs == b.ParkedAs {
-			b.Over, b.Settled, b.JobWait = Latest(a.Over, b.Over), Latest(a.Settled, b.Settled), max(a.JobWait, b.JobWait)
+			b.Over, b.Settled, b.JobWait = clock.Later(a.Over, b.Over), clock.Later(a.Settled, b.Settled), max(a.JobWait, b.JobWait)
 			sends = slices.Delete(sends, i, i+1)
 		}
 	}
@@ -157,9 +158,9 @@ func (t *Task) backOff(r Response, retry Retry, now time.Time) {
 	}
 	switch {
 	case r.NamesWait() || r.Class == Unknown && r.RetryAfter > 0:
-		t.NotBefore = Latest(t.NotBefore, now.Add(r.RetryAfter))
+		t.NotBefore = clock.Later(t.NotBefore, now.Add(r.RetryAfter))
 	case (r.Class == Throttled || r.Class == Unsent) && t.HasAttemptsLeft(retry):
-		t.NotBefore = Latest(t.NotBefore, now.Add(retry.Delay(t.Attempts)))
+		t.NotBefore = clock.Later(t.NotBefore, now.Add(retry.Delay(t.Attempts)))
 	}
 	if t.Phase() == Unconfirmed && t.Intent.ExpiredAt(t.NotBefore) {
 		t.NotBefore = t.Intent.ExpiresAt // the task can expire only after its lookup

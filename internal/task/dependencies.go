@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/clock"
 )
 
 // DependencyProgress is how far a task has come with the "after" and "from" of its intent.
@@ -118,7 +119,7 @@ func (t *Task) ValueBytes() int {
 func (t *Task) ConfirmDependency(key string, confirmed *Task, now time.Time) {
 	t.setDependency(key, Dependency{Task: confirmed.ID, Confirmed: true, Awaited: t.Dependencies[key].Awaited})
 	if confirmed.UpdatedAt.After(t.IntentStoredAt()) {
-		t.ReleasedAt = Latest(t.ReleasedAt, confirmed.UpdatedAt)
+		t.ReleasedAt = clock.Later(t.ReleasedAt, confirmed.UpdatedAt)
 	}
 	t.Note(wire.Evidence{At: now, Step: "dependency", Outcome: "confirmed", Detail: "task " + confirmed.ID})
 }

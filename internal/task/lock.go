@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/clock"
 )
 
 // Lock lets the tasks of one resource run one at a time. It only names a task: that task's record
@@ -50,7 +51,7 @@ func (l *Lock) Remember(holder *Task) {
 	case holder.Kind == Delete && holder.Status == wire.Confirmed && last.At.After(l.Made.At):
 		l.Made = Made{}
 	case holder.Kind == Create && wrote && !last.Settled.Before(l.Made.Settled):
-		at := Latest(last.RespondedAt, last.JobEndedAt)
+		at := clock.Later(last.RespondedAt, last.JobEndedAt)
 		if last.Response.Class != OK {
 			// The write came at some time before it was found, and before it settled.
 			at = holder.UpdatedAt

@@ -3,6 +3,8 @@ package task
 import (
 	"slices"
 	"time"
+
+	"github.com/writeproof/writeproof/internal/clock"
 )
 
 // Send is one claim to make the write request, and what came of it.
@@ -176,7 +178,7 @@ func (t *Task) InFlight(now time.Time) bool {
 func (t *Task) DoubtEnds() (over, settled time.Time) {
 	for _, s := range t.Sends {
 		if s.Unaccounted() {
-			over, settled = Latest(over, s.Over), Latest(settled, s.Settled.Add(s.JobWait))
+			over, settled = clock.Later(over, s.Over), clock.Later(settled, s.Settled.Add(s.JobWait))
 		}
 	}
 	return over, settled

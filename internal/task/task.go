@@ -127,11 +127,3 @@ func (t *Task) DropBody() {
 		t.Intent, t.Values = t.Intent.WithoutBody(), nil
 	}
 }
-
-// Latest returns the later of two times.
-func Latest(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}

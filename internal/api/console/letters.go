@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/consumer/flow"
 	"github.com/writeproof/writeproof/internal/kv"
 	"github.com/writeproof/writeproof/internal/service/operators"
@@ -110,7 +111,7 @@ func (c *Console) confirm(v *visit) error {
 	b.ID, b.Total = rand.Text(), len(letters)
 	page := &confirmPage{frame: frame{Title: verbs[b.Action] + " dead letters", Section: "dead-letters"}, Batch: b, Verb: verbs[b.Action], CutShort: cutShort}
 	for _, letter := range letters {
-		page.Counted = task.Latest(page.Counted, letter.StoredAt.UTC())
+		page.Counted = clock.Later(page.Counted, letter.StoredAt.UTC())
 	}
 	page.Causes, page.OtherCauses = commonCauses(letters)
 	if b.Action == task.Replay {

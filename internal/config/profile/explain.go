@@ -30,7 +30,7 @@ func (o *Operation) Explain() Explanation {
 	if o.Risk == High {
 		say(&e.Review, "Every intent waits for approval, because the risk is high.")
 	} else if o.Approval != nil {
-		say(&e.Review, "An intent waits for approval unless `%s` is false.", strings.TrimSpace(o.Approval.String()))
+		say(&e.Review, "%s", approvalRule(strings.TrimSpace(o.Approval.String())))
 	}
 	if o.Approvals > 1 {
 		say(&e.Review, "An approval takes %d different people.", o.Approvals)
@@ -184,4 +184,11 @@ func (e *Explanation) listing(o *Operation) {
 	if o.target.settles && !o.guarantees.Settles {
 		say(&e.Notes, "The target's settles_in does not apply to a lookup by content.")
 	}
+}
+
+func approvalRule(condition string) string {
+	if condition == "true" {
+		return "Every intent waits for approval."
+	}
+	return "An intent waits for approval unless `" + condition + "` is false."
 }

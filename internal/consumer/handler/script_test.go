@@ -15,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/task"
 	"github.com/writeproof/writeproof/internal/task/intent"
@@ -178,14 +179,14 @@ func (w *world) settle([]string) {
 	for range 2000 {
 		var next *fakeMessage
 		for _, m := range w.messages {
-			if !m.acked && (next == nil || !m.due.After(task.Latest(next.due, w.now))) {
+			if !m.acked && (next == nil || !m.due.After(clock.Later(next.due, w.now))) {
 				next = m
 			}
 		}
 		if next == nil {
 			return
 		}
-		w.now = task.Latest(w.now, next.due)
+		w.now = clock.Later(w.now, next.due)
 		w.hand(next)
 	}
 	w.script.Fatalf("messages keep coming back")

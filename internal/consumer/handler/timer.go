@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/task"
 )
@@ -39,7 +40,7 @@ func (w *work) onTimer(ctx context.Context, t *task.Task) error {
 	case isDelayed:
 		// The longer a task has waited, the less often it asks whether its target is still held.
 		pause := max(min(w.plan.Recheck.After, shortestHeldPause), min(w.Now().Sub(t.UpdatedAt)/8, longestHeldPause))
-		return w.setTimer(ctx, t, task.Latest(delayed.At, w.Now().Add(pause)))
+		return w.setTimer(ctx, t, clock.Later(delayed.At, w.Now().Add(pause)))
 	}
 	return w.setNextTimer(ctx, t)
 }

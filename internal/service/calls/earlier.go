@@ -150,7 +150,7 @@ func (t *try) readResource(ctx context.Context, step strategies.ReadResource) (*
 			return nil, err
 		}
 	}
-	at := task.Latest(t.Now(), step.NotBefore)
+	at := clock.Later(t.Now(), step.NotBefore)
 	return &strategies.Sight{Shows: t.revisit(ctx, step.Task), At: at}, nil
 }
 

@@ -16,6 +16,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/writeproof/writeproof/internal/clock"
 	"github.com/writeproof/writeproof/internal/config/expr"
 	"github.com/writeproof/writeproof/internal/config/profile"
 	"github.com/writeproof/writeproof/internal/config/source"
@@ -192,5 +193,5 @@ func parseExpiry(value any) (time.Time, bool) {
 		return time.UnixMilli(int64(min(seconds, latestExpiry) * 1000)), true
 	}
 	at, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(text), " ", "T", 1))
-	return task.Latest(at, time.Unix(0, 0)), err == nil // the zero time would mean "never"
+	return clock.Later(at, time.Unix(0, 0)), err == nil // the zero time would mean "never"
 }

@@ -14,13 +14,28 @@ import (
 // On that of "worker run" they would be in its way, and would not have its settings.
 const markFile = "desktop"
 
+const folderName = "writeproof"
+
 // Folder is the data folder that all of a user's wraps share.
 func Folder() (string, error) {
 	state, err := stateFolder()
 	if err != nil {
 		return "", fmt.Errorf("cannot find a place for the store: %w. Name one with --data", err)
 	}
-	return filepath.Join(state, "writeproof"), nil
+	return filepath.Join(state, folderName), nil
+}
+
+// Find returns the folder in which the user's wraps have made a store, if they have. Many hosts do not pass
+// XDG_STATE_HOME on to their servers, so a shell that sets it must also look where they store without it.
+func Find() (folder string, found bool) {
+	for _, locate := range []func() (string, error){stateFolder, defaultStateFolder} {
+		state, err := locate()
+		folder := filepath.Join(state, folderName)
+		if err == nil && Owns(folder) {
+			return folder, true
+		}
+	}
+	return "", false
 }
 
 // stateFolder is where programs keep what must last, and must not be copied to the user's other machines.
@@ -29,6 +44,10 @@ func stateFolder() (string, error) {
 	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
 		return state, nil
 	}
+	return defaultStateFolder()
+}
+
+func defaultStateFolder() (string, error) {
 	switch runtime.GOOS {
 	case "windows":
 		return os.UserCacheDir() // %LocalAppData%
