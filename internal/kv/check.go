@@ -14,8 +14,8 @@ const CheckPoll = 50 * time.Millisecond
 
 // Check is one check for lost records.
 type Check struct {
-	// FromCheckpoint is true if the check has taken a checkpoint's word, and the store is yet to be searched.
-	FromCheckpoint bool
+	// Spared counts the starts in a row, this one included, that have taken a checkpoint's word. A search makes it 0.
+	Spared int
 
 	// server is the id of the server that was connected when the check began. A restart gives it another.
 	server string
@@ -42,7 +42,7 @@ func (s *Store) NoteSearch(lost error) {
 	for noted := false; !noted; {
 		last := s.lastCheck.Load()
 		next := *last
-		next.FromCheckpoint = false
+		next.Spared = 0
 		next.lost = cmp.Or(last.lost, lost)
 		noted = s.lastCheck.CompareAndSwap(last, &next)
 	}

@@ -17,7 +17,11 @@ import (
 //
 // So a worker sends on the word of a checkpoint only where the last one, had it not stopped, would have gone on sending.
 
-const checkpointKey = "checkpoint"
+const (
+	checkpointKey = "checkpoint"
+	// maxSpared keeps workers that each stop before their search has ended from putting it off for ever.
+	maxSpared = 3
+)
 
 // tally counts this process's changes to a stream. It leaves out any whose outcome is not known.
 type tally struct{ writes, keys atomic.Int64 }
@@ -47,6 +51,7 @@ type figures struct {
 type checkpoint struct {
 	Figures figures `json:"figures"`
 	Origin  string  `json:"origin"`
+	Spared  int     `json:"spared"`
 }
 
 // BeginCheck takes the store's figures, which must be from before the search for lost records.
@@ -86,22 +91,26 @@ func (s *Store) origin(ctx context.Context, c Check) (string, error) {
 	return s.settings.DigestFiles(ctx, s.ns.Name(TaskStream))
 }
 
-// TakeCheckpoint reports whether the store is as its checkpoint says. It removes the checkpoint, which serves one start only.
-func (s *Store) TakeCheckpoint(ctx context.Context, c Check) (fits bool, err error) {
+// TakeCheckpoint returns the check's Spared, which is 0 unless the store is as its checkpoint says. It removes the
+// checkpoint, which serves one start only.
+func (s *Store) TakeCheckpoint(ctx context.Context, c Check) (spared int, err error) {
 	m, err := s.checks.last(ctx, checkpointKey)
 	if m == nil {
-		return false, s.checks.failed("read", err)
+		return 0, s.checks.failed("read", err)
 	}
 	if err := s.checks.remove(ctx, m.Sequence); err != nil {
-		return false, s.checks.failed("remove from", err)
+		return 0, s.checks.failed("remove from", err)
 	}
 	var left checkpoint
 	readable := json.Unmarshal(m.Data, &left) == nil
-	if !readable || !c.holdsBucket || left.Figures != c.figures {
-		return false, nil
+	if !readable || !c.holdsBucket || left.Figures != c.figures || left.Spared >= maxSpared {
+		return 0, nil
 	}
 	origin, err := s.origin(ctx, c)
-	return err == nil && origin == left.Origin, err
+	if err != nil || origin != left.Origin {
+		return 0, err
+	}
+	return left.Spared + 1, nil
 }
 
 // LeaveCheckpoint stores a checkpoint if the bucket has more than so many keys, and has had no changes but this
@@ -123,7 +132,7 @@ func (s *Store) LeaveCheckpoint(ctx context.Context, overKeys uint64) error {
 	if err != nil {
 		return err
 	}
-	data, err := json.Marshal(checkpoint{Figures: now.figures, Origin: origin})
+	data, err := json.Marshal(checkpoint{Figures: now.figures, Origin: origin, Spared: last.Spared})
 	if err != nil {
 		return err
 	}

@@ -89,12 +89,17 @@ func TestCleanRestartNeedsNoSearch(t *testing.T) {
 		f.stopWorker()
 		between()
 		f.Must(f.startWorker())
-		if !f.LastCheck().FromCheckpoint {
+		if f.LastCheck().Spared == 0 {
 			t.Fatalf("start %d searched the store", round)
 		}
 	}
+	f.stopWorker()
 	f.Must(f.startWorker())
-	if f.LastCheck().FromCheckpoint {
+	if f.LastCheck().Spared != 0 {
+		t.Error("a fourth start in a row did not search the store")
+	}
+	f.Must(f.startWorker())
+	if f.LastCheck().Spared != 0 {
 		t.Error("a start after a worker's crash did not search the store")
 	}
 }

@@ -80,7 +80,7 @@ func (c LossCheck) AfterRestarts(fail func(error)) loop.Loop {
 // a file that decayed while the last worker was running. The loop calls fail if the worker must stop.
 func (c LossCheck) MakeUpSearch(fail func(error)) loop.Loop {
 	pass := func(ctx context.Context) error {
-		if !c.Store.LastCheck().FromCheckpoint {
+		if c.Store.LastCheck().Spared == 0 {
 			return loop.ErrDone
 		}
 		err := c.search(ctx, gentlePace)
@@ -109,9 +109,9 @@ func (c LossCheck) LeaveCheckpoint() {
 func (c LossCheck) checkRecords(ctx context.Context) error {
 	check, err := c.Store.BeginCheck(ctx)
 	if err == nil {
-		check.FromCheckpoint, err = c.Store.TakeCheckpoint(ctx, check)
+		check.Spared, err = c.Store.TakeCheckpoint(ctx, check)
 	}
-	if err == nil && !check.FromCheckpoint {
+	if err == nil && check.Spared == 0 {
 		err = c.search(ctx, 0)
 	}
 	if kv.LacksStream(err) {
