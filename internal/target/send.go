@@ -3,6 +3,7 @@ package target
 import (
 	"context"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/writeproof/writeproof/internal/strategies"
@@ -76,7 +77,9 @@ func (w *Write) responseID(r *response) string {
 
 func (w *Write) created(r *response) bool {
 	if w.op.Write.Created == nil {
-		return r.HTTPStatus == http.StatusCreated
+		// Of updates, only a PUT can make its resource. Some targets answer any other with 201 too.
+		mayCreate := w.op.Kind != task.Update || strings.EqualFold(w.op.Write.Method, http.MethodPut)
+		return mayCreate && r.HTTPStatus == http.StatusCreated
 	}
 	value, _ := w.op.Write.Created.One(r.value, &r.vars) // an error does not show that anything was created
 	return value == true || value == "true"

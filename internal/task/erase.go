@@ -24,6 +24,9 @@ const erasedSummary = "The task's user has been erased, and with them all that c
 // Check fails if the name or the note would not do for a decision.
 func (e Erasure) Check() error { return Decision{By: e.By, Note: e.Note}.checkTexts() }
 
+// erasedBaseline stands for the digest of a resource that was there before an update.
+const erasedBaseline = "erased"
+
 // Erase returns the next revision of a finished task, with nothing in it that came from the agent or the target.
 // It names what stays, so that a field which is added to Task later is erased unless somebody decides otherwise.
 //
@@ -50,8 +53,12 @@ func (t *Task) Erase(e Erasure) (*Task, error) {
 		}},
 		Evidence: slices.Clone(t.Evidence),
 	}
-	if t.Kind == Update && t.mayCreate() {
-		erased.Baseline = AbsentBaseline // so that the verdict's "created" stays
+	// Of an update's baseline, only what the verdict's "created" depends on stays.
+	switch {
+	case t.Kind == Update && t.mayCreate():
+		erased.Baseline = AbsentBaseline
+	case t.Kind == Update:
+		erased.Baseline = erasedBaseline
 	}
 	for i := range erased.Sends {
 		erased.Sends[i].Response = erased.Sends[i].Response.erased()

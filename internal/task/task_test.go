@@ -137,15 +137,18 @@ func TestUpdateThatMayHaveMadeItsResourceDoesNotDenyIt(t *testing.T) {
 	for name, c := range map[string]struct {
 		before Findings
 		call   *intent.Call
+		status int
 		want   string
 	}{
-		"it was there":             {Findings{Baseline: "digest"}, new(intent.Call), "false"},
-		"it was missing":           {Findings{Baseline: AbsentBaseline, AbsentBefore: true}, nil, "true"},
-		"another may have made it": {Findings{Baseline: AbsentBaseline}, nil, "null"},
-		"a call did not look":      {Findings{}, new(intent.Call), "null"},
-		"an intent did not look":   {Findings{}, nil, "false"},
+		"it was there":             {Findings{Baseline: "digest"}, new(intent.Call), 201, "false"},
+		"it was missing":           {Findings{Baseline: AbsentBaseline, AbsentBefore: true}, nil, 201, "true"},
+		"it seemed to be missing":  {Findings{Baseline: AbsentBaseline, AbsentBefore: true}, nil, 200, "null"},
+		"another may have made it": {Findings{Baseline: AbsentBaseline}, nil, 201, "null"},
+		"a call did not look":      {Findings{}, new(intent.Call), 200, "null"},
+		"an intent did not look":   {Findings{}, nil, 200, "false"},
+		"it did not, and got 201":  {Findings{}, nil, 201, "null"},
 	} {
-		task := sent(t, bare, Response{Class: OK, Created: new(true)})
+		task := sent(t, bare, Response{Class: OK, HTTPStatus: c.status, Created: new(c.status == 201)})
 		task.Kind, task.Findings, task.Intent.Call = Update, c.before, c.call
 		task.Saw(wire.Resource{ID: "1"}, Comparison{}, Result{})
 		if err := task.Finish(wire.Confirmed, wire.Written, "Written."); err != nil {

@@ -2,6 +2,7 @@ package task
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
@@ -40,7 +41,7 @@ func (t *Task) created() *bool {
 	maybe := t.WasUnclear && t.Status == wire.Confirmed
 	for _, s := range t.Sends {
 		// Some targets answer every update with 201.
-		if t.Kind != Update && s.accepted() && s.Response.Created != nil && *s.Response.Created && s.Response.Flag == NoFlag {
+		if t.Kind != Update && s.saysCreated() && s.Response.Flag == NoFlag {
 			return new(true)
 		}
 		maybe = maybe || s.mayHaveWritten() && s.Response.Flag != Deduplicated
@@ -48,6 +49,8 @@ func (t *Task) created() *bool {
 	switch {
 	case !maybe:
 		return new(false)
+	case t.Kind == Update && slices.ContainsFunc(t.Sends, Send.saysReplaced): // the read before it may have lagged
+		return nil
 	case t.AbsentBefore && t.Seen:
 		return new(true)
 	}
@@ -55,13 +58,26 @@ func (t *Task) created() *bool {
 }
 
 // mayCreate is true for an update whose resource was missing before the send: writing a file may make it. It is also
-// true for a call that did not look. The kind of its operation may be no more than a guess from a name or a method.
+// true for one that did not look, if the target says that it has created, or if it is a call, whose kind may be no
+// more than a guess from a name or a method.
 func (t *Task) mayCreate() bool {
 	if t.Kind != Update {
 		return t.Kind != Delete
 	}
-	didNotLook := t.IsCall() && t.Baseline == "" && !t.Differed
-	return t.AbsentBefore || t.Baseline == AbsentBaseline || didNotLook
+	if t.AbsentBefore || t.Baseline == AbsentBaseline {
+		return true
+	}
+	didNotLook := t.Baseline == "" && !t.Differed
+	return didNotLook && (t.IsCall() || slices.ContainsFunc(t.Sends, Send.saysCreated))
+}
+
+func (s Send) saysCreated() bool {
+	return s.accepted() && s.Response.Created != nil && *s.Response.Created
+}
+
+// saysReplaced is never true of a tool's result, which has no status to tell the two apart.
+func (s Send) saysReplaced() bool {
+	return s.accepted() && s.Response.HTTPStatus != 0 && !s.saysCreated()
 }
 
 func (t *Task) summary() string {
