@@ -83,6 +83,18 @@ func TestResultThatCrossesItsCancellationIsNotGot(t *testing.T) {
 	h.expectLedger("the worker has started", "a")
 }
 
+func TestNextSessionKnowsThatAResultCrossedItsCancellation(t *testing.T) {
+	d := newDesk(t)
+	old := d.wrap()
+	first := old.begin("create_note", "a")
+	old.await(first)
+	old.cancel(first)
+	old.await(old.begin("echo", "the cancellation has been read"))
+	old.kill()
+	d.wrap().call("create_note", "a").expect(false, "Nothing was sent again")
+	d.expectLedger("a")
+}
+
 func TestWriteOutlastsTheStoresHolder(t *testing.T) {
 	d := newDesk(t)
 	holder, h := d.wrap("--name", "other"), d.wrap()

@@ -98,20 +98,28 @@ func (all *callers) onMissed(c *caller, missed func()) {
 
 // cancel reports whether the cancelled request is a caller's.
 func (all *callers) cancel(m *rpc.Message) bool {
+	if all.cancelWaiting(m) {
+		return true
+	}
+	missed, wasAnswered := all.answered.Peek(string(rpc.KeyOf(m.CancelledID())))
+	if wasAnswered {
+		missed() // it writes to the store, so no lock is held
+	}
+	return wasAnswered
+}
+
+func (all *callers) cancelWaiting(m *rpc.Message) bool {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	key := rpc.KeyOf(m.CancelledID())
-	if c := all.waiting[key]; c != nil {
-		delete(all.waiting, key)
-		c.id = nil
-		c.leave(&cancellation{m})
-		return true
+	c := all.waiting[key]
+	if c == nil {
+		return false
 	}
-	missed, wasAnswered := all.answered.Peek(string(key))
-	if wasAnswered {
-		missed()
-	}
-	return wasAnswered
+	delete(all.waiting, key)
+	c.id = nil
+	c.leave(&cancellation{m})
+	return true
 }
 
 // pause gives the host a reply that is not the last, and waits for the request that goes on from there. It

@@ -161,6 +161,9 @@ func (p *pending) answer(o calls.Outcome) error {
 	p.callers.onMissed(p.caller, func() {
 		memory.Add(identity, key)
 		leave(errNobodyWaits) // the reply may still be waiting for its batch
+		if o.Retract != nil {
+			o.Retract() // for a retry that comes in another session
+		}
 	})
 	made, _ := p.sender.writes.Peek(o.Verdict.Key)
 	own := made.ownReply()

@@ -25,6 +25,9 @@ type Outcome struct {
 	Refusal string
 	// WriteKind is the kind of the call's operation.
 	WriteKind task.Kind
+	// Retract records that the caller has not got this outcome after all, as when the answer has crossed its
+	// cancellation. It may be called at any time, and is nil where there is nothing to record.
+	Retract func()
 }
 
 // Kind sorts the outcomes by how they are answered.

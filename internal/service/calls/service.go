@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"sync"
 	"time"
 
 	"github.com/writeproof/writeproof/internal/fleet"
@@ -263,8 +264,21 @@ func (t *try) deliver(ctx context.Context, o Outcome, answer func(Outcome) error
 		return fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
 	}
 	o.WriteKind = t.plan.Kind
+	var recording sync.Mutex
+	retracted := false
+	o.Retract = func() {
+		recording.Lock()
+		defer recording.Unlock()
+		retracted = true
+		t.recordReceiving(ctx, task.GotNothing)
+	}
 	if err := answer(o); err != nil {
 		return err
+	}
+	recording.Lock()
+	defer recording.Unlock()
+	if retracted {
+		return nil
 	}
 	inSession := t.call.Session != ""
 	got := o.receiving(inSession && t.Now().Sub(t.began) <= strategies.QuickResult)
@@ -283,7 +297,8 @@ func (t *try) recordReceiving(ctx context.Context, got task.Receiving) {
 		if record.KVRevision == 0 {
 			record, _ = t.Store.LoadCall(ctx, t.name) // after an error it names no task
 		}
-		if record.RecordKey != t.recordKey() || record.Got.IsResult() {
+		retractsOwn := got == task.GotNothing && record.Session == t.call.Session
+		if record.RecordKey != t.recordKey() || record.Got.IsResult() && !retractsOwn {
 			return // a later call has taken its place, or another caller with the same key was first
 		}
 		record.Got, record.Session = got, t.call.Session
