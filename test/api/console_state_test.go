@@ -31,7 +31,7 @@ func fewFailingTasksShow(f *rig.Fixture) {
 	f.API.Close()
 	f.Publish(rig.JSON(postIntent("create_post", "a", "Hello.")))
 	f.Until("the target to be failing", func() bool { return strings.Contains(openAs(f, viewer, "/overview").card().text(), "failing") })
-	openAs(f, viewer, "/overview").card().shows("No write has worked since", "the connection was refused")
+	openAs(f, viewer, "/overview").card().shows("No write has had a successful answer since", "the connection was refused")
 }
 
 func openBreakerHoldsATask(f *rig.Fixture) {

@@ -76,7 +76,7 @@ func targetFailsUntilAWriteWorks(f *rig.Fixture) {
 
 	f.API.Script(sandbox.Create, sandbox.Status(http.StatusServiceUnavailable))
 	unclear := submitIntent(f, postIntent("create_post", "unclear", "Hello."), wire.NeedsReview)
-	openAs(f, viewer, "/overview").card().shows("failing", "No write has worked since", "HTTP 503")
+	openAs(f, viewer, "/overview").card().shows("failing", "No write has had a successful answer since", "HTTP 503")
 	openTask(f, reviewer, unclear).press("Not written").await("The write is confirmed.")
 	openAs(f, viewer, "/overview").card().lacks("failing")
 }

@@ -59,15 +59,16 @@ func runInClone(t *testing.T, script string) {
 // echo in place of "go test".
 func checkCITestsEveryPackage(t *testing.T) {
 	t.Helper()
-	script := "test=(echo)\nstep() { \"$@\"; }\n"
+	var script strings.Builder
+	script.WriteString("test=(echo)\nstep() { \"$@\"; }\n")
 	for _, line := range regexp.MustCompile(`(?m)^ *(mapfile |step "\$\{test\[@\]\}" ).*\n`).FindAllString(projectFile(".ci/run"), -1) {
 		if !strings.Contains(line, " -tags ") {
-			script += line
+			script.WriteString(line)
 		}
 	}
 	module := strings.TrimSpace(inClone(t, "go list -m"))
-	tested := strings.Fields(strings.ReplaceAll(inClone(t, script), " ./", " "+module+"/"))
-	for _, name := range strings.Fields(inClone(t, "go list ./...")) {
+	tested := strings.Fields(strings.ReplaceAll(inClone(t, script.String()), " ./", " "+module+"/"))
+	for name := range strings.FieldsSeq(inClone(t, "go list ./...")) {
 		if !slices.Contains(tested, name) {
 			t.Errorf(".ci/run does not test %s", name)
 		}
