@@ -23,6 +23,7 @@ type mouse struct {
 
 func (b *tab) pointAt(selector string) mouse {
 	b.T.Helper()
+	b.awaitElement(selector)
 	at := evaluate[[]float64](b, fmt.Sprintf(`((r) => [r.x + r.width / 2, r.y + r.height / 2])(document.querySelector(%q).getBoundingClientRect())`, selector))
 	b.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, at[0], at[1]))
 	return mouse{b, at[0], at[1]}
@@ -45,8 +46,8 @@ func stopWhileTheCardChanges(b *tab, _ *gateway) {
 	b.API.Always(sandbox.Create, askToWait("1"))
 	b.open("/dead-letters/confirm?action=replay&target=blog&reason=unauthorized")
 	b.press("Replay 3")
-	b.see("blog is paused")
 	pointer := b.pointAt("button.stop")
+	b.see("blog is paused") // the page before this one says so too
 	pointer.button(input.DispatchMouseEventTypeMousePressed)
 	b.MustRun("targets", "resume", "blog")
 	b.until(`!document.body.innerText.includes("blog is paused")`)

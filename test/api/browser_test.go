@@ -79,6 +79,12 @@ func (b *tab) see(text string) {
 	b.until(fmt.Sprintf(`document.body.innerText.includes(%q)`, text))
 }
 
+// awaitElement is for a step that may follow a press, which returns before the next page has loaded.
+func (b *tab) awaitElement(selector string) {
+	b.T.Helper()
+	b.until(fmt.Sprintf(`!!document.querySelector(%q)`, selector))
+}
+
 // press moves to a control with the Tab key, as someone without a mouse does, and presses Enter.
 func (b *tab) press(label string) {
 	b.T.Helper()
@@ -99,6 +105,7 @@ func (b *tab) keys(keys string) {
 
 func (b *tab) fill(name, text string) {
 	b.T.Helper()
+	b.awaitElement("[name=" + name + "]")
 	evaluate[bool](b, fmt.Sprintf(`document.querySelector("[name=%s]").focus() || true`, name))
 	b.keys(text)
 }
