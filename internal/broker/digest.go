@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 )
 
@@ -18,10 +16,17 @@ import (
 // it cannot read, and tells nobody. A file's size and time do not show that it has decayed, so every byte is read.
 // That is many times faster than having the server deliver the messages, and takes no memory.
 func (e *Embedded) Digest(ctx context.Context, stream string) (string, error) {
-	store := os.DirFS(filepath.Join(e.data, storeFolder))
-	blocks, err := fs.Glob(store, path.Join("*", "streams", stream, "msgs", "*.blk"))
+	folders, err := streamFolders(e.data, stream)
 	if err != nil {
 		return "", err
+	}
+	var blocks []string
+	for _, folder := range folders {
+		found, err := blocksIn(folder)
+		if err != nil {
+			return "", err
+		}
+		blocks = append(blocks, found...)
 	}
 	if len(blocks) == 0 {
 		return "", fmt.Errorf("found no files of %s in %s", stream, e.data)
@@ -31,17 +36,17 @@ func (e *Embedded) Digest(ctx context.Context, stream string) (string, error) {
 		if err := ctx.Err(); err != nil {
 			return "", err
 		}
-		size, sum, err := checksum(store, block)
+		size, sum, err := checksum(block)
 		if err != nil {
 			return "", err
 		}
-		fmt.Fprintln(digest, block, size, sum)
+		fmt.Fprintln(digest, filepath.Base(block), size, sum)
 	}
 	return fmt.Sprintf("%x", digest.Sum(nil)), nil
 }
 
-func checksum(dir fs.FS, name string) (size int64, sum uint32, err error) {
-	file, err := dir.Open(name)
+func checksum(path string) (size int64, sum uint32, err error) {
+	file, err := os.Open(path)
 	if err != nil {
 		return 0, 0, err
 	}

@@ -76,6 +76,9 @@ func (e *Embedded) start(ctx context.Context, opts *server.Options, log zerolog.
 	if err := takeOver(e.data); err != nil {
 		return err
 	}
+	if err := expandRiskyBlocks(ctx, e.data, log); err != nil {
+		return err
+	}
 	if !hasLogins(opts) {
 		// Loopback keeps out other machines, but not the other accounts of this one.
 		e.token, err = folderToken(e.data)
@@ -151,6 +154,7 @@ func serverOptions(o EmbedOptions) (*server.Options, error) {
 			`which would then be made again: set "sync_interval: always" in %s`, opts.SyncInterval, o.ConfigFile)
 	}
 	opts.DontListen = o.Private
+	offerCompression(opts)
 	// Every target has a consumer, and the server's default would stop them at 1,000. The setting
 	// is not in nats.conf because older servers refuse it.
 	opts.JetStreamLimits.DefaultMaxConsumers = cmp.Or(opts.JetStreamLimits.DefaultMaxConsumers, -1)

@@ -157,16 +157,24 @@ func writeNote(dir, name, text string) error {
 	if err == nil && info.Mode().Perm() == 0o600 && readNote(dir, name) == text {
 		return nil
 	}
-	file, err := os.CreateTemp(dir, name+".new-*")
+	return replaceFile(path, []byte(text+"\n"))
+}
+
+// replaceFile writes a file of a data folder whose lock is held. After a crash it has the old content or the new.
+func replaceFile(path string, content []byte) error {
+	// The name is fixed, so that a copy which a crash has left does not outlast the next try.
+	draft := path + ".new"
+	_ = os.Remove(draft) // if it stays, the next line fails
+	file, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return fmt.Errorf("cannot write to the data folder: %w", err)
 	}
-	defer os.Remove(file.Name())
-	_, err = file.WriteString(text + "\n")
+	defer os.Remove(draft)
+	_, err = file.Write(content)
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return fmt.Errorf("cannot write to the data folder: %w", err)
 	}
-	return os.Rename(file.Name(), path)
+	return os.Rename(draft, path)
 }
 
 // readNote gives what the folder's last holder wrote to one of its files, or nothing.

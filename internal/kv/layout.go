@@ -9,6 +9,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/broker"
 	"github.com/writeproof/writeproof/internal/config"
 	"github.com/writeproof/writeproof/internal/task"
 )
@@ -67,6 +68,10 @@ type definition struct {
 // one place where the namespace is applied.
 func (s *Store) definitions() []definition {
 	settings := s.settings
+	compression := jetstream.NoCompression
+	if broker.CompressesSafely(s.Conn) {
+		compression = jetstream.S2Compression
+	}
 	all := []definition{
 		// Buckets are made as streams, to set what the KV API will not. Direct reads stay off because a
 		// replica may be behind. History is 1: see removals.go for what that takes.
@@ -74,11 +79,10 @@ func (s *Store) definitions() []definition {
 			Name: TaskStream, Description: "Tasks and resource locks",
 			MaxMsgsPerSubject: 1, AllowRollup: true, AllowAtomicPublish: true,
 		}},
-		// The server must not compress this stream: after a kill, it has left a compressed file that it could not read.
 		{field: &s.Verdicts, prefix: "writeproof.verdicts.", keys: ">", config: jetstream.StreamConfig{
 			Name: wire.VerdictStream, Description: "Verdicts",
 			MaxAge: settings.Retention, Duplicates: min(maxDuplicateWindow, settings.Retention), AllowAtomicPublish: true,
-			MaxMsgsPerSubject: maxAnswers,
+			MaxMsgsPerSubject: maxAnswers, Compression: compression,
 		}},
 		{field: &s.Reviews, prefix: "writeproof.reviews.", keys: "*.*.*", rollsUp: true, config: jetstream.StreamConfig{
 			Name: ReviewStream, Description: "Tasks that wait for approval or review",

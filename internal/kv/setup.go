@@ -135,6 +135,7 @@ func setUp(ctx context.Context, js jetstream.JetStream, want jetstream.StreamCon
 		next.Duplicates = want.Duplicates
 	}
 	next.Discard = want.Discard
+	next.Compression = want.Compression
 	next.AllowDirect = false
 	next.AllowRollup = want.AllowRollup
 	next.AllowAtomicPublish = want.AllowAtomicPublish
