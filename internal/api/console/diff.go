@@ -48,9 +48,22 @@ type diffLine struct {
 	Text   template.HTML
 }
 
-func diffField(field, note, left, right string) fieldDiff {
-	d := fieldDiff{Field: field, Note: note, CutShort: max(len(left), len(right)) > maxSideBytes}
-	a, b := strings.Split(left[:min(len(left), maxSideBytes)], "\n"), strings.Split(right[:min(len(right), maxSideBytes)], "\n")
+// side is one of a field's two values. One that is absent has no line, unlike an empty text.
+type side struct {
+	text   string
+	absent bool
+}
+
+func (s side) split() []string {
+	if s.absent {
+		return nil
+	}
+	return strings.Split(s.text[:min(len(s.text), maxSideBytes)], "\n")
+}
+
+func diffField(field, note string, left, right side) fieldDiff {
+	d := fieldDiff{Field: field, Note: note, CutShort: max(len(left.text), len(right.text)) > maxSideBytes}
+	a, b := left.split(), right.split()
 	i, j := 0, 0
 	same := func(until int) {
 		head, tail := i+contextLines, until-contextLines

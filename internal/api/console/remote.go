@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/api/report"
 	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/service/operators"
 	"github.com/writeproof/writeproof/internal/task"
@@ -28,6 +29,8 @@ type comparison struct {
 	Notes []string
 	// Holds is the whole resource, which a delete would remove.
 	Holds string
+	// AtRisk is the whole resource, of which an update may remove what it does not send.
+	AtRisk string
 }
 
 func (c *comparison) note(format string, args ...any) {
@@ -60,6 +63,10 @@ func change(ctx context.Context, b *operators.Preview) (*comparison, wire.Resour
 	}
 	shown.nameSame(now.Comparison.Compared, now.Comparison.Diff)
 	shown.addUnchecked(b, now)
+	if b.MayClear() {
+		shown.note("%s The whole resource is below.", report.MayClear)
+		shown.AtRisk = pretty(redacted(b, now.Value))
+	}
 	return shown, now.Resource
 }
 
@@ -84,7 +91,7 @@ func (c *comparison) addUnchecked(b *operators.Preview, now *operators.Remote) {
 			after, before := sides(wire.Difference{Sent: redacted(b, sent), Found: redacted(b, found)})
 			c.Fields = append(c.Fields, diffField(path, "not checked after the write", before, after))
 		default:
-			c.Fields = append(c.Fields, diffField(path, "the target does not show this field, and it is not checked after the write", "", pretty(redacted(b, sent))))
+			c.Fields = append(c.Fields, diffField(path, "the target does not show this field, and it is not checked after the write", side{absent: true}, jsonSide(redacted(b, sent))))
 		}
 	}
 }
@@ -135,6 +142,9 @@ func (c *comparison) addDiff(diff []wire.Difference) {
 func mismatch(ctx context.Context, k service.Item, b *operators.Preview) *comparison {
 	v := k.Verdict
 	shown, diff := &comparison{Title: "What differs", Left: "Sent", Right: "Found"}, v.Diff
+	if v.Sends == 0 {
+		shown.Left = "In the intent"
+	}
 	shown.nameSame(v.Compared, v.Diff)
 	if slices.ContainsFunc(diff, isCut) {
 		var now *operators.Remote
@@ -168,13 +178,16 @@ func uncut(b *operators.Preview, now *operators.Remote) []wire.Difference {
 }
 
 // sides gives two strings as their text, and anything else as JSON, so that 1 and "1" can be told apart.
-func sides(d wire.Difference) (sent, found string) {
+func sides(d wire.Difference) (sent, found side) {
+	d = report.WithoutStandIns(d)
 	var a, b *string
 	if json.Unmarshal(d.Sent, &a) == nil && json.Unmarshal(d.Found, &b) == nil && a != nil && b != nil {
-		return *a, *b
+		return side{text: *a}, side{text: *b}
 	}
-	return pretty(d.Sent), pretty(d.Found)
+	return jsonSide(d.Sent), jsonSide(d.Found)
 }
+
+func jsonSide(value json.RawMessage) side { return side{text: pretty(value), absent: len(value) == 0} }
 
 func (c *comparison) nameSame(compared []string, diff []wire.Difference) {
 	if len(diff) >= mostDifferences {

@@ -61,7 +61,7 @@ func FuzzDiffHidesNoChange(f *testing.F) {
 				t.Fatalf("line %d, %q, is shown as %d, %q", *at, side[*at-1], l.Number, shown)
 			}
 		}
-		d := diffField("field", "", left, right)
+		d := diffField("field", "", side{text: left}, side{text: right})
 		for _, row := range d.Rows {
 			same := row.Skipped
 			if !row.Changed && same == 0 {

@@ -68,12 +68,16 @@ func Account(w io.Writer, d Detail) error {
 		}
 	}
 	section("What happened", steps(Timeline(v)))
-	section("What differs (- sent, + found)", Differences(v.Diff))
+	ours := "sent"
+	if v.Sends == 0 {
+		ours = "in the intent"
+	}
+	section("What differs (- "+ours+", + found)", Differences(v.Diff))
 	section("Intent", Pretty(append([]byte(d.IntentText), d.Intent...)))
 	if d.Screen != nil {
 		section("The request that will go out (secrets masked)", request(d.Screen))
 		section("At the target now", resourceNow(d.Screen))
-		section("What will change (- after this write, + now)", Differences(d.Screen.Diff))
+		section("What will change (- after this write, + now)", changes(d.Screen))
 	}
 	section("Waiting for it", waiters(d))
 	section("Next", next(v))
@@ -210,15 +214,36 @@ func Differences(diff []wire.Difference) string {
 	return out.String()
 }
 
+// WithoutStandIns empties a side whose null only stands in for a value that is missing or could not be
+// worked out. The difference's note says which.
+func WithoutStandIns(d wire.Difference) wire.Difference {
+	if d.Note != "" && string(d.Found) == "null" {
+		d.Found = nil
+	}
+	if strings.HasPrefix(d.Note, "what was sent") && string(d.Sent) == "null" {
+		d.Sent = nil
+	}
+	return d
+}
+
 // Diff shows the two sides of a field, what was sent after "-" and what was found after "+".
 // Text of several lines is compared line by line; anything else is shown as JSON, so that 1 and "1",
 // or a trailing space, can be told apart.
 func Diff(d wire.Difference) string {
+	d = WithoutStandIns(d)
 	sent, found := Pretty(d.Sent), Pretty(d.Found)
 	var sentText, foundText string
 	if json.Unmarshal(d.Sent, &sentText) == nil && json.Unmarshal(d.Found, &foundText) == nil &&
 		strings.Contains(sentText, "\n") && strings.Contains(foundText, "\n") {
 		sent, found = Lines(sentText), Lines(foundText)
+	}
+	switch {
+	case len(d.Sent)+len(d.Found) == 0:
+		return ""
+	case len(d.Found) == 0:
+		return Indent("-", sent)
+	case len(d.Sent) == 0:
+		return Indent("+", found)
 	}
 	if sent == found || !strings.Contains(sent+found, "\n") { // equal where both were cut before they differ
 		return Indent("-", sent) + Indent("+", found)

@@ -20,6 +20,20 @@ func request(s *operators.Screen) string {
 	return text
 }
 
+// MayClear warns that the diff of an update is not all that it can change.
+const MayClear = "This write may also remove whatever its body leaves out."
+
+func changes(s *operators.Screen) string {
+	text := Differences(s.Diff)
+	if len(s.Unchecked) > 0 {
+		text += "Also sent, and shown only in the request: " + Line(strings.Join(s.Unchecked, ", ")) + ".\n"
+	}
+	if s.Clears {
+		text += MayClear + "\n"
+	}
+	return text
+}
+
 func resourceNow(s *operators.Screen) string {
 	if s.NoResource != "" {
 		return "Not shown: " + Line(s.NoResource) + "."

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -87,6 +88,13 @@ func (p *Preview) Request() (target.Request, error) {
 
 // Shown is what a person approves who has before them the latest results of Request and Read.
 func (p *Preview) Shown() task.Shown { return p.shown }
+
+// MayClear reports whether an update may remove what its body leaves out. HTTP lets any PUT do so,
+// whether or not the profile says it.
+func (p *Preview) MayClear() bool {
+	request, _ := p.write.Preview() // one that cannot be made is never sent
+	return p.Plan.Kind == task.Update && (p.Plan.Clears || request.Method == http.MethodPut)
+}
 
 // SentFields returns the compared fields that the write sends, before they are normalized.
 func (p *Preview) SentFields() map[string]any { return p.write.SentFields() }

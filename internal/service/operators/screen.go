@@ -23,6 +23,9 @@ type Screen struct {
 	NoResource string `json:"no_resource,omitempty"`
 	// Diff is how the compared fields of that resource differ from what an update sends.
 	Diff []wire.Difference `json:"diff,omitempty"`
+	// Unchecked names what the update also sends, and Clears is true if it may remove what it does not send.
+	Unchecked []string `json:"unchecked,omitempty"`
+	Clears    bool     `json:"clears,omitempty"`
 	// Shown is the text of the task.Shown that an approval of this screen carries.
 	Shown string `json:"shown"`
 }
@@ -70,6 +73,8 @@ func (s *Service) makeScreen(ctx context.Context, taskID string) (Screen, error)
 		default:
 			screen.Resource = cutForScreen(preview.Secrets.Redact(string(canon.Append(nil, remote.Value))))
 			screen.Diff = remote.Comparison.Diff
+			screen.Unchecked = remote.Comparison.Unchecked
+			screen.Clears = preview.MayClear()
 		}
 	}
 	screen.Shown = preview.Shown().Text()
