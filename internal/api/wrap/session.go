@@ -70,8 +70,8 @@ type Profile func(tool string, arguments json.RawMessage) (Operation, error)
 // Operation is how a call is made.
 type Operation struct {
 	Target, Name string
-	// Drafted is true unless a person wrote the operation, and so expects to be asked about it.
-	Drafted       bool
+	// Unattended is true unless a person wrote the operation, and so expects to be asked about it.
+	Unattended    bool
 	NeedsApproval bool
 }
 

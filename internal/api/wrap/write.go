@@ -136,7 +136,7 @@ func (p *pending) describe(ctx context.Context) (calls.Call, error) {
 	missed, _ := p.missed.Peek(p.identity)
 	call := calls.Call{
 		Owner: task.Owner{Agent: p.Agent}, Target: operation.Target, Operation: operation.Name, Body: p.call.arguments,
-		Identity: p.identity, Session: p.ID, Unattended: operation.Drafted, Repeatable: p.repeatable.Contains(p.identity),
+		Identity: p.identity, Session: p.ID, Unattended: operation.Unattended, Repeatable: p.repeatable.Contains(p.identity),
 		ReceivedAt: p.receivedAt, Missed: missed,
 		Idempotent: p.tool.Annotations != nil && p.tool.Annotations.IdempotentHint,
 		OnBegin: func(key string) {

@@ -53,7 +53,7 @@ func (c Coverage) WithSettlesIn() Coverage {
 	return c
 }
 
-// String gives the counts, and the one step that would raise them most. Each is a line.
+// String gives the counts and, if there is one, the step that would raise them most. Each is a line.
 func (c Coverage) String() string {
 	if c.Operations == 0 {
 		return ""
@@ -62,24 +62,24 @@ func (c Coverage) String() string {
 	if c.Guessed > 0 {
 		text += fmt.Sprintf(" For %d of them the server does not say what it returns; \"worker probe\" shows what is compared.", c.Guessed)
 	}
-	return fmt.Sprintf("%s\nSettle a lost response by themselves: %d of %d.\n%s\n", text, c.Settling, c.Operations, c.nextStep())
+	return fmt.Sprintf("%s\nSettle a lost response by themselves: %d of %d.\n%s", text, c.Settling, c.Operations, c.nextStep())
 }
 
 func (c Coverage) nextStep() string {
 	most := max(c.needHonoredFor, c.needLookup, c.needRead)
 	switch {
 	case most == 0 && c.needSettlesIn == 0:
-		return "No step would raise that."
+		return ""
 	case most == 0:
 		return fmt.Sprintf("Next step: if a write shows within some time or never, give that as the target's settles_in (init --settles-in). "+
-			"Then %s would also send a lost request again.", countOperations(c.needSettlesIn))
+			"Then %s would also send a lost request again.\n", countOperations(c.needSettlesIn))
 	case most == c.needHonoredFor:
 		return fmt.Sprintf("Next step: if the target documents how long it honors an idempotency key, give that as honored_for. "+
-			"That would settle %d more.", most)
+			"That would settle %d more.\n", most)
 	case most == c.needLookup:
-		return fmt.Sprintf("Next step: add a lookup to the creates that are read only by the id in their response. That would settle %d more.", most)
+		return fmt.Sprintf("Next step: add a lookup to the creates that are read only by the id in their response. That would settle %d more.\n", most)
 	}
-	return fmt.Sprintf("Next step: where the target can show a write, add a read or a lookup, with compare. That would settle up to %d more.", most)
+	return fmt.Sprintf("Next step: where the target can show a write, add a read or a lookup, with compare. That would settle up to %d more.\n", most)
 }
 
 func countOperations(n int) string {

@@ -28,7 +28,7 @@ func TestCoverageCountsWhatNeedsNoPersonAndNamesTheBestStep(t *testing.T) {
 		{[]string{byID, byID, keyed}, 2, 0, "add a lookup to the creates that are read only by the id in their response. That would settle 2 more"},
 		{[]string{keyed, keyed, honored, blind}, 0, 1, "honored_for. That would settle 2 more"},
 		{[]string{update, listed, settling}, 3, 3, "--settles-in). Then 1 operation would"},
-		{[]string{listed, settling, honored}, 2, 3, "No step"},
+		{[]string{listed, settling, honored}, 2, 3, "by themselves: 3 of 3."},
 	} {
 		var coverage profile.Coverage
 		for _, operation := range c.operations {

@@ -27,6 +27,9 @@ func (o *Operation) Explain() Explanation {
 	e.recovering(o)
 	e.racing(o)
 	e.steps(o)
+	if o.Unattended {
+		say(&e.Notes, "Nobody is asked about a call that ends unconfirmed. The model is told.")
+	}
 	if o.Risk == High {
 		say(&e.Review, "Every intent waits for approval, because the risk is high.")
 	} else if o.Approval != nil {
@@ -40,6 +43,15 @@ func (o *Operation) Explain() Explanation {
 
 func say(list *[]string, format string, args ...any) {
 	*list = append(*list, fmt.Sprintf(format, args...))
+}
+
+// unsettled adds a sentence about a task that the worker cannot settle. Its %s is what becomes of that task.
+func (e *Explanation) unsettled(o *Operation, format string) {
+	if o.Unattended {
+		say(&e.Notes, format, "ends unconfirmed")
+		return
+	}
+	say(&e.Review, format, "goes to review")
 }
 
 func (e *Explanation) verifying(o *Operation) {
@@ -59,17 +71,17 @@ func (e *Explanation) verifying(o *Operation) {
 		say(&e.Notes, "A 2xx answer is confirmed with its content unverified, because the risk is low.")
 	case o.comparesOnlyOptional() && o.Risk == Low:
 		say(&e.Guaranteed, "A write is read back, and compared in the fields that the target shows.")
-		say(&e.Review, "A write that reads back with other content goes to review.")
+		e.unsettled(o, "A write that reads back with other content %s.")
 		say(&e.Notes, "If the target shows none of the fields, a write is confirmed with its content unverified, because the risk is low.")
 	case o.Read != nil && o.Read.Tentative:
 		say(&e.Guaranteed, "A write is read back if the read has worked just before the send.")
-		say(&e.Review, "A write that does not read back as it should goes to review.")
+		e.unsettled(o, "A write that does not read back as it should %s.")
 		say(&e.Notes, "Otherwise it is confirmed with its content unverified, because the risk is low.")
 	case o.Kind == task.Delete:
 		say(&e.Guaranteed, "A delete is confirmed only after a read shows that the resource is gone.")
-		say(&e.Review, "A resource that is still there after the delete goes to review.")
+		e.unsettled(o, "A resource that is still there after the delete %s.")
 	case !o.readsBack():
-		say(&e.Review, "Every write goes to review as unverifiable: the read needs an id, and there is no write.id.")
+		e.unsettled(o, "Every write %s as unverifiable: the read needs an id, and there is no write.id.")
 	default:
 		names := make([]string, len(o.Compare))
 		for i, f := range o.Compare {
@@ -77,12 +89,12 @@ func (e *Explanation) verifying(o *Operation) {
 		}
 		if o.Risk == Low {
 			say(&e.Guaranteed, "A write is read back and compared (%s).", strings.Join(names, ", "))
-			say(&e.Review, "A write that reads back with other content goes to review.")
+			e.unsettled(o, "A write that reads back with other content %s.")
 			say(&e.Notes, "One that sends none of those fields, or is not seen in a long list, may be confirmed unverified, because the risk is low.")
 			return
 		}
 		say(&e.Guaranteed, "A write is confirmed only after it is read back and compared (%s).", strings.Join(names, ", "))
-		say(&e.Review, "A write that reads back with other content, or cannot be read back, goes to review.")
+		e.unsettled(o, "A write that reads back with other content, or cannot be read back, %s.")
 	}
 }
 
@@ -115,20 +127,20 @@ func (e *Explanation) recovering(o *Operation) {
 	case o.MaxResends > 1:
 		say(&e.Notes, "max_resends has no effect without settles_in.")
 	}
-	if recheck := o.target.Recheck; o.findsLostWrite() && recheck.For > 0 {
+	if recheck := o.target.Recheck; o.findsLostWrite() && recheck.For > 0 && !o.Unattended {
 		say(&e.Guaranteed, "A write in review is looked for again for %s, and confirmed if it is found.", duration.Format(recheck.For))
 	}
 	switch {
 	case g.Conditional:
-		say(&e.Review, "An unclear send goes to review if its attempts run out, or if other content is found in its place.")
+		e.unsettled(o, "An unclear send %s if its attempts run out, or if other content is found in its place.")
 	case g.Settles && looks:
-		say(&e.Review, "An unclear send goes to review if the look keeps failing, or if its repeat is lost too.")
+		e.unsettled(o, "An unclear send %s if the look keeps failing, or if its repeat is lost too.")
 	case honored:
-		say(&e.Review, "A send that is still unclear when honored_for or its attempts run out goes to review.")
+		e.unsettled(o, "A send that is still unclear when honored_for or its attempts run out %s.")
 	case looks:
-		say(&e.Review, "An unclear send that is not found goes to review: no guarantee allows sending it again.")
+		e.unsettled(o, "An unclear send that is not found %s: no guarantee allows sending it again.")
 	default:
-		say(&e.Review, "Every unclear send (a timeout, a 5xx, a crash) goes to review: it can be neither looked for nor sent again.")
+		e.unsettled(o, "Every unclear send (a timeout, a 5xx, a crash) %s: it can be neither looked for nor sent again.")
 	}
 }
 
@@ -150,7 +162,7 @@ func (e *Explanation) racing(o *Operation) {
 			say(&e.Guaranteed, "Nothing is written if the lookup finds the resource there already.")
 		}
 		if o.Lookup.By == ByKey {
-			say(&e.Review, "A lookup with several matches goes to review.")
+			e.unsettled(o, "A lookup with several matches %s.")
 		} else {
 			e.listing(o)
 		}
@@ -177,7 +189,7 @@ func (e *Explanation) racing(o *Operation) {
 // listing explains a lookup by name or content.
 func (e *Explanation) listing(o *Operation) {
 	say(&e.Guaranteed, "The lookup by %s never skips a write. It counts only a match that is new since the send, and no other task's.", o.Lookup.By)
-	say(&e.Review, "An unclear send goes to review if no match can be shown to be its own, as in a long list that is not sorted by created_at.")
+	e.unsettled(o, "An unclear send %s if no match can be shown to be its own, as in a long list that is not sorted by created_at.")
 	if o.Read == nil && o.Risk == Low {
 		say(&e.Notes, "An accepted write is confirmed unverified if its list is long or cannot be read, because the risk is low.")
 	}

@@ -120,6 +120,8 @@ type Operation struct {
 	// Proxied is true if the proxy may use the operation, which needs $body to be in the API's own format.
 	// That is the default unless the write has an expression for its body.
 	Proxied bool
+	// Unattended is true for an operation that wrap has drafted. No person expects to be asked about its tasks.
+	Unattended bool
 
 	Write  Write
 	Lookup *Lookup

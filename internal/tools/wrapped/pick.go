@@ -70,7 +70,7 @@ func (p picker) pick(tool string, arguments json.RawMessage) (wrap.Operation, er
 		var write *target.Write
 		write, err = p.client.Bind(p.agent, &intent.Intent{Key: "pick", Operation: o.Name, Body: body, RawBody: arguments, Call: new(intent.Call)}, "")
 		if err == nil {
-			return wrap.Operation{Target: p.target.Name, Name: o.Name, Drafted: !isOwn, NeedsApproval: write.Plan().NeedsApproval}, nil
+			return wrap.Operation{Target: p.target.Name, Name: o.Name, Unattended: o.Unattended, NeedsApproval: write.Plan().NeedsApproval}, nil
 		}
 		// Only its "require" hands a call on from an operation of the user's. No other fault may get round its approval.
 		if isOwn && holds(o.Require, body, p.agent) {

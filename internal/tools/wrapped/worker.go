@@ -81,6 +81,9 @@ func (w *Worker) Serve(ctx context.Context, server wrap.Server, transport target
 	cfg.Margin = margin
 	drafted := cfg.Targets[address.Target]
 	drafted.Finish(margin, cfg.Retention)
+	for _, o := range drafted.Operations {
+		o.Unattended = true
+	}
 
 	served := drafted
 	if own := w.ownTarget(); own != nil {
