@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -145,6 +146,42 @@ func TestOvertakingIntentIsTriedAgainAheadOfTheBacklog(t *testing.T) {
 	f.Start(setup)
 	f.Expect(f.Submit(post("urgent")), "confirmed/written sends=3")
 	f.Drain()
+	rig.Equal(t, "posts", len(f.API.BySlug(sandbox.Posts, "urgent")), 1)
+}
+
+// Another concurrency replaces the target's pullers. The lease is longer than a test waits, so it must not have to lapse.
+func TestOvertakingIntentIsTriedAgainAfterAReload(t *testing.T) {
+	t.Parallel()
+	f := rig.NewFixture(t, rig.Case{})
+	config := func(concurrency int) string {
+		p := hasty
+		p.Concurrency = concurrency
+		p.Timeout = time.Minute
+		return "lease: 10m\n" + flowConfig(f, p, "rate: 10/s")
+	}
+	arrived := make(chan struct{}, 1)
+	reloaded := make(chan struct{})
+	var throttled atomic.Bool
+	f.API.Hook(func(r sandbox.Request) sandbox.Fault {
+		if !bytes.Contains(r.Body, []byte("urgent")) || throttled.Swap(true) {
+			return nil
+		}
+		return func(x *sandbox.Exchange) {
+			arrived <- struct{}{}
+			x.Await(reloaded)
+			sandbox.Status(http.StatusTooManyRequests)(x)
+		}
+	})
+	w := startReloadable(f, config(4))
+	publishAs(f, "flood", flood)
+	seq := f.Publish(post("urgent"))
+	f.UntilCount("the first send", 1, func() int { return len(arrived) })
+
+	reload(f, w, config(5), "configuration reloaded")
+	before := len(f.API.Writes())
+	f.Until("the new pullers to have met both agents", func() bool { return len(f.API.Writes()) >= before+8 })
+	close(reloaded)
+	f.Expect(f.VerdictOn(seq), "confirmed/written sends=2")
 	rig.Equal(t, "posts", len(f.API.BySlug(sandbox.Posts, "urgent")), 1)
 }
 

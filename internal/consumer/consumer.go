@@ -45,6 +45,8 @@ type Consumer struct {
 
 	mu      sync.Mutex
 	targets map[string]*Target
+	// notesByTarget has the notes of each target that is set up and not stopped.
+	notesByTarget map[string]*notes
 	// leased holds the delivered messages that are being handled.
 	leased map[messageID]message
 
@@ -75,6 +77,7 @@ func New(store *kv.Store, fallback *handler.Handler, log zerolog.Logger) *Consum
 	c := &Consumer{
 		store: store, fallback: fallback, log: log.Sample(&zerolog.BurstSampler{Burst: 5, Period: 5 * time.Second}),
 		memory: limit.NewMemory(0), targets: map[string]*Target{}, leased: map[messageID]message{},
+		notesByTarget: map[string]*notes{},
 	}
 	c.pulling, c.stopPulling = context.WithCancel(context.Background())
 	c.working, c.stopWorking = context.WithCancel(context.Background())

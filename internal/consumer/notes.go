@@ -19,6 +19,9 @@ const echoTimeout = 2 * time.Second
 var errNoEcho = errors.New("NATS did not pass on a note to the workers")
 
 // notes carries the notes of fair.Leases between the workers that serve one target.
+//
+// A reload can replace a Target while it has intents in hand. The old and the new one share their notes, since
+// only the holder of a lease can end it: under a new name, the worker would have to wait for its own to lapse.
 type notes struct {
 	store  *kv.Store
 	target string
@@ -28,18 +31,43 @@ type notes struct {
 	lease  time.Duration
 	leases *fair.Leases
 	stop   func()
+	// users counts the Targets that share these notes. The consumer's mutex guards it.
+	users int
 
 	mu sync.Mutex
-	// echo gets what the Take with the id lastID has won. Only one is awaited at a time.
-	echo   chan map[uint64]fair.Grant
+	// echoes holds, by id, a channel for what each awaited Take has won.
+	echoes map[uint64]chan<- map[uint64]fair.Grant
 	lastID uint64
 }
 
-// listenToNotes returns notes that must be stopped.
-func listenToNotes(store *kv.Store, target string, lease time.Duration) (_ *notes, err error) {
-	n := &notes{store: store, target: target, worker: uuid.NewString(), lease: lease, leases: fair.NewLeases()}
-	n.stop, err = store.OnLease(target, n.hear)
-	return n, err
+// openNotes returns a target's notes. The worker listens to them until each caller has called release.
+func (c *Consumer) openNotes(target string) (_ *notes, release func(), err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	n := c.notesByTarget[target]
+	if n == nil {
+		n = &notes{
+			store: c.store, target: target, worker: uuid.NewString(), lease: c.fallback.Lease,
+			leases: fair.NewLeases(), echoes: map[uint64]chan<- map[uint64]fair.Grant{},
+		}
+		n.stop, err = c.store.OnLease(target, n.hear)
+		if err != nil {
+			return nil, nil, err
+		}
+		c.notesByTarget[target] = n
+	}
+	n.users++
+	return n, sync.OnceFunc(func() { c.releaseNotes(n) }), nil
+}
+
+func (c *Consumer) releaseNotes(n *notes) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	n.users--
+	if n.users == 0 {
+		n.stop()
+		delete(c.notesByTarget, n.target)
+	}
 }
 
 func (n *notes) hear(data []byte) {
@@ -50,9 +78,9 @@ func (n *notes) hear(data []byte) {
 	won := n.leases.Apply(note, time.Now())
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if note.Worker == n.worker && note.ID == n.lastID && n.echo != nil {
-		n.echo <- won
-		n.echo = nil
+	if echo := n.echoes[note.ID]; echo != nil && note.Worker == n.worker {
+		echo <- won
+		delete(n.echoes, note.ID)
 	}
 }
 
@@ -73,9 +101,14 @@ func (n *notes) take(ctx context.Context, intents []fair.Intent) (map[uint64]fai
 	echo := make(chan map[uint64]fair.Grant, 1)
 	n.mu.Lock()
 	n.lastID++
-	n.echo = echo
 	id := n.lastID
+	n.echoes[id] = echo
 	n.mu.Unlock()
+	defer func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		delete(n.echoes, id)
+	}()
 	if err := n.send(fair.Note{Verb: fair.Take, Intents: intents, For: n.lease, ID: id}); err != nil {
 		return nil, err
 	}

@@ -68,12 +68,11 @@ type candidate struct {
 	work *kv.Work
 }
 
-func newOvertaker(p *puller, credits int) (*overtaker, error) {
-	notes, err := listenToNotes(p.store, p.name, p.fallback.Lease)
+func newOvertaker(p *puller, notes *notes, credits int) *overtaker {
 	return &overtaker{
 		puller: p, turns: fair.NewTurns(credits), notes: notes,
 		removing: semaphore.NewWeighted(maxRemoving), cursors: map[string]uint64{},
-	}, err
+	}
 }
 
 // startAt forgets what has been read, for a consumer or a stream that may be a new one.

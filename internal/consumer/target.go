@@ -38,6 +38,7 @@ type Target struct {
 	intents, decisions *puller
 	backlog            *backlogScanner
 	stopServing        func()
+	releaseNotes       func()
 	// pulling ends with the consumer's, or when this target alone is stopped.
 	pulling     context.Context
 	stopPulling context.CancelFunc
@@ -58,13 +59,15 @@ func (c *Consumer) Target(ctx context.Context, name string, concurrency int, gat
 	t.decisions = newPuller(t, decisions, 2*concurrency+spareDecisions)
 	t.backlog = newBacklogScanner(t, h)
 
-	t.intents.overtaker, err = newOvertaker(t.intents, credits)
+	notes, releaseNotes, err := c.openNotes(name)
 	if err != nil {
 		return nil, err
 	}
+	t.releaseNotes = releaseNotes
+	t.intents.overtaker = newOvertaker(t.intents, notes, credits)
 	stop, err := fleet.Serve(c.store, name)
 	if err != nil {
-		t.intents.overtaker.notes.stop()
+		t.releaseNotes()
 		return nil, err
 	}
 	t.stopServing = sync.OnceFunc(stop)
@@ -96,7 +99,7 @@ func (t *Target) Start() {
 func (t *Target) Stop() {
 	t.stopPulling()
 	t.stopServing()
-	t.intents.overtaker.notes.stop()
+	t.releaseNotes()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.targets[t.name] == t {
