@@ -3,7 +3,6 @@ package kv
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"hash/maphash"
 	"iter"
 	"maps"
@@ -11,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 )
@@ -20,8 +20,9 @@ import (
 // asked, and the newest first, since those are what agents ask about.
 
 const (
-	// keepIndexFor is how long an index outlives its last use.
-	keepIndexFor = time.Minute
+	// keepIndexFor is how long an index outlives its last use. A long backlog takes several requests to read,
+	// so an agent that seldom asks would never be answered if this were short.
+	keepIndexFor = 30 * time.Minute
 	// spareKeys is how many keys beyond twice its first size an index holds before it is built again.
 	spareKeys = 4096
 	// What is yet to be read is cut into at most maxSpans, of at least shortestSpan sequences each.
@@ -41,7 +42,7 @@ func hashOfIntent(data []byte) uint64 {
 		User string `json:"user"`
 		Key  string `json:"key"`
 	}
-	_ = json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &names)
+	_ = jsonv1.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &names)
 	return hashKey(names.User, names.Key)
 }
 
