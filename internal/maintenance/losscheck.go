@@ -90,7 +90,9 @@ func (c LossCheck) MakeUpSearch(fail func(error)) loop.Loop {
 		c.Store.NoteSearch(err)
 		if err != nil {
 			fail(err)
+			return loop.ErrDone
 		}
+		c.Log.Info().Msg("the check beside the work has ended, and no record is lost")
 		return loop.ErrDone
 	}
 	return loop.Loop{Pass: pass, Pause: loop.Every(time.Minute), Failure: "cannot check the store for lost records"}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -17,9 +18,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
-
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/broker"
 	"github.com/writeproof/writeproof/internal/tools/sandbox"
 	"github.com/writeproof/writeproof/test/rig"
 )
@@ -30,10 +30,10 @@ var syncAlways = flag.Bool("sync-always", false, "have the server of a load test
 // read, so that its own cost stays flat.
 type loadTest struct {
 	*rig.Rig
-	b      *testing.B
-	nats   *server.Server
-	data   string
-	config []string
+	b        *testing.B
+	stopNATS func()
+	data     string
+	config   []string
 	// latency is how long the target takes for each request.
 	latency atomic.Int64
 	// users is how many end users take turns in the intents. With zero they have none.
@@ -45,8 +45,15 @@ type loadTest struct {
 
 func newLoadTest(b *testing.B, concurrency int) *loadTest {
 	s := &loadTest{b: b, data: b.TempDir()}
-	s.nats = rig.StartNATS(b, server.Options{StoreDir: s.data, SyncAlways: *syncAlways})
-	s.Rig = rig.Attach(b, s.nats.ClientURL())
+	options := broker.EmbedOptions{Data: s.data, Port: broker.RandomPort}
+	if !*syncAlways {
+		options.ConfigFile = filepath.Join(b.TempDir(), "unsynced.conf")
+		rig.Check(b, os.WriteFile(options.ConfigFile, []byte("jetstream { sync_interval: 2m }"), 0o600))
+	}
+	server := rig.Must(broker.Embed(b.Context(), options))
+	s.stopNATS = sync.OnceFunc(server.Close)
+	b.Cleanup(s.stopNATS)
+	s.Rig = rig.Attach(b, server.URL())
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /posts", func(w http.ResponseWriter, r *http.Request) {

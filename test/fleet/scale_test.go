@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/writeproof/writeproof/test/rig"
+	"github.com/writeproof/writeproof/internal/maintenance"
 )
 
 // These benchmarks measure what a long history, a deep backlog and large intents cost the real binary.
@@ -63,10 +63,10 @@ func BenchmarkRestart(b *testing.B) {
 		s.write(min(left, 50_000), postBytes)
 	}
 	w.Stop()
-	rig.StopNATS(s.nats)
+	s.stopNATS()
 	b.ReportMetric(s.diskBytes()/float64(*history), "B-disk/task")
 
-	embedded := []string{"--nats=", "--nats-port", "0", "--data", s.data}
+	embedded := []string{"--nats=", "--nats-port", "0", "--data", s.data, "--log-level", "info"}
 	s.start(embedded...).Stop()
 	for _, after := range []string{"stop", "kill"} {
 		intent := s.WriteFile(after+".json", `{"key": "`+after+`", "operation": "create_post", "body": {"title": "A post"}}`)
@@ -74,6 +74,9 @@ func BenchmarkRestart(b *testing.B) {
 		w = s.start(embedded...)
 		s.MustRun("submit", intent, "--agent", "writer", "--target", "blog", "--wait", "--nats=", "--data", s.data)
 		b.ReportMetric(time.Since(began).Seconds(), "s-first-write-after-"+after)
+		for after == "stop" && *history > maintenance.SmallStore && w.Running() && !strings.Contains(w.Log(), "no record is lost") {
+			time.Sleep(time.Second) // the search that the start was spared goes on, and counts toward the peak
+		}
 		b.ReportMetric(s.peakMB(w), "MB-after-"+after)
 		w.Kill()
 	}
