@@ -4,13 +4,12 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/klauspost/compress/s2"
@@ -32,9 +31,9 @@ import (
 const (
 	compressingName = "writeproof-embedded-"
 
-	// How NATS lays out a compressed block: a header, the compressed records, and the last record's checksum.
+	// A compressed block has a header of at most this size, the compressed records, and the last record's checksum.
 	longestBlockHeader = 14
-	blockChecksumSize  = 8
+	usualBlockSize     = 4 << 20
 )
 
 // CompressesSafely reports whether a connection's server may be asked to compress a stream.
@@ -45,62 +44,97 @@ func CompressesSafely(nc *nats.Conn) bool {
 // offerCompression names a server that stands alone, unless it has a name or encrypts its blocks.
 func offerCompression(opts *server.Options) {
 	alone := opts.Cluster.Port == 0 && opts.Gateway.Port == 0 && opts.LeafNode.Port == 0 && len(opts.LeafNode.Remotes) == 0
-	encrypts := opts.JetStreamKey != "" || opts.JetStreamTpm.KeysFile != ""
-	if alone && !encrypts && opts.ServerName == "" {
+	if alone && !encrypts(opts) && opts.ServerName == "" {
 		opts.ServerName = compressingName + rand.Text()
 	}
 }
 
-// expandRiskyBlocks expands each compressed block that is damaged, or that could become the last of its stream.
+func encrypts(opts *server.Options) bool {
+	return opts.JetStreamKey != "" || opts.JetStreamTpm.KeysFile != ""
+}
+
+// expandRiskyBlocks expands each compressed block that is damaged, or that would become the last of its stream.
 func expandRiskyBlocks(ctx context.Context, data string, log zerolog.Logger) error {
-	streams, err := streamFolders(data, "*")
+	folders, err := streamFolders(data, "*")
+	if err != nil {
+		return err
+	}
+	for _, folder := range folders {
+		if err := expandRiskyBlocksIn(ctx, folder, log); err != nil {
+			return fmt.Errorf("cannot check the compressed files in %s: %w", folder, err)
+		}
+	}
+	return nil
+}
+
+func expandRiskyBlocksIn(ctx context.Context, folder string, log zerolog.Logger) error {
+	blocks, err := blocksIn(folder)
 	if err != nil {
 		return err
 	}
 	checks, ctx := errgroup.WithContext(ctx)
 	checks.SetLimit(runtime.NumCPU())
-	for _, stream := range streams {
-		blocks, err := blocksIn(stream)
-		if err != nil {
-			return errors.Join(err, checks.Wait())
-		}
-		for i, block := range blocks {
-			// Only the last block can have been torn by a crash, so at most that one is dropped.
-			nearEnd := i >= len(blocks)-2
-			checks.Go(func() error {
-				if err := ctx.Err(); err != nil {
-					return err
-				}
-				return expandIfRisky(block, nearEnd, log)
-			})
-		}
+	for _, block := range blocks {
+		checks.Go(func() error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			// A crash while NATS compresses a block leaves this copy, which NATS would keep beyond any retention.
+			if err := os.RemoveAll(block + ".tmp"); err != nil {
+				return err
+			}
+			return expandIfDamaged(block, log)
+		})
 	}
 	if err := checks.Wait(); err != nil {
-		return fmt.Errorf("cannot check the store's compressed files: %w", err)
+		return err
+	}
+	// NATS goes on writing in the last block that has a record.
+	for _, block := range slices.Backward(blocks) {
+		if err := expand(block); err != nil {
+			return err
+		}
+		records, err := os.ReadFile(block)
+		if err != nil || isSound(block, firstRecord(records)) {
+			return err
+		}
 	}
 	return nil
 }
 
-func expandIfRisky(path string, nearEnd bool, log zerolog.Logger) error {
-	packed, checksum, err := readCompressed(path)
-	if err != nil || packed == nil {
+func expand(block string) error {
+	records, compressed, err := decompress(block)
+	if err != nil || !compressed {
 		return err
 	}
-	_, damage := io.Copy(io.Discard, s2.NewReader(bytes.NewReader(packed)))
-	if damage == nil && !nearEnd {
-		return nil
+	return replaceFile(block, records)
+}
+
+func expandIfDamaged(block string, log zerolog.Logger) error {
+	records, compressed, err := decompress(block)
+	// The compressed part has checksums of its own. The last record's is outside it.
+	if !compressed || err == nil && isSound(block, lastRecord(records)) {
+		return err
 	}
-	records, _ := io.ReadAll(s2.NewReader(bytes.NewReader(packed))) // it ends with the same damage
-	if damage == nil {
-		return replaceFile(path, append(records, checksum...))
-	}
-	log.Error().Err(damage).Str("file", path).Msg("a file of the store is damaged, and its messages from that point on are lost")
+	log.Error().Err(err).Str("file", block).Msg("a file of the store is damaged, and its messages from that point on are lost")
 	// The index goes first. It would list the lost messages, and NATS makes it anew.
-	err = os.Remove(filepath.Join(filepath.Dir(path), "index.db"))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := os.RemoveAll(filepath.Join(filepath.Dir(block), "index.db")); err != nil {
 		return err
 	}
-	return replaceFile(path, records)
+	return replaceFile(block, records)
+}
+
+// decompress returns the records of a compressed block. If that is damaged, it returns those before the damage, and an error.
+func decompress(block string) (records []byte, compressed bool, err error) {
+	packed, checksum, err := readCompressed(block)
+	if err != nil || packed == nil {
+		return nil, false, err
+	}
+	expanded := bytes.NewBuffer(make([]byte, 0, usualBlockSize+bytes.MinRead))
+	if _, err := expanded.ReadFrom(s2.NewReader(bytes.NewReader(packed))); err != nil {
+		return expanded.Bytes(), true, err
+	}
+	return append(expanded.Bytes(), checksum...), true, nil
 }
 
 // readCompressed returns the parts of a block, or nil if it is not compressed.
@@ -120,7 +154,7 @@ func readCompressed(path string) (packed, checksum []byte, err error) {
 		return nil, nil, nil
 	}
 	block, err := os.ReadFile(path)
-	end := len(block) - blockChecksumSize
+	end := len(block) - checksumSize
 	if err != nil || end <= start {
 		return block, nil, err
 	}

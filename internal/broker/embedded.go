@@ -76,8 +76,10 @@ func (e *Embedded) start(ctx context.Context, opts *server.Options, log zerolog.
 	if err := takeOver(e.data); err != nil {
 		return err
 	}
-	if err := expandRiskyBlocks(ctx, e.data, log); err != nil {
-		return err
+	if !encrypts(opts) {
+		if err := expandRiskyBlocks(ctx, e.data, log); err != nil {
+			return err
+		}
 	}
 	if !hasLogins(opts) {
 		// Loopback keeps out other machines, but not the other accounts of this one.

@@ -48,36 +48,71 @@ func (f *testStore) verdictIDs() (ids []int) {
 
 func TestDamageToCompressedVerdictsCostsOnlyTheRestOfTheirBlock(t *testing.T) {
 	const verdicts = 2*verdictsToABlock + 1
-	f := newTestStore(t)
-	f.putVerdicts(0, verdicts)
-	data := f.awaitCompressed(1)
-	f.Restart(func() {
-		data[len(data)*2/3] ^= 1
-		f.Must(os.WriteFile(f.Block(wire.VerdictStream, 1), data, 0o600))
-	})
+	for name, place := range map[string]func(size int) int{
+		"in the records":       func(size int) int { return size * 2 / 3 },
+		"in the last checksum": func(size int) int { return size - 3 },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newTestStore(t)
+			f.putVerdicts(0, verdicts)
+			data := f.awaitCompressed(1)
+			f.Restart(func() {
+				data[place(len(data))] ^= 1
+				f.Must(os.WriteFile(f.Block(wire.VerdictStream, 1), data, 0o600))
+			})
 
-	ids := f.verdictIDs()
-	firstOfNextBlock := slices.Index(ids, verdictsToABlock)
-	if firstOfNextBlock < 5 || firstOfNextBlock >= verdictsToABlock || len(ids)-firstOfNextBlock != verdicts-verdictsToABlock {
-		t.Errorf("left: %v", ids)
+			ids := f.verdictIDs()
+			firstOfNextBlock := slices.Index(ids, verdictsToABlock)
+			if firstOfNextBlock < 5 || firstOfNextBlock >= verdictsToABlock || len(ids)-firstOfNextBlock != verdicts-verdictsToABlock {
+				t.Errorf("left: %v", ids)
+			}
+		})
 	}
 }
 
 func TestVerdictsOutlastACrashJustAfterABlockWasCompressed(t *testing.T) {
+	// The verdict that began the second block has not reached the disk whole.
+	for name, tear := range map[string]func(block []byte) []byte{
+		"empty":     func([]byte) []byte { return nil },
+		"cut short": func(block []byte) []byte { return block[:4096] },
+		"with a gap": func(block []byte) []byte {
+			clear(block[4096:8192])
+			return block
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newTestStore(t)
+			f.putVerdicts(0, verdictsToABlock+1)
+			f.awaitCompressed(1)
+			f.Restart(func() {
+				last := f.Block(wire.VerdictStream, 2)
+				block, err := os.ReadFile(last)
+				f.Must(err)
+				f.Must(os.WriteFile(last, tear(block), 0o600))
+				f.Must(os.Remove(filepath.Join(filepath.Dir(last), "index.db")))
+			})
+			f.putVerdicts(verdictsToABlock, verdictsToABlock+2)
+			f.Crash()
+
+			if ids := f.verdictIDs(); len(ids) != verdictsToABlock+2 {
+				t.Errorf("left: %v", ids)
+			}
+		})
+	}
+}
+
+func TestStartLeavesSoundBlocksCompressedAndRemovesTheirCopies(t *testing.T) {
 	f := newTestStore(t)
 	f.putVerdicts(0, verdictsToABlock+1)
-	f.awaitCompressed(1)
-	f.Restart(func() {
-		// The verdict that began the second block did not reach the disk.
-		last := f.Block(wire.VerdictStream, 2)
-		f.Must(os.Truncate(last, 0))
-		f.Must(os.Remove(filepath.Join(filepath.Dir(last), "index.db")))
-	})
-	f.putVerdicts(verdictsToABlock, verdictsToABlock+2)
-	f.Crash()
+	before := f.awaitCompressed(1)
+	block := f.Block(wire.VerdictStream, 1)
+	f.Restart(func() { f.Must(os.WriteFile(block+".tmp", before, 0o600)) })
 
-	if ids := f.verdictIDs(); len(ids) != verdictsToABlock+2 {
-		t.Errorf("left: %v", ids)
+	if after, _ := os.ReadFile(block); !bytes.Equal(after, before) {
+		t.Errorf("the block has gone from %d to %d bytes", len(before), len(after))
+	}
+	if _, err := os.Stat(block + ".tmp"); err == nil {
+		t.Error("its copy is still there")
 	}
 }
 

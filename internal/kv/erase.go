@@ -22,7 +22,45 @@ func (s *Store) PublishErased(ctx context.Context, t *task.Task) error {
 		return err
 	}
 	v.Repeat = true
+	if err := s.pushOutRepeats(ctx, v); err != nil {
+		return err
+	}
 	return s.publishErased(ctx, v, 0)
+}
+
+// pushOutRepeats stores the answers to a key's repeats again, erased, if they fill their subject. NATS has then
+// dropped older ones with no mark in its files, and those would come back after a crash if the subject had room.
+func (s *Store) pushOutRepeats(ctx context.Context, erased wire.Verdict) error {
+	key := joinKey(erased.Agent, erased.Target, wire.RepeatToken, erased.Task)
+	last, err := s.Verdicts.last(ctx, key)
+	if last == nil {
+		return s.Verdicts.failed("read", err)
+	}
+	var answers []wire.Verdict
+	for stored, err := range convert(s.Verdicts.read(ctx, key, Range{}), s.storedVerdictOf) {
+		if err != nil {
+			return err
+		}
+		answer, _ := stored.Decode() // one that is damaged takes up a place all the same
+		answers = append(answers, answer)
+	}
+	if len(answers) < maxAnswers {
+		return nil
+	}
+	for _, answer := range answers {
+		if answer.Erased {
+			continue
+		}
+		erased.IntentSeq = answer.IntentSeq
+		data, err := Encode(erased)
+		if err != nil {
+			return err
+		}
+		if err := s.Verdicts.put(ctx, key, nil, data); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *Store) publishErased(ctx context.Context, v wire.Verdict, expect uint64) error {
