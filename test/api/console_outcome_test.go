@@ -83,8 +83,19 @@ func bannerFitsTheOutcome(f *rig.Fixture) {
 func notWrittenSaysWhatStays(f *rig.Fixture) {
 	v := submitMismatch(f, "differs", "Hello.", "Draft.")
 	page := openTask(f, reviewer, v).lacks("If you are wrong there will be two").shows("This makes a second one; resource " + v.Resource.ID + " stays.")
-	page.press("Not written").await("The write is confirmed.")
+	f.API.Script(sandbox.Create, func(x *sandbox.Exchange) {
+		answer := x.Commit()
+		for _, post := range f.API.BySlug(sandbox.Posts, "differs") {
+			f.API.Edit(sandbox.Posts, post.ID, sandbox.Texts(map[string]string{"markdown": "Draft."}))
+		}
+		x.Reply(answer)
+	})
+	page.press("Not written").await("so the task is in review")
 	f.ExpectPosts("differs", 2)
+
+	page = openTask(f, reviewer, v).lacks("a second one").shows("This makes another one")
+	page.press("Not written").await("The write is confirmed.")
+	f.ExpectPosts("differs", 3)
 }
 
 func refusedIDKeepsTheReview(f *rig.Fixture) {

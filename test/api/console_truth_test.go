@@ -137,6 +137,7 @@ func TestConsoleHasNoDeadEnds(t *testing.T) {
 		"notes":      {keys: noBreaker, run: secondNoteIsGivenBack},
 		"search":     {run: searchIgnoresSpacesAndWhatIsInvisible},
 		"next":       {run: nextGoesThroughTasks},
+		"admitted":   {run: queuedPageKeepsItsFormOnceAdmitted},
 	})
 }
 
@@ -152,6 +153,14 @@ func chainNamesItsFirstFailure(f *rig.Fixture) {
 	page := openTask(f, viewer, last).shows("The first task of its chain that failed", "Ann cancelled the write.")
 	page.follow("step-c").follow("step-b").shows("Ann cancelled the write.").lacks("The first task of its chain")
 	page.follow("step-a").await("Rejected because of it 3 tasks").follow("step-d").shows("It depends on")
+}
+
+// An update that took the form away would take the reader's note with it.
+func queuedPageKeepsItsFormOnceAdmitted(f *rig.Fixture) {
+	v := submitApproval(f, "admitted")
+	path := "/queued?" + url.Values{"agent": {v.Agent}, "key": {v.Key}}.Encode()
+	update := screen{f: f, token: reviewer, webPage: fetch(f, path, nil, "Authorization", "Bearer "+reviewer, "Writeproof-Update", "1")}
+	update.shows("It has a task now.").press("Cancel it", "note", "Not wanted.").await("Ann cancelled the write.").shows("Not wanted.")
 }
 
 func discardWarnsOfDependents(f *rig.Fixture) {

@@ -77,19 +77,32 @@ func ifRechecked(v wire.Verdict, plan strategies.Plan) string {
 // ifSentAgain says what "not written" costs, given what the target is known to hold.
 func ifSentAgain(item service.Item, plan strategies.Plan) string {
 	v, candidates := item.Verdict, item.Candidates()
+	send := "We send it again"
+	if v.Sends == 0 {
+		send = "We send it"
+	}
+	// A review names only the first matches. The lookup before the send may find others, and ask about those.
+	if v.Reason == wire.SeveralMatches {
+		send += ", unless the target shows a further match"
+	}
+	// Copies can be counted only in a task's first review. An earlier "not written" may have left more of them.
+	copyMade, copies, applied := "a second one", "two", "twice"
+	if v.Sends > 1 || item.Record != nil && len(item.Record.ExcludedIDs) > 0 {
+		copyMade, copies, applied = "another one", "a duplicate", "once more"
+	}
 	switch kind := cmp.Or(plan.Kind, item.Kind()); {
 	case kind == task.Update || kind == task.Delete:
-		return "We send it again. If you are wrong it is applied twice, and may undo a later change."
+		return send + ". If you are wrong it is applied " + applied + ", and may undo a later change."
 	case plan.ID != "":
-		return "We send it again, under the same id " + plan.ID + "."
+		return send + ", under the same id " + plan.ID + "."
 	case len(candidates) > 1:
-		return "We send it again. This makes another one; resources " + strings.Join(candidates, ", ") + " stay."
+		return send + ". This makes another one; resources " + strings.Join(candidates, ", ") + " stay."
 	case len(candidates) == 1:
-		return "We send it again. This makes a second one; resource " + candidates[0] + " stays."
+		return send + ". This makes " + copyMade + "; resource " + candidates[0] + " stays."
 	case v.Content != wire.Unverified || v.Reason == wire.SeveralMatches:
-		return "We send it again. This makes another one; what the target holds stays."
+		return send + ". This makes another one; what the target holds stays."
 	case v.Resource.ID != "":
-		return "We send it again. The target accepted it as resource " + v.Resource.ID + ", so unless that is gone this makes a second one."
+		return send + ". The target accepted it as resource " + v.Resource.ID + ", so unless that is gone this makes " + copyMade + "."
 	}
-	return "We send it again. If you are wrong there will be two."
+	return send + ". If you are wrong there will be " + copies + "."
 }

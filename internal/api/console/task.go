@@ -176,16 +176,31 @@ func (c *Console) describe(v *visit, decided string) (*taskPage, error) {
 		page.Comparisons = append(page.Comparisons, refusedDiff(refusal))
 	}
 
+	if err := c.addRelated(v.Context(), page); err != nil {
+		return nil, err
+	}
+
 	switch {
-	case page.Status.Active() || item.Decided():
+	case page.Status.Active() || item.Decided() || page.mayRejectMore():
 		page.Source, page.Refresh = page.Place.taskPath(page.Task, url.Values{"decided": {decided}}), 1
 	case page.Waits() || item.Discardable():
 		shown := url.Values{"revision": {strconv.Itoa(page.Revision)}, "decided": {decided}}
 		page.Source, page.Refresh = page.Place.in("/tasks/"+page.Task+"/alerts", shown), 2
 	}
+	return page, nil
+}
 
-	err = c.addRelated(v.Context(), page)
-	return page, err
+// rejectionsTake is how long a page waits for the next task of a chain to be rejected.
+const rejectionsTake = 10 * time.Second
+
+// mayRejectMore reports whether Rejected may still grow. Workers reject a chain one task at a time, after
+// its first task has ended, so the page that follows a decision often comes before the last of them.
+func (p *taskPage) mayRejectMore() bool {
+	if p.item.Record == nil || !p.Final || p.Status == wire.Confirmed {
+		return false
+	}
+	isRecent := func(v wire.Verdict) bool { return time.Since(v.At) < rejectionsTake }
+	return isRecent(p.Verdict) || slices.ContainsFunc(p.Rejected.Verdicts, isRecent)
 }
 
 // addRelated adds the tasks that this one waits for or has failed with, and the other way round.

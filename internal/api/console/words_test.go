@@ -4,8 +4,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
+	"github.com/writeproof/writeproof/internal/service"
+	"github.com/writeproof/writeproof/internal/strategies"
 	"github.com/writeproof/writeproof/internal/task"
 )
 
@@ -25,5 +28,34 @@ func TestToolCallIsNamedByItsToolAndResource(t *testing.T) {
 	v := wire.Verdict{Key: "call-1", Operation: "write_file", Origin: wire.Origin{Via: wire.ViaWrap}, Resource: wire.Resource{ID: "/notes.md"}}
 	if got := nameOf(v); got != "write_file /notes.md" {
 		t.Errorf("it is called %q", got)
+	}
+}
+
+func TestNotWrittenCountsOnlyWhatIsKnown(t *testing.T) {
+	for want, v := range map[string]wire.Verdict{
+		"We send it again. If you are wrong there will be two.":         {Sends: 1},
+		"We send it again. If you are wrong there will be a duplicate.": {Sends: 2},
+		"We send it, unless the target shows a further match.":          {Reason: wire.SeveralMatches},
+	} {
+		v.Content = wire.Unverified
+		if got := ifSentAgain(service.Item{Verdict: v}, strategies.Plan{Kind: task.Create}); !strings.HasPrefix(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestEndedTaskIsFollowedWhileItsChainIsRejected(t *testing.T) {
+	page := taskPage{Verdict: wire.Verdict{Status: wire.Rejected, Final: true, At: time.Now()}}
+	page.item.Record = &task.Task{}
+	if !page.mayRejectMore() {
+		t.Error("a task that has just ended is not followed")
+	}
+	page.At = time.Now().Add(-time.Hour)
+	if page.mayRejectMore() {
+		t.Error("a task that ended long ago is followed")
+	}
+	page.Rejected.Verdicts = []wire.Verdict{{At: time.Now()}}
+	if !page.mayRejectMore() {
+		t.Error("a chain that is still being rejected is not followed")
 	}
 }
