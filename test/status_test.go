@@ -85,10 +85,12 @@ func TestVerdictTellsWhatTheTargetHolds(t *testing.T) {
 			rig.Equal(f.T, "whether the diff is cut", len(v.Diff[0].Sent)+len(v.Diff[0].Found) < 20_000, true)
 		}},
 		rig.Case{Name: "several_matches", Profile: lookup, Run: func(f *rig.Fixture) {
-			seed(f, "Hello.")
-			seed(f, "Hello.")
-			f.ExpectSubmit(create("k"), "needs_review/several_matches sends=0")
-			f.ExpectLedger(0, 2)
+			for range 12 {
+				seed(f, "Hello.")
+			}
+			v := f.ExpectSubmit(create("k"), "needs_review/several_matches sends=0")
+			rig.Contains(f.T, "the summary", v.Summary, "holds at least 10 resources")
+			f.ExpectLedger(0, 12)
 		}},
 		rig.Case{Name: "unverifiable, with no field to compare", Run: func(f *rig.Fixture) {
 			f.ExpectSubmit(intent("k", "create_post", `{"slug": "bare"}`), "needs_review/unverifiable content=unverified")

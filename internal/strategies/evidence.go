@@ -123,7 +123,7 @@ func (e *evaluation) noteEvidence(v view) {
 	case len(v.items) == 0:
 		note.Outcome, note.Detail = "inconclusive", v.inconclusive
 	case v.several():
-		note.Outcome, note.Detail = "several", fmt.Sprintf("%d matches", len(v.items))
+		note.Outcome, note.Detail = "several", fmt.Sprintf("at least %d matches", len(v.items))
 	case v.content() == wire.Unverified || e.plan.Kind == task.Delete:
 		note.Outcome = "found"
 	default:

@@ -26,7 +26,8 @@ func idsOf(items []Item) (ids []string) {
 func (e *evaluation) reviewSeveral(items []Item) Action {
 	ids := idsOf(items)
 	e.t.SetCandidates(ids)
-	summary := fmt.Sprintf("The target holds %d resources that could be this write", len(items))
+	// A lookup stops at the first page with a match, keeps only the first few, and leaves out those that were ruled out.
+	summary := fmt.Sprintf("The target holds at least %d resources that could be this write", len(items))
 	if len(ids) > 0 {
 		summary += ": " + strings.Join(ids, ", ")
 	}
@@ -108,7 +109,7 @@ func unconvincing(v view) string {
 	case v.empty():
 		return "The worker did not find it, which proves nothing, since the profile has changed after the send."
 	case v.several():
-		return fmt.Sprintf("The worker found %d resources that could be this write, and compared none of them.", len(v.items))
+		return fmt.Sprintf("The worker found at least %d resources that could be this write, and compared none of them.", len(v.items))
 	case v.single():
 		return "The worker found the resource, but not one field could be compared."
 	case v.listedOnly:

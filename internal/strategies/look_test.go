@@ -58,7 +58,7 @@ func TestWrittenSaysWhatWasFound(t *testing.T) {
 	two := Observation{Items: slices.Concat(found("1", "", "").Items, found("2", "", "").Items)}
 	for says, script := range map[string]step{
 		"did not find it":            all(inReview, written, observe(Lookup, nothing)),
-		"found 2 resources":          all(inReview, written, observe(Lookup, two)),
+		"found at least 2 resources": all(inReview, written, observe(Lookup, two)),
 		"not one field":              all(inReview, written, observe(Lookup, found("1", "", "")), observe(Read, found("1", "", ""))),
 		"the read does not find":     all(inReview, written, observe(Lookup, found("1", "", "")), observe(Read, nothing)),
 		"too long to read through":   all(inReview, written, observe(Lookup, Observation{Partial: true})),

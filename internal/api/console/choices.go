@@ -30,6 +30,9 @@ func choices(item operators.TaskWithDecisions, plan strategies.Plan, by string) 
 	if plan.Kind != "" && !plan.HasRead && plan.LookupRequest == "" {
 		approve = "We send this request. The profile has no way to check the result, and it cannot be taken back from here."
 	}
+	if plan.Kind == task.Delete && plan.HasRead {
+		approve = "We send this request unless the resource is gone, and check the result. It cannot be taken back from here."
+	}
 	if v.Approvals.Required > 1 {
 		approve = fmt.Sprintf("Once %d people have approved, we send this request. It cannot be taken back from here.", v.Approvals.Required)
 	}
