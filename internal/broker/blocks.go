@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
@@ -49,45 +48,31 @@ func blocksIn(folder string) ([]string, error) {
 	return blocks, err
 }
 
-// firstRecord returns nil unless the data begins with a whole record.
-func firstRecord(data []byte) []byte {
-	if len(data) < recordHeaderSize {
-		return nil
-	}
-	length := int(binary.LittleEndian.Uint32(data) &^ hasHeaders)
-	if length < recordHeaderSize+checksumSize || length > len(data) {
-		return nil
-	}
-	return data[:length]
-}
-
-// lastRecord returns nil unless the data is a row of whole records.
-func lastRecord(data []byte) []byte {
-	for {
-		record := firstRecord(data)
-		if record == nil || len(record) == len(data) {
-			return record
-		}
-		data = data[len(record):]
-	}
-}
-
-// isSound reports whether a record of a block, which may be nil, matches its checksum.
-func isSound(block string, record []byte) bool {
-	if record == nil {
-		return false
-	}
-	subjectEnd := recordHeaderSize + int(binary.LittleEndian.Uint16(record[20:]))
-	restStart, restEnd := subjectEnd, len(record)-checksumSize
-	if binary.LittleEndian.Uint32(record)&hasHeaders != 0 {
-		restStart += 4
-	}
-	if restStart > restEnd {
-		return false
-	}
+// soundLength is how many bytes at the start of a block's records are whole records that match their checksums.
+func soundLength(block string, records []byte) (sound int) {
 	stream := filepath.Base(filepath.Dir(filepath.Dir(block)))
 	key := sha256.Sum256([]byte(stream + "-" + strings.TrimSuffix(filepath.Base(block), ".blk")))
-	hash, _ := highwayhash.New64(key[:]) // it fails only for a key of another size
-	hash.Write(slices.Concat(record[4:20], record[recordHeaderSize:subjectEnd], record[restStart:restEnd]))
-	return bytes.Equal(hash.Sum(nil), record[restEnd:])
+	checksum, _ := highwayhash.New64(key[:]) // it fails only for a key of another size
+	for len(records)-sound >= recordHeaderSize {
+		record := records[sound:]
+		lengthAndFlag := binary.LittleEndian.Uint32(record)
+		length := int(lengthAndFlag &^ hasHeaders)
+		subjectEnd := recordHeaderSize + int(binary.LittleEndian.Uint16(record[20:]))
+		contentStart, contentEnd := subjectEnd, length-checksumSize
+		if lengthAndFlag&hasHeaders != 0 {
+			contentStart += 4
+		}
+		if length > len(record) || contentStart > contentEnd {
+			break
+		}
+		checksum.Reset()
+		checksum.Write(record[4:20])
+		checksum.Write(record[recordHeaderSize:subjectEnd])
+		checksum.Write(record[contentStart:contentEnd])
+		if checksum.Sum64() != binary.LittleEndian.Uint64(record[contentEnd:]) {
+			break
+		}
+		sound += length
+	}
+	return sound
 }

@@ -95,7 +95,7 @@ func expandRiskyBlocksIn(ctx context.Context, folder string, log zerolog.Logger)
 			return err
 		}
 		records, err := os.ReadFile(block)
-		if err != nil || isSound(block, firstRecord(records)) {
+		if err != nil || soundLength(block, records) > 0 {
 			return err
 		}
 	}
@@ -112,8 +112,8 @@ func expand(block string) error {
 
 func expandIfDamaged(block string, log zerolog.Logger) error {
 	records, compressed, err := decompress(block)
-	// The compressed part has checksums of its own. The last record's is outside it.
-	if !compressed || err == nil && isSound(block, lastRecord(records)) {
+	// The compression's own checksums miss damage from before it, and in the last record's checksum.
+	if !compressed || err == nil && soundLength(block, records) == len(records) {
 		return err
 	}
 	log.Error().Err(err).Str("file", block).Msg("a file of the store is damaged, and its messages from that point on are lost")

@@ -174,7 +174,15 @@ func replaceFile(path string, content []byte) error {
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return fmt.Errorf("cannot write to the data folder: %w", err)
 	}
-	return os.Rename(draft, path)
+	if err := os.Rename(draft, path); err != nil {
+		return err
+	}
+	folder, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	_ = folder.Sync() // Windows cannot sync a folder
+	return folder.Close()
 }
 
 // readNote gives what the folder's last holder wrote to one of its files, or nothing.

@@ -70,6 +70,22 @@ func TestDamageToCompressedVerdictsCostsOnlyTheRestOfTheirBlock(t *testing.T) {
 	}
 }
 
+func TestBlockThatWasDamagedBeforeItWasCompressedOpensAfterACrash(t *testing.T) {
+	f := newTestStore(t)
+	f.putVerdicts(0, 3)
+	block, err := os.ReadFile(f.Block(wire.VerdictStream, 1))
+	f.Must(err)
+	block[len(block)/2] ^= 1
+	f.Must(os.WriteFile(f.Block(wire.VerdictStream, 1), block, 0o600))
+	f.putVerdicts(3, verdictsToABlock+1)
+	f.awaitCompressed(1)
+	f.Crash()
+
+	if ids := f.verdictIDs(); !slices.Equal(ids, []int{0, verdictsToABlock}) {
+		t.Errorf("left: %v", ids)
+	}
+}
+
 func TestVerdictsOutlastACrashJustAfterABlockWasCompressed(t *testing.T) {
 	// The verdict that began the second block has not reached the disk whole.
 	for name, tear := range map[string]func(block []byte) []byte{
