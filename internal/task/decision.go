@@ -160,8 +160,16 @@ func (t *Task) RefuseCancel(d Decision, why string, now time.Time) {
 func (t *Task) noteDecision(d Decision, now time.Time) {
 	t.markApplied(d)
 	if d.Action != Wake || !t.Suspended() {
-		t.Note(wire.Evidence{At: now, Step: "decision", Outcome: string(d.Action), By: d.By, Detail: d.Note, Forced: d.Force})
+		t.Note(d.Evidence(now))
 	}
+}
+
+// Evidence is how a task records the decision. Nobody has asked for the cancel that follows a caller's leaving.
+func (d Decision) Evidence(at time.Time) wire.Evidence {
+	if d.CallerLeft {
+		return wire.Evidence{At: at, Step: "caller", Outcome: "left"}
+	}
+	return wire.Evidence{At: at, Step: "decision", Outcome: string(d.Action), By: d.By, Detail: d.Note, Forced: d.Force}
 }
 
 // Apply carries out a decision that the task does not refuse. Unless the task stays parked, the

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/api/report"
@@ -81,7 +82,7 @@ var strategyNames = map[string]string{
 	"admit": "Task state", "give_up": "Task state", "status": "Task state", "omitted": "A long history", task.EraseStep: "Erasure",
 	"approval": "Human confirmation", "decision": "Human confirmation", "lock": "Resource lock",
 	"lookup": "Lookup", "read": "Read-back", "write": "Send", "resend": "Ground for sending again",
-	"dependency": "Dependency", "job": "Job", "policy": "Policy", "restore": "Restore", "result": "Result",
+	"dependency": "Dependency", "job": "Job", "policy": "Policy", "restore": "Restore", "result": "Result", "caller": "Task state",
 }
 
 type finding struct{ says, tone string }
@@ -104,6 +105,7 @@ var findings = map[string]finding{
 	"status abandoned":      {"It ended as abandoned", "unsure"},
 	"status needs_review":   {"It went to review", "unsure"},
 	"status dead_letter":    {"It became a dead letter", "bad"},
+	"caller left":           {"The caller stopped waiting", "unsure"},
 	"erase erased":          {"erased its user", "person"},
 	"result failed":         {"Its result was left out", "unsure"},
 
@@ -162,7 +164,11 @@ func eventOf(e wire.Evidence) event {
 	if e.Count > 0 {
 		f.says = "From here on, " + number(e.Count) + " of the entries are left out. The latest are kept, and decisions before any other"
 	}
-	return event{e, cmp.Or(strategyNames[e.Step], spaced(e.Step)), f.says, f.tone}
+	strategy := cmp.Or(strategyNames[e.Step], spaced(e.Step))
+	if e.Step == "decision" && !task.Action(e.Outcome).ByPerson() {
+		strategy = strategyNames[report.StatusStep]
+	}
+	return event{e, strategy, f.says, f.tone}
 }
 
 func timeline(v wire.Verdict) (events []event) {
@@ -183,7 +189,7 @@ func timeline(v wire.Verdict) (events []event) {
 
 func storedEvents(decisions []task.Decision) (events []event) {
 	for _, d := range decisions {
-		events = append(events, eventOf(wire.Evidence{Step: "decision", Outcome: string(d.Action), By: d.By, Detail: d.Note, Forced: d.Force}))
+		events = append(events, eventOf(d.Evidence(time.Time{})))
 	}
 	return events
 }

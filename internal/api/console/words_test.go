@@ -59,3 +59,21 @@ func TestEndedTaskIsFollowedWhileItsChainIsRejected(t *testing.T) {
 		t.Error("a chain that is still being rejected is not followed")
 	}
 }
+
+func TestCallerThatLeftHasDecidedNothing(t *testing.T) {
+	for callerLeft, want := range map[bool]string{
+		true:  "Task state//The caller stopped waiting",
+		false: "Human confirmation/writer/asked to cancel it",
+	} {
+		e := storedEvents([]task.Decision{{Action: task.Cancel, By: "writer", CallerLeft: callerLeft}})[0]
+		if got := e.Strategy + "/" + e.By + "/" + e.Says; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestWakeIsNoHumanConfirmation(t *testing.T) {
+	if got := eventOf(wire.Evidence{Step: "decision", Outcome: string(task.Wake), By: "writeproof"}); got.Strategy != "Task state" {
+		t.Errorf("it is put down to %q", got.Strategy)
+	}
+}

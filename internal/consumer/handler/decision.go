@@ -90,7 +90,7 @@ func (w *work) apply(ctx context.Context, t *task.Task, decision task.Decision) 
 }
 
 func (h *Handler) refuse(decision task.Decision, why error) (Result, error) {
-	if decision.Action.ByPerson() {
+	if decision.Action.ByPerson() && !decision.CallerLeft {
 		h.Log.Warn().Err(why).Str("task", decision.Task).Str("action", string(decision.Action)).Msg("decision refused")
 	}
 	return Result{Disposition: Ack}, nil
