@@ -163,6 +163,7 @@ func (r *runner) run(ctx context.Context, options broker.ConnectOptions, termina
 		workerOptions.Data = r.embedded.Data()
 		workerOptions.ServerSyncs = r.embedded.Syncs()
 		workerOptions.DigestFiles = r.embedded.Digest
+		workerOptions.SpareMemory = r.embedded.SpareMemory
 	}
 	w, err := onceLed(ctx, log, func() (*worker.Worker, error) {
 		return worker.Start(ctx, nc, cfg, workerOptions)

@@ -31,7 +31,9 @@ type LossCheck struct {
 	Store *kv.Store
 	// AlwaysSearchUpTo is the most keys with which a store gets no checkpoint, and so is searched before every start.
 	AlwaysSearchUpTo uint64
-	Log              zerolog.Logger
+	// SpareMemory, unless it is nil, is called around each search.
+	SpareMemory func() (done func())
+	Log         zerolog.Logger
 }
 
 // Await fails with kv.ErrLost if a record is lost. It waits however long the check takes, and for as long as
@@ -126,6 +128,10 @@ func (c LossCheck) checkRecords(ctx context.Context) error {
 }
 
 func (c LossCheck) search(ctx context.Context, pace int) error {
+	if c.SpareMemory != nil {
+		done := c.SpareMemory()
+		defer done()
+	}
 	return lostRecords(ctx, c.Store, pace, func(v wire.Verdict) error {
 		return fmt.Errorf("task %s has a verdict at revision %d, and its record is missing or older. %w", v.Task, v.Revision, kv.ErrLost)
 	})

@@ -64,6 +64,8 @@ type Options struct {
 	ServerSyncs bool
 	// DigestFiles sums up the files of one of the embedded NATS server's streams. It is nil if there is no such server.
 	DigestFiles func(ctx context.Context, stream string) (string, error)
+	// SpareMemory is that server's too, and is called around work that reads its whole store.
+	SpareMemory func() (done func())
 	// Data is the folder of the embedded NATS server, or empty if there is none.
 	Data string
 	// ClientOptions are given to the client of each target.
@@ -143,7 +145,7 @@ func Start(ctx context.Context, nc *nats.Conn, cfg *config.Config, options Optio
 
 // checkStore fails with kv.ErrLost if the store has lost a task's record, and stops the worker if it does later.
 func (w *Worker) checkStore(ctx context.Context) error {
-	check := maintenance.LossCheck{Store: w.Store, AlwaysSearchUpTo: maintenance.SmallStore, Log: w.Log}
+	check := maintenance.LossCheck{Store: w.Store, AlwaysSearchUpTo: maintenance.SmallStore, SpareMemory: w.SpareMemory, Log: w.Log}
 	if err := check.Await(ctx); err != nil {
 		return err
 	}
