@@ -110,6 +110,7 @@ func BenchmarkAgentsThatAreIdle(b *testing.B) {
 // BenchmarkAgentsPublishingSingly has 2,000 agents each wait for the server's ack, and then for the verdict.
 func BenchmarkAgentsPublishingSingly(b *testing.B) {
 	const agents = 2000
+	const usualTimeout = 5 * time.Second // that of NATS's clients; the rig's is longer
 	s := newLoadTest(b, 128)
 	s.start()
 	var mu sync.Mutex
@@ -127,7 +128,7 @@ func BenchmarkAgentsPublishingSingly(b *testing.B) {
 				_, err := s.JS.Publish(b.Context(), wire.IntentSubject(agent, "blog"), []byte(s.nextPost()))
 				mu.Lock()
 				slowest = max(slowest, time.Since(sent))
-				if err != nil {
+				if err != nil || time.Since(sent) > usualTimeout {
 					timeouts++
 				}
 				mu.Unlock()
