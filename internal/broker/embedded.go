@@ -102,7 +102,7 @@ func (e *Embedded) start(ctx context.Context, opts *server.Options, log zerolog.
 	}
 	serverLog := serverLog{log: log.With().Str("component", "nats").Logger(), fatal: make(chan string, 1), failed: e.failed}
 	e.server.SetLoggerV2(serverLog, opts.Debug, false, false) // a trace would log bodies
-	done := e.SpareMemory() // after a crash, the server reads every block
+	done := e.SpareMemory()                                   // after a crash, the server reads every block
 	defer done()
 	e.server.Start()
 	if err := e.awaitReady(ctx, serverLog.fatal); err != nil || opts.DontListen {

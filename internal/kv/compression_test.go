@@ -26,9 +26,9 @@ func (f *testStore) putVerdicts(first, end int) {
 	}
 }
 
-func (f *testStore) awaitCompressed(block int) (data []byte) {
+func (f *testStore) awaitFirstCompressed() (data []byte) {
 	f.Until("a compressed block", func() bool {
-		data, _ = os.ReadFile(f.Block(wire.VerdictStream, block))
+		data, _ = os.ReadFile(f.Block(wire.VerdictStream, 1))
 		return bytes.HasPrefix(data, []byte("cmp"))
 	})
 	return data
@@ -55,7 +55,7 @@ func TestDamageToCompressedVerdictsCostsOnlyTheRestOfTheirBlock(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newTestStore(t)
 			f.putVerdicts(0, verdicts)
-			data := f.awaitCompressed(1)
+			data := f.awaitFirstCompressed()
 			f.Restart(func() {
 				data[place(len(data))] ^= 1
 				f.Must(os.WriteFile(f.Block(wire.VerdictStream, 1), data, 0o600))
@@ -78,7 +78,7 @@ func TestBlockThatWasDamagedBeforeItWasCompressedOpensAfterACrash(t *testing.T) 
 	block[len(block)/2] ^= 1
 	f.Must(os.WriteFile(f.Block(wire.VerdictStream, 1), block, 0o600))
 	f.putVerdicts(3, verdictsToABlock+1)
-	f.awaitCompressed(1)
+	f.awaitFirstCompressed()
 	f.Crash()
 
 	if ids := f.verdictIDs(); !slices.Equal(ids, []int{0, verdictsToABlock}) {
@@ -99,7 +99,7 @@ func TestVerdictsOutlastACrashJustAfterABlockWasCompressed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newTestStore(t)
 			f.putVerdicts(0, verdictsToABlock+1)
-			f.awaitCompressed(1)
+			f.awaitFirstCompressed()
 			f.Restart(func() {
 				last := f.Block(wire.VerdictStream, 2)
 				block, err := os.ReadFile(last)
@@ -120,7 +120,7 @@ func TestVerdictsOutlastACrashJustAfterABlockWasCompressed(t *testing.T) {
 func TestStartLeavesSoundBlocksCompressedAndRemovesTheirCopies(t *testing.T) {
 	f := newTestStore(t)
 	f.putVerdicts(0, verdictsToABlock+1)
-	before := f.awaitCompressed(1)
+	before := f.awaitFirstCompressed()
 	block := f.Block(wire.VerdictStream, 1)
 	f.Restart(func() { f.Must(os.WriteFile(block+".tmp", before, 0o600)) })
 

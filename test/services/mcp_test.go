@@ -57,14 +57,23 @@ func writeNotes(r *rig.Rig, config string, meanwhile func(done int), copies func
 	worker.Stop()
 
 	reasons, resent := map[wire.Reason]int{}, 0
+	inReview := map[string]bool{}
 	for _, v := range agent.Verdicts() {
 		reasons[v.Reason]++
 		resent += min(v.Sends-1, 1)
-		if n := copies(v.Key); n != 1 || v.Status != wire.Confirmed || v.Content != wire.Match {
+		// If a fault has also hit the read before an unclear send, a match says nothing about the unchecked members.
+		lacksProof := v.Reason == wire.OutcomeUnknown && len(v.Unchecked) > 0
+		if lacksProof {
+			inReview[v.Key] = true
+		}
+		if n := copies(v.Key); n != 1 || v.Status != wire.Confirmed && !lacksProof || v.Content != wire.Match {
 			r.T.Errorf("%s was applied %d times, and its verdict is %s", v.Key, n, rig.JSON(v))
 		}
 	}
-	rig.Equal(r.T, "the number of final verdicts", len(agent.Finals()), mcpWrites)
+	rig.Equal(r.T, "the number of final verdicts", len(agent.Finals()), mcpWrites-len(inReview))
+	if len(inReview) > mcpWrites/50 {
+		r.T.Errorf("%d writes went to review", len(inReview))
+	}
 	r.T.Logf("%d writes, %d of them sent again: verdicts %v", mcpWrites, resent, reasons)
 	if reasons[wire.Recovered] < 5 || resent < 3 {
 		r.T.Errorf("the faults did not bite: %d were sent again, and the reasons are %v", resent, reasons)
