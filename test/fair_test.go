@@ -234,6 +234,15 @@ func TestOrderedWriteOvertakesTheBacklogButNotItsLine(t *testing.T) {
 	}
 }
 
+// askThroughBacklog asks again after a 503, which a worker gives until it has read the agent's backlog.
+func askThroughBacklog(f *rig.Fixture, request string) (v wire.Verdict) {
+	f.Until("the backlog to be read", func() bool {
+		v = f.Ask(request)
+		return v.Problem == nil || v.Problem.Status != http.StatusServiceUnavailable
+	})
+	return v
+}
+
 func TestQueuedIntentIsPendingAndCanBeCancelled(t *testing.T) {
 	t.Parallel()
 	f := rig.NewFixture(t, rig.Case{})
@@ -254,7 +263,7 @@ func TestQueuedIntentIsPendingAndCanBeCancelled(t *testing.T) {
 		dependent := wiki.Publish(post("after-"+key, after(key)))
 		awaitWaitingForKey(f, "after-"+key, key)
 		for _, request := range []string{fmt.Sprintf(`{"key": %q}`, key), `{"target": "blog", "intent": ` + post(key) + `}`} {
-			if v := f.Ask(request); v.Status != wire.Pending || v.IntentSeq != seqs[key] {
+			if v := askThroughBacklog(f, request); v.Status != wire.Pending || v.IntentSeq != seqs[key] {
 				t.Errorf("%s is answered with %s", request, rig.JSON(v))
 			}
 		}
@@ -264,7 +273,7 @@ func TestQueuedIntentIsPendingAndCanBeCancelled(t *testing.T) {
 		f.Expect(wiki.VerdictOn(dependent), "rejected/dependency_failed")
 		f.Expect(f.VerdictOn(seqs[key]), "rejected/cancelled")
 	}
-	rig.Equal(t, "the answer about a key that was never sent", f.Status("never").Problem.Status, http.StatusNotFound)
+	rig.Equal(t, "the answer about a key that was never sent", askThroughBacklog(f, `{"key": "never"}`).Problem.Status, http.StatusNotFound)
 	rig.Equal(t, "the answer to another agent", f.NewAgent("other", f.Target).Status("behind0").Problem.Status, http.StatusNotFound)
 	f.ExpectLedger(1, 1)
 }
