@@ -32,11 +32,13 @@ type storm struct {
 	mu sync.Mutex
 	// told has, for each write's text, every result that reached the model.
 	told map[string][]result
+	// leftOpen is true for a write whose last call got no answer. That call may have written, whatever the one before was told.
+	leftOpen map[string]bool
 }
 
 func TestStormMakesNoDuplicateAndNoUntrueResult(t *testing.T) {
 	rig.SkipIfShort(t)
-	s := &storm{desk: newDesk(t, "QUIET=1"), told: map[string][]result{}}
+	s := &storm{desk: newDesk(t, "QUIET=1"), told: map[string][]result{}, leftOpen: map[string]bool{}}
 	s.current.Store(s.wrap())
 	writes := make(chan int)
 	var models sync.WaitGroup
@@ -89,11 +91,11 @@ func (s *storm) write(n int) {
 			wait = time.Duration(random.IntN(200)) * time.Millisecond
 		}
 		got, answered := s.attempt(tool, text, wait)
-		if !answered {
-			continue
-		}
 		s.mu.Lock()
-		s.told[text] = append(s.told[text], got)
+		s.leftOpen[text] = !answered
+		if answered {
+			s.told[text] = append(s.told[text], got)
+		}
 		s.mu.Unlock()
 		if got.Content != nil && !got.IsError {
 			return
@@ -135,7 +137,7 @@ func (s *storm) judge() {
 			claimsWrite := r.Content != nil && !r.IsError || v.Status == wire.Confirmed
 			namesOtherWrite := strings.HasPrefix(r.text, "Sent mail ") && !strings.HasPrefix(r.text, fmt.Sprintf("Sent mail %d\n", id)) ||
 				!r.IsError && r.StructuredContent != nil && r.StructuredContent.ID != fmt.Sprint(id)
-			if claimsWrite && id == 0 || namesOtherWrite || isLast && v.Status == wire.Rejected && id != 0 {
+			if claimsWrite && id == 0 || namesOtherWrite || isLast && !s.leftOpen[text] && v.Status == wire.Rejected && id != 0 {
 				s.T.Errorf("%s is line %d of the ledger, and the model was told: %s", text, id, r.line)
 			}
 			if isLast {
