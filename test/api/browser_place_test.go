@@ -244,6 +244,8 @@ func keepTheRow(b *tab, _ *gateway) {
 	b.keys(strings.Repeat("j", 25) + "\r")
 	shows(25)
 	b.back()
+	// The browser may first show its old copy of the inbox, which reloads itself and so drops a key.
+	b.until(`performance.getEntriesByType("navigation")[0].type != "navigate"`)
 	isAt(25)
 	b.keys("\r")
 	shows(25)
