@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"io/fs"
 	"os"
 	"path"
@@ -45,6 +46,17 @@ func blocksIn(folder string) ([]string, error) {
 		}
 	}
 	slices.SortFunc(blocks, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
+	return blocks, err
+}
+
+// blocksOf lists the blocks of the streams whose names match a pattern. With an error, it has those that it could list.
+func blocksOf(data, pattern string) (blocks []string, err error) {
+	folders, err := streamFolders(data, pattern)
+	for _, folder := range folders {
+		found, folderErr := blocksIn(folder)
+		blocks = append(blocks, found...)
+		err = errors.Join(err, folderErr)
+	}
 	return blocks, err
 }
 

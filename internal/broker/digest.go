@@ -16,17 +16,9 @@ import (
 // it cannot read, and tells nobody. A file's size and time do not show that it has decayed, so every byte is read.
 // That is many times faster than having the server deliver the messages, and takes no memory.
 func (e *Embedded) Digest(ctx context.Context, stream string) (string, error) {
-	folders, err := streamFolders(e.data, stream)
+	blocks, err := blocksOf(e.data, stream)
 	if err != nil {
 		return "", err
-	}
-	var blocks []string
-	for _, folder := range folders {
-		found, err := blocksIn(folder)
-		if err != nil {
-			return "", err
-		}
-		blocks = append(blocks, found...)
 	}
 	if len(blocks) == 0 {
 		return "", fmt.Errorf("found no files of %s in %s", stream, e.data)

@@ -20,7 +20,8 @@ var sparing sync.Mutex
 // would grow to twice that. So on a large store garbage is collected more often until done is called, unless
 // the user has set GOGC.
 func (e *Embedded) SpareMemory() (done func()) {
-	if os.Getenv("GOGC") != "" || e.countBlocks() < largeStore || !sparing.TryLock() {
+	blocks, _ := blocksOf(e.data, "*") // the server reports what cannot be read
+	if os.Getenv("GOGC") != "" || len(blocks) < largeStore || !sparing.TryLock() {
 		return func() {}
 	}
 	usual := debug.SetGCPercent(sparingGCPercent)
@@ -28,14 +29,4 @@ func (e *Embedded) SpareMemory() (done func()) {
 		debug.SetGCPercent(usual)
 		sparing.Unlock()
 	}
-}
-
-// countBlocks leaves out what it cannot list, which the server reports in its own way.
-func (e *Embedded) countBlocks() (n int) {
-	folders, _ := streamFolders(e.data, "*")
-	for _, folder := range folders {
-		blocks, _ := blocksIn(folder)
-		n += len(blocks)
-	}
-	return n
 }

@@ -57,6 +57,6 @@ func (c *CancelledKey) Apply(t *Task) error {
 	if c.CallerLeft {
 		return t.EndForCaller()
 	}
-	t.Note(wire.Evidence{At: c.At, Step: "decision", Outcome: string(Cancel), By: c.By, Detail: c.Note})
+	t.Note(c.decision().Evidence(c.At))
 	return t.Finish(wire.Rejected, wire.Cancelled, c.By+" cancelled the key before its intent was admitted. Nothing was changed.")
 }
