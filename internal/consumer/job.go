@@ -55,22 +55,37 @@ func (p *puller) handle(j *job, d handler.Delivery) {
 	if j.acking {
 		defer p.acking.Release(1)
 	}
-	p.endLease(messageID{p.source.Name(), d.Seq}) // before the nak: a renewal after it would undo its delay
+	if result.Disposition != handler.Ack {
+		p.endLease(p.idOf(j)) // before the nak: a renewal after it would undo its delay
+	}
 	p.inHand.Add(-1)
 	p.bytesInHand.Add(-int64(len(d.Data)))
 	p.release(j, j.turnsOwed(result))
 
 	switch result.Disposition {
 	case handler.Ack:
-		ctx, cancel := context.WithTimeout(p.working, ackTimeout)
-		defer cancel()
-		if err := j.DoubleAck(ctx); err != nil {
+		if err := p.ack(j); err != nil {
 			p.log.Warn().Err(err).Str("target", p.name).Uint64("seq", d.Seq).Msg("an ack was not confirmed; the message may come again, to no effect")
 		}
 	case handler.Defer:
 		p.nak(j, time.Until(result.At))
 	case handler.Leave:
 	}
+}
+
+func (p *puller) idOf(j *job) messageID { return messageID{p.source.Name(), j.work.Seq} }
+
+// ack waits for its turn, with the lease still renewed, and then for the server to confirm it.
+func (p *puller) ack(j *job) error {
+	err := p.unconfirmed.Acquire(p.working, 1)
+	p.endLease(p.idOf(j))
+	if err != nil {
+		return err
+	}
+	defer p.unconfirmed.Release(1)
+	ctx, cancel := context.WithTimeout(p.working, ackTimeout)
+	defer cancel()
+	return j.DoubleAck(ctx)
 }
 
 // releasingEarly is the puller's source, for which a task that frees its slot frees its credit too. The next
