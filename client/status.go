@@ -32,7 +32,17 @@ func (c *Client) StatusRaw(ctx context.Context, target string, intent []byte) (V
 	if err != nil {
 		return Verdict{}, err
 	}
-	return c.ask(ctx, statusRequest(target, intent, 0), 0)
+	return c.ask(ctx, statusRequest(target, intent, ""), 0)
+}
+
+// CheckRaw is StatusRaw for an intent that is yet to be submitted. It tells whether the intent is invalid, or its key
+// has a task, and else fails with ErrNoTask. It is faster, since it does not search the intents that are queued.
+func (c *Client) CheckRaw(ctx context.Context, target string, intent []byte) (Verdict, error) {
+	intent, err := c.prepare(target, intent)
+	if err != nil {
+		return Verdict{}, err
+	}
+	return c.ask(ctx, statusRequest(target, intent, `,"skip_queued":true`), 0)
 }
 
 // Wait is the second half of SubmitAndWait, for an intent that was submitted before.
@@ -50,7 +60,9 @@ func (c *Client) WaitRaw(ctx context.Context, target string, intent []byte) (Ver
 	if err != nil {
 		return Verdict{}, err
 	}
-	return c.wait(ctx, func(hold time.Duration) []byte { return statusRequest(target, intent, hold) })
+	return c.wait(ctx, func(hold time.Duration) []byte {
+		return statusRequest(target, intent, fmt.Sprintf(`,"wait":%q`, hold))
+	})
 }
 
 // WaitKey is Wait for a caller that has only the key.
@@ -102,12 +114,8 @@ func temporary(err error) bool {
 
 // statusRequest is put together by hand because an encoder would rewrite the intent, and its
 // escapes could push an intent over the size limit.
-func statusRequest(target string, intent []byte, hold time.Duration) []byte {
-	request := fmt.Appendf(nil, `{"target":%q,"intent":%s`, target, withoutBOM(intent))
-	if hold > 0 {
-		request = fmt.Appendf(request, `,"wait":%q`, hold)
-	}
-	return append(request, '}')
+func statusRequest(target string, intent []byte, moreFields string) []byte {
+	return fmt.Appendf(nil, `{"target":%q,"intent":%s%s}`, target, withoutBOM(intent), moreFields)
 }
 
 func (c *Client) ask(ctx context.Context, request []byte, hold time.Duration) (Verdict, error) {

@@ -267,6 +267,8 @@ func TestQueuedIntentIsPendingAndCanBeCancelled(t *testing.T) {
 				t.Errorf("%s is answered with %s", request, rig.JSON(v))
 			}
 		}
+		unsearched := f.Ask(fmt.Sprintf(`{"key": %q, "skip_queued": true}`, key))
+		rig.Equal(t, "the answer without a search of the queue", unsearched.Problem.Status, http.StatusNotFound)
 		f.ExpectExit(0, "pending", "status", key, "--agent", f.Name)
 		cancel(key)
 		rig.Equal(t, "the reason right after the cancel", f.Status(key).Reason, wire.Cancelled)

@@ -68,6 +68,8 @@ type StatusRequest struct {
 	User string `json:"user,omitempty"`
 	// Wait, such as "30s", holds the reply while the task is missing, pending or submitted.
 	Wait string `json:"wait,omitempty"`
+	// SkipQueued spares the search of the agent's queued intents, so a key that has no task yet is not found.
+	SkipQueued bool `json:"skip_queued,omitempty"`
 	// Response, with Key alone, asks for a ResponseReply in place of the verdict.
 	Response bool `json:"response,omitempty"`
 }

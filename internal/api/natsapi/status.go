@@ -27,7 +27,7 @@ func (r *Responder) status(ctx context.Context, m request) ([]byte, error) {
 	if asked.Response {
 		return r.response(ctx, m.agent, asked)
 	}
-	query := agents.StatusQuery{Agent: m.agent, User: asked.User, Key: asked.Key}
+	query := agents.StatusQuery{Agent: m.agent, User: asked.User, Key: asked.Key, SkipQueued: asked.SkipQueued}
 	if asked.Key == "" {
 		in, err := intent.ParseFor(asked.User, asked.Intent)
 		query.User, query.Key = in.User, in.Key
@@ -45,6 +45,8 @@ func (r *Responder) status(ctx context.Context, m request) ([]byte, error) {
 	defer cancel()
 	v, err := r.service.Status(ctx, query)
 	switch {
+	case errors.Is(err, service.ErrNoTask) && asked.SkipQueued:
+		return problem(http.StatusNotFound, "this agent has no task with that key")
 	case errors.Is(err, service.ErrNoTask):
 		return problem(http.StatusNotFound, "this agent has no task with that key, and no valid intent with it is queued")
 	case task.Unreadable(err):

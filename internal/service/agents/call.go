@@ -2,6 +2,7 @@ package agents
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
@@ -33,7 +34,6 @@ func (a *Agent) Call(ctx context.Context, target string, raw []byte, wait time.D
 	if err != nil {
 		return CallResult{Verdict: a.Invalid(target, in, err.Error())}, nil
 	}
-	raw = in.Raw
 	a, err = a.ForUser(in.User) // the intent alone may have named one
 	if err != nil {
 		return CallResult{}, err
@@ -41,17 +41,17 @@ func (a *Agent) Call(ctx context.Context, target string, raw []byte, wait time.D
 	waiting, stopWaiting := context.WithCancel(ctx)
 	defer stopWaiting()
 	go func() {
-		if a.awaitError(waiting, in.Key, in.Fingerprint(target)) {
+		if a.awaitError(waiting, target, in) {
 			stopWaiting()
 		}
 	}()
-	v, err := a.Submit(waiting, target, raw, wait)
+	v, err := a.submit(waiting, target, in, wait)
 	if err != nil {
 		return CallResult{}, err
 	}
 	if ctx.Err() == nil && waiting.Err() != nil && v.Status.Active() {
 		// A wait that is cut short knows the task only as it was a while ago.
-		latest, err := a.client.StatusRaw(ctx, target, raw)
+		latest, err := a.client.StatusRaw(ctx, target, in.Raw)
 		if err == nil {
 			latest.Repeat = v.Repeat || service.IsRepeat(latest, v.IntentSeq)
 			latest.IntentSeq = v.IntentSeq
@@ -62,11 +62,12 @@ func (a *Agent) Call(ctx context.Context, target string, raw []byte, wait time.D
 }
 
 // awaitError reports whether the target has answered an intent with an error, before the context ended.
-func (a *Agent) awaitError(ctx context.Context, key, fingerprint string) bool {
+func (a *Agent) awaitError(ctx context.Context, target string, in *intent.Intent) bool {
+	fingerprint := sync.OnceValue(func() string { return in.Fingerprint(target) }) // most calls end before it is needed
 	seen := false
 	for clock.Sleep(ctx, errorPoll) == nil {
-		reply, _ := a.client.Response(ctx, key) // after a failure it is asked for again
-		ours := reply.Response != nil && reply.Fingerprint == fingerprint
+		reply, _ := a.client.Response(ctx, in.Key) // after a failure it is asked for again
+		ours := reply.Response != nil && reply.Fingerprint == fingerprint()
 		if ours && reply.Response.Accepted {
 			return false
 		}

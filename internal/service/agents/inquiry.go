@@ -15,7 +15,7 @@ import (
 
 // inquiry asks what has become of one intent, while that is being submitted.
 type inquiry interface {
-	// status asks once.
+	// status asks once about the intent's task. It does not look for the intent in the queue.
 	status(context.Context) (wire.Verdict, error)
 	// wait follows a status whose task was missing or active, when the intent has been stored at seq. It
 	// returns the latest verdict, if there is any, once the task is final or needs a person, or the context ends.
@@ -30,7 +30,7 @@ type remoteInquiry struct {
 }
 
 func (q remoteInquiry) status(ctx context.Context) (wire.Verdict, error) {
-	return q.client.StatusRaw(ctx, q.Target, q.Intent.Raw)
+	return q.client.CheckRaw(ctx, q.Target, q.Intent.Raw)
 }
 
 func (q remoteInquiry) wait(ctx context.Context, _ uint64) wire.Verdict {

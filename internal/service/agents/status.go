@@ -49,6 +49,8 @@ type StatusQuery struct {
 	// Message is set if the agent gave the whole intent. The answer can then be key_reused, or
 	// invalid_intent if the key has no task.
 	Message *task.Message
+	// SkipQueued leaves a key without a task unfound, although its intent may be stored.
+	SkipQueued bool
 }
 
 func (q StatusQuery) owner() task.Owner { return task.Owner{Agent: q.Agent, User: q.User} }
@@ -61,7 +63,7 @@ func (s *Service) Status(ctx context.Context, q StatusQuery) (v wire.Verdict, er
 		v, err = read(context.WithoutCancel(ctx))
 		return err == nil && !v.Status.Active() || task.Unreadable(err)
 	})
-	if errors.Is(err, service.ErrNoTask) {
+	if errors.Is(err, service.ErrNoTask) && !q.SkipQueued {
 		return s.queuedStatus(context.WithoutCancel(ctx), q)
 	}
 	return v, err

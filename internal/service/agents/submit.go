@@ -38,6 +38,10 @@ func (a *Agent) Submit(ctx context.Context, target string, raw []byte, wait time
 	if err != nil {
 		return a.Invalid(target, in, err.Error()), nil
 	}
+	return a.submit(ctx, target, in, wait)
+}
+
+func (a *Agent) submit(ctx context.Context, target string, in *intent.Intent, wait time.Duration) (wire.Verdict, error) {
 	if !a.nc.IsConnected() {
 		return wire.Verdict{}, fmt.Errorf("%w, so nothing was stored", ErrDisconnected)
 	}
