@@ -8,8 +8,13 @@ import (
 	"github.com/writeproof/writeproof/internal/kv"
 )
 
-// ackTimeout is how long the server has to confirm an ack.
-const ackTimeout = 5 * time.Second
+const (
+	// An agent often publishes its next intent as soon as it has a verdict. That would wait for the sync of
+	// the ack, which is in the same stream, so the ack lets it go first by ackDelay.
+	ackDelay = time.Millisecond
+	// ackTimeout is how long the server has to confirm an ack.
+	ackTimeout = 5 * time.Second
+)
 
 // message is a message under a lease: one that the server has delivered, or an intent that overtakes.
 type message interface {
@@ -77,6 +82,7 @@ func (p *puller) idOf(j *job) messageID { return messageID{p.source.Name(), j.wo
 
 // ack waits for its turn, with the lease still renewed, and then for the server to confirm it.
 func (p *puller) ack(j *job) error {
+	time.Sleep(ackDelay)
 	err := p.unconfirmed.Acquire(p.working, 1)
 	p.endLease(p.idOf(j))
 	if err != nil {
