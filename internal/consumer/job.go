@@ -10,7 +10,7 @@ import (
 
 const (
 	// An agent often publishes its next intent as soon as it has a verdict. That would wait for the sync of
-	// the ack, which is in the same stream, so the ack lets it go first by ackDelay.
+	// the ack, which is in the same stream, so the ack of a worker that is otherwise idle lets it go first by ackDelay.
 	ackDelay = time.Millisecond
 	// ackTimeout is how long the server has to confirm an ack.
 	ackTimeout = 5 * time.Second
@@ -82,13 +82,15 @@ func (p *puller) idOf(j *job) messageID { return messageID{p.source.Name(), j.wo
 
 // ack waits for its turn, with the lease still renewed, and then for the server to confirm it.
 func (p *puller) ack(j *job) error {
-	time.Sleep(ackDelay)
-	err := p.unconfirmed.Acquire(p.working, 1)
+	if p.inHand.Load() == 0 {
+		time.Sleep(ackDelay)
+	}
+	leave, err := p.ackWindow.enter(p.working)
 	p.endLease(p.idOf(j))
 	if err != nil {
 		return err
 	}
-	defer p.unconfirmed.Release(1)
+	defer leave()
 	ctx, cancel := context.WithTimeout(p.working, ackTimeout)
 	defer cancel()
 	return j.DoubleAck(ctx)

@@ -37,10 +37,6 @@ const (
 	// maxAcking bounds the messages that have given up their credit, and have yet to be recorded or acknowledged.
 	// A server that syncs each ack can be slower than the work.
 	maxAcking = 1024
-	// A server that syncs takes turns between acks and agents' publishes, and confirms neither until a burst of
-	// publishes has ended. So each ack under way makes that burst one sync longer, and only so many go at once:
-	// leastUnconfirmed, or a quarter of the target's concurrency if that is more.
-	leastUnconfirmed = 32
 	// maxPull bounds one pull of intents, whose sizes are not known until they have come.
 	maxPull = 128
 )
@@ -51,7 +47,7 @@ type puller struct {
 	*Target
 	source              source
 	credits, acking     *semaphore.Weighted
-	unconfirmed         *semaphore.Weighted
+	ackWindow           *ackWindow
 	inHand, bytesInHand atomic.Int64
 	handlers            sync.WaitGroup
 	// overtaker is nil for decisions. withoutCredit counts the intents that it has started beyond the credits.
@@ -77,7 +73,7 @@ func newPuller(t *Target, s source, credits int) *puller {
 	return &puller{
 		Target: t, source: s, postponed: make(chan struct{}, 1),
 		credits: semaphore.NewWeighted(int64(credits)), acking: semaphore.NewWeighted(maxAcking),
-		unconfirmed: semaphore.NewWeighted(int64(max(leastUnconfirmed, t.concurrency/4))),
+		ackWindow: newAckWindow(),
 	}
 }
 
@@ -237,6 +233,7 @@ func (p *puller) pull(n int, idle bool) (taken int, err error) {
 	unanswered := life == pullLife && time.Since(began) > 2*pullLife
 	if unanswered && p.fallback.StaleFor == 0 && !p.reconnected() { // with replicas, it is a leader that has gone
 		p.stalledAt = time.Now()
+		p.ackWindow.narrow()
 	}
 	if p.overtaker != nil {
 		p.overtaker.pulled(received == n)
