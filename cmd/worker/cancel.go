@@ -59,9 +59,9 @@ func cancelText(ref service.Ref, reply wire.CancelReply) string {
 	case v.Task == "":
 		return fmt.Sprintf("Cancelled. The intent of agent %s with the key %q was still queued, and nothing was changed.", ref.Agent, ref.Key)
 	case v.Reason == wire.Cancelled:
-		return fmt.Sprintf("Cancelled. Task %s is %s, and nothing was changed.", report.Line(v.Task), report.State(*v))
+		return report.Line(task.Attributed(fmt.Sprintf("Cancelled. Task %s is %s, and nothing was changed.", v.Task, report.State(*v)), v.Evidence))
 	case reply.Cancelled:
-		return fmt.Sprintf("Task %s had already ended as %s, and nothing was changed.", report.Line(v.Task), report.State(*v))
+		return report.Line(task.Attributed(fmt.Sprintf("Task %s had already ended as %s, and nothing was changed.", v.Task, report.State(*v)), v.Evidence))
 	default:
 		return fmt.Sprintf("Too late to cancel. Task %s is %s: %s", report.Line(v.Task), report.State(*v), report.Line(v.Summary))
 	}

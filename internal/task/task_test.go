@@ -94,6 +94,23 @@ func TestLateSuccessOutweighsAPersonsGuess(t *testing.T) {
 	}
 }
 
+func TestNothingChangedNamesThePersonWhoseWordThatIs(t *testing.T) {
+	const attribution = " That rests on the word of reviewer, who said that an earlier send was not written."
+	task := sent(t, bare, Response{})
+	must(t, task.Park(wire.NeedsReview, wire.OutcomeUnknown, "", at(20)))
+	for _, action := range []Action{NotWritten, Cancel} {
+		decide(t, task, action)
+		if summary := task.Verdict().Summary; !strings.HasSuffix(summary, attribution) {
+			t.Errorf("after %s, the summary is %q", action, summary)
+		}
+	}
+	unsent := sent(t, bare)
+	decide(t, unsent, Cancel)
+	if summary := unsent.Verdict().Summary; summary != "reviewer cancelled the write. Nothing was changed." {
+		t.Errorf("without a send, the summary is %q", summary)
+	}
+}
+
 func TestLateAnswerBlocksDecisionsThatIgnoreIt(t *testing.T) {
 	task := sent(t, bare, Response{})
 	must(t, task.Park(wire.NeedsReview, wire.OutcomeUnknown, "", at(20)))

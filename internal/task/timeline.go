@@ -2,6 +2,7 @@ package task
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/writeproof/writeproof/client/wire"
 )
@@ -24,6 +25,26 @@ func (t *Task) timeline() []wire.Evidence {
 		entries = slices.Insert(entries, at, wire.Evidence{At: s.At, Step: "write", Outcome: "claimed", Send: s.N, Detail: NoResponse})
 	}
 	return entries
+}
+
+// OnWordOf names the person who last said that a send was not written, or is empty if nobody has.
+func OnWordOf(evidence []wire.Evidence) string {
+	for _, e := range slices.Backward(evidence) {
+		if e.Step == "decision" && e.Outcome == string(NotWritten) {
+			return e.By
+		}
+	}
+	return ""
+}
+
+// Attributed completes a sentence which says that nothing was changed, if only a person's word shows that.
+func Attributed(sentence string, evidence []wire.Evidence) string {
+	person := OnWordOf(evidence)
+	if person == "" {
+		return sentence
+	}
+	attribution := " That rests on the word of " + person + ", who said that an earlier send was not written."
+	return strings.TrimSuffix(sentence, attribution) + attribution // an outcome that a timer has come to has it already
 }
 
 // CauseOf says in a few words what became of a send. It is empty if the evidence does not tell.

@@ -74,6 +74,9 @@ func (t *Task) stop(status wire.Status, reason wire.Reason, summary string) erro
 	case changedNothing && t.MayHaveWritten():
 		return fmt.Errorf("%w: task %s may have written, so it cannot be %s", ErrIllegalTransition, t.ID, status)
 	}
+	if changedNothing {
+		summary = Attributed(summary, t.Evidence)
+	}
 	t.Status, t.Reason, t.Summary = status, reason, summary
 	t.Waiting = Waiting{Lock: t.Lock}
 	t.Attestation, t.LateResponse, t.changed = nil, false, true

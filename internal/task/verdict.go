@@ -91,7 +91,7 @@ func (t *Task) summary() string {
 	case t.Status == wire.Pending:
 		return "The write has not been sent yet."
 	case !t.MayHaveWritten():
-		return "The write has not been made yet. No earlier send has changed anything."
+		return Attributed("The write has not been made yet. No earlier send has changed anything.", t.Evidence)
 	default:
 		return "The write has been sent, and its outcome is not known yet."
 	}

@@ -68,7 +68,7 @@ func deadLettersKeepTheirCauses(f *rig.Fixture) {
 	unknown := submitIntent(f, postIntent("no_such_operation", "d", "Hello."), wire.DeadLetter)
 	_, timeline, _ := strings.Cut(openTask(f, reviewer, unknown).press("Discard").await("You discarded it.").text(), "What happened")
 	cause := strings.TrimSuffix(strings.TrimPrefix(unknown.Summary, "The write was not made: "), ".")
-	rig.Contains(f.T, "the timeline", timeline, "It became a dead letter "+cause)
+	rig.Contains(f.T, "the timeline", timeline, "The worker gave up "+cause)
 }
 
 func uncomparedChangeShows(f *rig.Fixture) {

@@ -164,7 +164,7 @@ func describeStatus(v wire.Verdict, after task.Action) (tone, text string) {
 	case v.Status == wire.AwaitingApproval && len(v.Approvals.By) > 0:
 		return "person", "Nothing is sent until the other approvals are given."
 	case v.Status == wire.AwaitingApproval:
-		return "unsure", "It waits for approval again, and nothing has been written."
+		return "unsure", task.Attributed("It waits for approval again, and nothing has been written.", v.Evidence)
 	case v.Status == wire.NeedsReview && after == task.Recheck && last.Outcome == "failed":
 		return "unsure", "The target could not be read (" + plainCause(last.Cause, last.Detail) + "), so the task is still in review."
 	case v.Status == wire.NeedsReview && after == task.Recheck:
@@ -176,7 +176,7 @@ func describeStatus(v wire.Verdict, after task.Action) (tone, text string) {
 	case v.Status == wire.Abandoned:
 		return "person", "The task is closed. The write may be there."
 	case slices.Contains([]wire.Reason{wire.Declined, wire.Discarded, wire.Cancelled}, v.Reason):
-		return "person", "Nothing was written."
+		return "person", task.Attributed("Nothing was written.", v.Evidence)
 	}
-	return "bad", "But the write was not made. The reason is below."
+	return "bad", task.Attributed("But the write was not made.", v.Evidence) + " The reason is below."
 }

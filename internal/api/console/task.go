@@ -181,7 +181,7 @@ func (c *Console) describe(v *visit, decided string) (*taskPage, error) {
 	}
 
 	switch {
-	case page.Status.Active() || item.Decided() || page.mayRejectMore():
+	case page.Status.Active() || item.Decided() || page.MayRejectMore():
 		page.Source, page.Refresh = page.Place.taskPath(page.Task, url.Values{"decided": {decided}}), 1
 	case page.Waits() || item.Discardable():
 		shown := url.Values{"revision": {strconv.Itoa(page.Revision)}, "decided": {decided}}
@@ -193,9 +193,9 @@ func (c *Console) describe(v *visit, decided string) (*taskPage, error) {
 // rejectionsTake is how long a page waits for the next task of a chain to be rejected.
 const rejectionsTake = 10 * time.Second
 
-// mayRejectMore reports whether Rejected may still grow. Workers reject a chain one task at a time, after
+// MayRejectMore reports whether Rejected may still grow. Workers reject a chain one task at a time, after
 // its first task has ended, so the page that follows a decision often comes before the last of them.
-func (p *taskPage) mayRejectMore() bool {
+func (p *taskPage) MayRejectMore() bool {
 	if p.item.Record == nil || !p.Final || p.Status == wire.Confirmed {
 		return false
 	}

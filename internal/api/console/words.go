@@ -81,7 +81,7 @@ type event struct {
 var strategyNames = map[string]string{
 	"admit": "Task state", "give_up": "Task state", "status": "Task state", "omitted": "A long history", task.EraseStep: "Erasure",
 	"approval": "Human confirmation", "decision": "Human confirmation", "lock": "Resource lock",
-	"lookup": "Lookup", "read": "Read-back", "write": "Send", "resend": "Ground for sending again",
+	"lookup": "Lookup", "read": "Read-back", "write": "Attempt", "resend": "Ground for sending again",
 	"dependency": "Dependency", "job": "Job", "policy": "Policy", "restore": "Restore", "result": "Result", "caller": "Task state",
 }
 
@@ -98,7 +98,7 @@ var findings = map[string]finding{
 	"lock waiting":          {"It waited for its resource", "unsure"},
 	"dependency confirmed":  {"A task that it depends on was confirmed", ""},
 	"dependency failed":     {"A dependency failed", "bad"},
-	"give_up":               {"It became a dead letter", "bad"},
+	"give_up":               {"The worker gave up", "bad"},
 	"status confirmed":      {"It ended as confirmed", ""},
 	"status rejected":       {"It ended as rejected", "bad"},
 	"status conflict":       {"It ended as a conflict", "bad"},
@@ -179,7 +179,7 @@ func timeline(v wire.Verdict) (events []event) {
 			line.Detail = ""
 		}
 		// A record of format 1 has a dead letter's cause only in its summary.
-		if e.Step == report.StatusStep && v.Status == wire.DeadLetter {
+		if e.Step == report.StatusStep && v.Status == wire.DeadLetter && report.LastEvidence(v).Step != "give_up" {
 			line.Detail = v.Summary
 		}
 		events = append(events, line)

@@ -47,15 +47,15 @@ func TestNotWrittenCountsOnlyWhatIsKnown(t *testing.T) {
 func TestEndedTaskIsFollowedWhileItsChainIsRejected(t *testing.T) {
 	page := taskPage{Verdict: wire.Verdict{Status: wire.Rejected, Final: true, At: time.Now()}}
 	page.item.Record = &task.Task{}
-	if !page.mayRejectMore() {
+	if !page.MayRejectMore() {
 		t.Error("a task that has just ended is not followed")
 	}
 	page.At = time.Now().Add(-time.Hour)
-	if page.mayRejectMore() {
+	if page.MayRejectMore() {
 		t.Error("a task that ended long ago is followed")
 	}
 	page.Rejected.Verdicts = []wire.Verdict{{At: time.Now()}}
-	if !page.mayRejectMore() {
+	if !page.MayRejectMore() {
 		t.Error("a chain that is still being rejected is not followed")
 	}
 }
@@ -68,6 +68,18 @@ func TestCallerThatLeftHasDecidedNothing(t *testing.T) {
 		e := storedEvents([]task.Decision{{Action: task.Cancel, By: "writer", CallerLeft: callerLeft}})[0]
 		if got := e.Strategy + "/" + e.By + "/" + e.Says; got != want {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestTimelineEndsWithWhatGivingUpLedTo(t *testing.T) {
+	for status, want := range map[wire.Status]string{
+		wire.Rejected:   "It ended as rejected (unauthorized)",
+		wire.DeadLetter: "It became a dead letter (unauthorized)",
+	} {
+		events := timeline(wire.Verdict{Status: status, Reason: wire.Unauthorized, Summary: "A summary.", Evidence: []wire.Evidence{{Step: "give_up"}}})
+		if len(events) != 2 || events[0].Says != "The worker gave up" || events[1].Says+events[1].Detail != want {
+			t.Errorf("the timeline of a task that is %s is %+v", status, events)
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/service/operators"
+	"github.com/writeproof/writeproof/internal/task"
 )
 
 // Detail is a verdict with what else is known of its task.
@@ -171,6 +172,8 @@ func Created(v wire.Verdict) string {
 		return "not known"
 	case *v.Created:
 		return "yes"
+	case changedNothing && task.OnWordOf(v.Evidence) != "":
+		return "no, on a person's word"
 	case changedNothing:
 		return "no"
 	}

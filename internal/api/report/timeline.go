@@ -14,7 +14,7 @@ const StatusStep = "status"
 // has expired or was a duplicate would seem to end with its admission.
 func Timeline(v wire.Verdict) []wire.Evidence {
 	last := LastEvidence(v)
-	saidAlready := v.Status == wire.AwaitingApproval || last.Step == "give_up" || last.Step == "admit" && last.Outcome == string(v.Reason)
+	saidAlready := v.Status == wire.AwaitingApproval || last.Step == "admit" && last.Outcome == string(v.Reason)
 	if v.Status.Active() || saidAlready {
 		return v.Evidence
 	}
