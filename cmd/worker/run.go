@@ -150,6 +150,13 @@ func (r *runner) run(ctx context.Context, options broker.ConnectOptions, termina
 		return fmt.Errorf("cannot serve HTTP: %w.\nChoose another address with --listen; 127.0.0.1:0 takes a free port", err)
 	}
 	defer listener.Close()
+	// This comes before the worker starts, or the result of an early tool call would link to the last holder's console.
+	if r.embedded != nil {
+		err := broker.AdvertiseConsole(r.embedded.Data(), cmp.Or(cfg.PublicURL, web.URLOf(listener, cfg.TLS != nil)))
+		if err != nil {
+			return err
+		}
+	}
 
 	log := options.Log
 	proxies := web.NewProxies(log)
@@ -183,12 +190,6 @@ func (r *runner) run(ctx context.Context, options broker.ConnectOptions, termina
 		return unlessStopped(ctx, err)
 	}
 	defer server.Close()
-	if r.embedded != nil {
-		if err := broker.AdvertiseConsole(r.embedded.Data(), cmp.Or(cfg.PublicURL, server.URL())); err != nil {
-			w.Stop()
-			return err
-		}
-	}
 	log.Info().Str("version", version()).Stringer("listen", listener.Addr()).Int("targets", len(cfg.Targets)).Msg("ready")
 
 	for running := true; running; {

@@ -93,6 +93,7 @@ func TestLinkInAResultDoesNotLetTheModelDecide(t *testing.T) {
 	h := startHost(f, config)
 	held := h.call("blog_create_post", `{"key": "k", "body": {"title": "Hello"}, "approval": true}`)
 	link := regexp.MustCompile(`http://127\.0\.0\.1:\d+/tasks/\S+`).FindString(held.sentence())
+	f.Until("the link that signs in", func() bool { return strings.Contains(f.ReadFile(h.log), "sign in to the console") })
 	signIn := regexp.MustCompile(`/sign-in\?token=([\w-]+)`).FindStringSubmatch(f.ReadFile(h.log))
 	if !strings.HasSuffix(link, "/tasks/"+held.verdict().Task) || signIn == nil || strings.Contains(rig.JSON(held), signIn[1]) {
 		t.Fatalf("the result is %s, and the log %s", rig.JSON(held), f.ReadFile(h.log))

@@ -90,11 +90,14 @@ func closeServer(server *http.Server) {
 }
 
 // URL is the listener's own address.
-func (s *Server) URL() string {
-	if s.secure {
-		return "https://" + s.Listener.Addr().String()
+func (s *Server) URL() string { return URLOf(s.Listener, s.secure) }
+
+// URLOf is the address that a server on a listener has, with TLS or without.
+func URLOf(listener net.Listener, secure bool) string {
+	if secure {
+		return "https://" + listener.Addr().String()
 	}
-	return "http://" + s.Listener.Addr().String()
+	return "http://" + listener.Addr().String()
 }
 
 // Close stops serving.
