@@ -11,6 +11,7 @@ import (
 	"github.com/writeproof/writeproof/client/wire"
 	"github.com/writeproof/writeproof/internal/service"
 	"github.com/writeproof/writeproof/internal/service/agents"
+	"github.com/writeproof/writeproof/internal/task"
 )
 
 const (
@@ -34,6 +35,8 @@ func advice(o agents.CallResult) string {
 		return "This key belongs to another write, so nothing was sent for this call. To make this write, call again with a new key."
 	case service.IsRefusal(v):
 		return "Nothing was sent. Correct what the verdict's problem names, and call again."
+	case v.Final && v.Status != wire.Abandoned && task.OnWordOf(v.Evidence) != "":
+		return finalAdvice(v) + " That an earlier send changed nothing is a person's word, and was not proved."
 	case v.Final:
 		return finalAdvice(v)
 	case v.Status == wire.AwaitingApproval:
