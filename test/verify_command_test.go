@@ -81,7 +81,7 @@ func TestVerifyCommand(t *testing.T) {
 		expectVerified(f, v, "unknown", "paused")
 		rig.Equal(f.T, "the number of reads", f.API.Count(sandbox.Read), reads)
 	}}, rig.Case{Name: "never compared", Custom: "risk: low\nwrite: {path: /posts, id: .id}\nread: {path: \"/posts/{id}\"}", Run: func(f *rig.Fixture) {
-		expectVerified(f, custom(f), "unknown", "never compared")
+		expectVerified(f, custom(f), "unknown", "without a comparison")
 	}}, rig.Case{Name: "needs the body", Custom: lookupOnly, Run: func(f *rig.Fixture) {
 		expectVerified(f, custom(f), "unknown", "keep_bodies")
 	}}, rig.Case{Name: "not confirmed", Run: func(f *rig.Fixture) {

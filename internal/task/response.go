@@ -105,7 +105,7 @@ func (r Response) WhyUnauthorized(asked string) string {
 	if r.NoUserToken {
 		return "the source of user_token knows no such user"
 	}
-	return r.WithStatus("the target refused our credentials" + asked)
+	return r.WithStatus("our credentials were refused" + asked)
 }
 
 // TurnsDown reports whether the target says that it has done nothing, for a reason that the worker cannot mend.

@@ -70,7 +70,7 @@ func overviewHasUnknownTargets(f *rig.Fixture) {
 func targetFailsUntilAWriteWorks(f *rig.Fixture) {
 	letter := submitDeadLetter(f, "letter")
 	f.Decide("dlq discard", letter)
-	openAs(f, viewer, "/overview").card().shows("failing", "refused our credentials (HTTP 401)")
+	openAs(f, viewer, "/overview").card().shows("failing", "our credentials were refused (HTTP 401)")
 	submitIntent(f, postIntent("create_post", "works", "Hello."), wire.Confirmed)
 	openAs(f, viewer, "/overview").card().lacks("failing")
 

@@ -45,8 +45,8 @@ func failureWords(f flow.Failing) string {
 }
 
 var classWords = map[task.Class]string{
-	task.Throttled:    "the target asked us to wait",
-	task.Unauthorized: "the target refused our credentials",
+	task.Throttled:    "a request was turned away for now",
+	task.Unauthorized: "our credentials were refused",
 	task.Unsent:       "nothing reached the target",
 }
 
@@ -88,6 +88,8 @@ var strategyNames = map[string]string{
 type finding struct{ says, tone string }
 
 // findings has the words for each step and outcome. Lookups and reads share theirs. A step alone stands for all its other outcomes.
+// The words must hold for every way to an outcome, and the detail names the way: "throttled" is also an access token
+// that has run out, and "unauthorized" a token that could not be had.
 var findings = map[string]finding{
 	"admit admitted":        {"The intent was stored as a task", ""},
 	"admit invalid_intent":  {"The intent is invalid", "bad"},
@@ -114,7 +116,7 @@ var findings = map[string]finding{
 	"observe match":    {"It is there, with the same content", "good"},
 	"observe mismatch": {"It is there, with other content", "unsure"},
 	"observe several":  {"Several resources match", "unsure"},
-	"observe failed":   {"The request failed, so it shows nothing", "bad"},
+	"observe failed":   {"The look failed, so it shows nothing", "bad"},
 
 	"observe inconclusive": {"It cannot tell whether the write is there", "unsure"},
 
@@ -125,8 +127,8 @@ var findings = map[string]finding{
 	"write claimed":      {"It was sent, or was about to be: it may have been applied", "unsure"},
 	"write ok":           {"The target accepted it", "good"},
 	"write deduplicated": {"The target's dedup flag says that it created nothing", "unsure"},
-	"write throttled":    {"The target asked us to wait", "unsure"},
-	"write unauthorized": {"The target refused our credentials", "bad"},
+	"write throttled":    {"The target turned it away for now", "unsure"},
+	"write unauthorized": {"It failed for lack of valid credentials", "bad"},
 	"write stale":        {"A precondition failed, or the resource is there already", "unsure"},
 	"write refused":      {"The target refused it", "bad"},
 	"write unknown":      {"No clear answer: it may have been applied", "unsure"},

@@ -84,6 +84,13 @@ func TestTimelineEndsWithWhatGivingUpLedTo(t *testing.T) {
 	}
 }
 
+func TestTimelineDoesNotBlameATargetThatWasNotAsked(t *testing.T) {
+	e := eventOf(wire.Evidence{Step: "write", Outcome: string(task.Unauthorized), Detail: "nothing was sent: the source of user_token knows no such user"})
+	if strings.Contains(e.Says, "target") {
+		t.Errorf("it says %q", e.Says)
+	}
+}
+
 func TestWakeIsNoHumanConfirmation(t *testing.T) {
 	if got := eventOf(wire.Evidence{Step: "decision", Outcome: string(task.Wake), By: "writeproof"}); got.Strategy != "Task state" {
 		t.Errorf("it is put down to %q", got.Strategy)

@@ -47,7 +47,7 @@ func Comparable(kind task.Kind, v wire.Verdict) bool {
 func (s *Service) readAndJudge(ctx context.Context, item service.Item, reread *target.Reread) Verification {
 	v := item.Verdict
 	if !Comparable(reread.Kind, v) {
-		return verification(v, Unknown, "Its content was never compared, so there is nothing to check it against.")
+		return verification(v, Unknown, "It was confirmed without a comparison, so there is nothing to check it against.")
 	}
 	seen, err := s.readAgain(ctx, v.Target, v.User, reread)
 	if err != nil && ctx.Err() != nil {
