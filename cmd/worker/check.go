@@ -109,7 +109,7 @@ func (g *globals) printExplanations(w io.Writer, targets map[string]*profile.Tar
 	for _, name := range sortedNames(targets) {
 		operations, requests := targets[name].Operations, proxiedRequests(targets[name])
 		for _, operation := range sortedNames(operations) {
-			all = append(all, explained{name, operation, requests[operation], operations[operation].Explain()})
+			all = append(all, explained{name, operation, requests[operation], targets[name].Explain(operation)})
 			coverage.Add(operations[operation])
 		}
 	}

@@ -246,7 +246,7 @@ func TestExplainSaysWhatIsGuaranteedAndWhatGoesToReview(t *testing.T) {
 		{verified + ", settles_in: 2m, risk: high", "", "approval", "settles_in has no effect"},
 		{verified + ", kind: update", "looked for", "not found", "reading first"},
 	} {
-		e := parse(t, blogYAML("", c.operation)).Targets["blog"].Operations["op"].Explain()
+		e := parse(t, blogYAML("", c.operation)).Targets["blog"].Explain("op")
 		has := func(list []string, want string) bool { return strings.Contains(strings.Join(list, " "), want) }
 		if !has(e.Guaranteed, c.guaranteed) || !has(e.Review, c.review) || !has(e.Notes, c.note) {
 			t.Errorf("%s: %+v", c.operation, e)

@@ -40,6 +40,14 @@ func (i Item) Candidates() []string {
 	return i.Record.CandidateIDs
 }
 
+// Excluded lists the resources that earlier reviews showed, after which a person said that the write was not there.
+func (i Item) Excluded() []string {
+	if i.Record == nil {
+		return nil
+	}
+	return i.Record.ExcludedIDs
+}
+
 // IntentKept reports whether Intent is the whole intent, and not only what a finished task keeps of it.
 func (i Item) IntentKept() bool {
 	t := i.Record

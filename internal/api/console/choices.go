@@ -80,6 +80,7 @@ func ifRechecked(v wire.Verdict, plan strategies.Plan) string {
 // ifSentAgain says what "not written" costs, given what the target is known to hold.
 func ifSentAgain(item service.Item, plan strategies.Plan) string {
 	v, candidates := item.Verdict, item.Candidates()
+	shown := slices.Concat(item.Excluded(), candidates)
 	send := "We send it again"
 	if v.Sends == 0 {
 		send = "We send it"
@@ -90,7 +91,7 @@ func ifSentAgain(item service.Item, plan strategies.Plan) string {
 	}
 	// Copies can be counted only in a task's first review. An earlier "not written" may have left more of them.
 	copyMade, copies, applied := "a second one", "two", "twice"
-	if v.Sends > 1 || item.Record != nil && len(item.Record.ExcludedIDs) > 0 {
+	if v.Sends > 1 || len(item.Excluded()) > 0 {
 		copyMade, copies, applied = "another one", "a duplicate", "once more"
 	}
 	switch kind := cmp.Or(plan.Kind, item.Kind()); {
@@ -98,8 +99,8 @@ func ifSentAgain(item service.Item, plan strategies.Plan) string {
 		return send + ". If you are wrong it is applied " + applied + ", and may undo a later change."
 	case plan.ID != "":
 		return send + ", under the same id " + plan.ID + "."
-	case len(candidates) > 1:
-		return send + ". This makes another one; resources " + strings.Join(candidates, ", ") + " stay."
+	case len(candidates) > 0 && len(shown) > 1:
+		return send + ". This makes another one; resources " + strings.Join(shown, ", ") + " stay."
 	case len(candidates) == 1:
 		return send + ". This makes " + copyMade + "; resource " + candidates[0] + " stays."
 	case v.Content != wire.Unverified || v.Reason == wire.SeveralMatches:

@@ -214,7 +214,7 @@ func (p *overviewPage) count(census operators.Census, groups []operators.DeadLet
 func operationsOf(t *profile.Target) (views []operationView) {
 	if t != nil {
 		for _, name := range slices.Sorted(maps.Keys(t.Operations)) {
-			views = append(views, operationView{name, t.Operations[name].Explain()})
+			views = append(views, operationView{name, t.Explain(name)})
 		}
 	}
 	return views

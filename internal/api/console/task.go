@@ -43,7 +43,8 @@ type taskPage struct {
 	// AsksID is true if "Written" can name a resource, and OffersForce once such a name was refused.
 	AsksID, OffersForce bool
 	NamedID             string
-	Candidates          []string
+	// Excluded were the Candidates of earlier reviews.
+	Candidates, Excluded []string
 
 	// Request is what goes out. If it cannot be made, NoRequest says why and Intent stands in.
 	Request           *target.Request
@@ -162,7 +163,8 @@ func (c *Console) describe(v *visit, decided string) (*taskPage, error) {
 		return nil, err
 	}
 	item := page.item
-	page.Candidates, page.Timeline = item.Candidates(), timeline(item.Verdict)
+	page.Candidates, page.Excluded = item.Candidates(), item.Excluded()
+	page.Timeline = timeline(item.Verdict)
 
 	plan := c.addRequest(v, page)
 	page.Choices = choices(item, plan, v.person.Name)

@@ -44,6 +44,14 @@ func TestNotWrittenCountsOnlyWhatIsKnown(t *testing.T) {
 	}
 }
 
+func TestNotWrittenNamesTheResourcesOfEarlierReviewsToo(t *testing.T) {
+	record := &task.Task{Review: task.Review{CandidateIDs: []string{"13"}, ExcludedIDs: []string{"5"}}}
+	got := ifSentAgain(service.Item{Verdict: wire.Verdict{Sends: 2}, Record: record}, strategies.Plan{Kind: task.Create})
+	if !strings.HasSuffix(got, "resources 5, 13 stay.") {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestEndedTaskIsFollowedWhileItsChainIsRejected(t *testing.T) {
 	page := taskPage{Verdict: wire.Verdict{Status: wire.Rejected, Final: true, At: time.Now()}}
 	page.item.Record = &task.Task{}

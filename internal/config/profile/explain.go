@@ -20,13 +20,18 @@ type Explanation struct {
 	Notes []string `json:"notes"`
 }
 
-// Explain says what is guaranteed for the operation, and what would go to review.
-func (o *Operation) Explain() Explanation {
+// Explain says what is guaranteed for one of the target's operations, and what would go to review.
+func (t *Target) Explain(operation string) Explanation {
+	o := t.Operations[operation]
 	e := Explanation{Kind: o.Kind, Risk: o.Risk, Guaranteed: []string{}, Review: []string{}, Notes: []string{}}
 	e.verifying(o)
 	e.recovering(o)
 	e.racing(o)
 	e.steps(o)
+	e.repeating(t, o)
+	if t.Wrapped || t.Proxy != nil {
+		e.calls(o)
+	}
 	if o.Unattended {
 		say(&e.Notes, "Nobody is asked about a call that ends unconfirmed. The model is told.")
 	}
@@ -78,7 +83,7 @@ func (e *Explanation) verifying(o *Operation) {
 		e.unsettled(o, "A write that does not read back as it should %s.")
 		say(&e.Notes, "Otherwise it is confirmed with its content unverified, because the risk is low.")
 	case o.Kind == task.Delete:
-		say(&e.Guaranteed, "A delete is confirmed only after a read shows that the resource is gone.")
+		say(&e.Guaranteed, "Short of a person's word, a delete is confirmed only after a read shows that the resource is gone.")
 		e.unsettled(o, "A resource that is still there after the delete %s.")
 	case !o.readsBack():
 		e.unsettled(o, "Every write %s as unverifiable: the read needs an id, and there is no write.id.")
@@ -93,7 +98,7 @@ func (e *Explanation) verifying(o *Operation) {
 			say(&e.Notes, "One that sends none of those fields, or is not seen in a long list, may be confirmed unverified, because the risk is low.")
 			return
 		}
-		say(&e.Guaranteed, "A write is confirmed only after it is read back and compared (%s).", strings.Join(names, ", "))
+		say(&e.Guaranteed, "Short of a person's word, a write is confirmed only after it is read back and compared (%s).", strings.Join(names, ", "))
 		e.unsettled(o, "A write that reads back with other content, or cannot be read back, %s.")
 	}
 }
@@ -151,15 +156,32 @@ func (e *Explanation) steps(o *Operation) {
 	if o.Ordered {
 		say(&e.Guaranteed, "Tasks with the same resource_key run in the order in which their intents were stored.")
 	}
-	if o.DuplicateWindow > 0 {
-		say(&e.Guaranteed, "The same content under a new key of the same agent is refused for %s.", duration.Format(o.DuplicateWindow))
+}
+
+func (e *Explanation) repeating(t *Target, o *Operation) {
+	switch {
+	case t.Wrapped:
+		say(&e.Notes, "An identical call is a new write where the model plainly means it, as after a quick success in the same session.")
+	case o.DuplicateWindow > 0:
+		say(&e.Guaranteed, "The same content under a new key of the same agent and user is refused for %s, unless a duplicate is asked for or the first changed nothing.",
+			duration.Format(o.DuplicateWindow))
+	}
+}
+
+// calls says where a call through wrap or the proxy gets less than an intent.
+func (e *Explanation) calls(o *Operation) {
+	if o.Lookup != nil && o.Lookup.BeforeWrite {
+		say(&e.Notes, "A call through wrap or the proxy is sent without a lookup before it, even if the resource is there already.")
+	}
+	if o.Risk != Low && len(o.Compare) > 0 {
+		say(&e.Notes, "A call through wrap or the proxy that sends none of the compared fields is confirmed unverified.")
 	}
 }
 
 func (e *Explanation) racing(o *Operation) {
 	if o.Lookup != nil {
 		if o.Lookup.BeforeWrite {
-			say(&e.Guaranteed, "Nothing is written if the lookup finds the resource there already.")
+			say(&e.Guaranteed, "An intent writes nothing if the lookup finds the resource there already.")
 		}
 		if o.Lookup.By == ByKey {
 			e.unsettled(o, "A lookup with several matches %s.")

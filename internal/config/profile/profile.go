@@ -41,6 +41,8 @@ type Target struct {
 	UserToken *UserToken
 	// Proxy is nil unless the target takes requests in its own protocol.
 	Proxy *Proxy
+	// Wrapped is true for the target whose calls come through wrap.
+	Wrapped bool
 
 	routes         []*Route
 	baseURL        source.Value

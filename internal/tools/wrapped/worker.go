@@ -89,6 +89,7 @@ func (w *Worker) Serve(ctx context.Context, server wrap.Server, transport target
 	if own := w.ownTarget(); own != nil {
 		served = merged(own, drafted)
 	}
+	served.Wrapped = true
 	if w.Own != nil {
 		cfg = new(*w.Own)
 	}
