@@ -117,6 +117,9 @@ func (e *evaluation) noteEvidence(v view) {
 		note.Outcome = string(v.job.State)
 	case v.empty():
 		note.Outcome = "absent"
+		if v.searched && len(e.t.ExcludedIDs) > 0 {
+			note.Detail = "resources that a person has set aside do not count"
+		}
 		if v.otherProfile {
 			note.Detail = "this proves nothing, since the profile has changed after the send"
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/writeproof/writeproof/client/wire"
@@ -209,7 +210,7 @@ func (t *Task) Apply(d Decision, seq uint64, now time.Time) error {
 		return nil
 	case NotWritten:
 		t.NotBefore, _ = t.DoubtEnds()
-		t.ExcludedIDs = tail(t.ExcludedIDs, t.CandidateIDs, keepExcludedIDs)
+		t.setCandidatesAside(now)
 		t.Attempts, t.Problem = 0, nil
 		t.ruleOutSends()
 	case Recheck:
@@ -227,6 +228,15 @@ func (t *Task) Apply(d Decision, seq uint64, now time.Time) error {
 	}
 	t.activate()
 	return nil
+}
+
+// setCandidatesAside has lookups ignore the resources that a review has shown. They may be this task's all the same,
+// so the evidence, which outlasts the review, names them.
+func (t *Task) setCandidatesAside(now time.Time) {
+	t.ExcludedIDs = tail(t.ExcludedIDs, t.CandidateIDs, keepExcludedIDs)
+	if len(t.CandidateIDs) > 0 && t.Kind != Update && t.Kind != Delete {
+		t.Note(wire.Evidence{At: now, Step: setAsideStep, Outcome: "set_aside", Detail: strings.Join(t.CandidateIDs, ", ")})
+	}
 }
 
 // tail returns the last n of list and more together.

@@ -27,6 +27,9 @@ func (t *Task) timeline() []wire.Evidence {
 	return entries
 }
 
+// setAsideStep is the step of the evidence that names the resources of a review which a person has answered with "not written".
+const setAsideStep = "review"
+
 // OnWordOf names the person who last said that a send was not written, or is empty if nobody has.
 func OnWordOf(evidence []wire.Evidence) string {
 	for _, e := range slices.Backward(evidence) {
@@ -44,6 +47,15 @@ func Attributed(sentence string, evidence []wire.Evidence) string {
 		return sentence
 	}
 	attribution := " That rests on the word of " + person + ", who said that an earlier send was not written."
+	var setAside []string
+	for _, e := range evidence {
+		if e.Step == setAsideStep && e.Detail != "" { // an erased task has no details
+			setAside = append(setAside, e.Detail)
+		}
+	}
+	if setAside != nil {
+		attribution += " The resources that the worker had found were left as they are: " + strings.Join(setAside, ", ") + "."
+	}
 	return strings.TrimSuffix(sentence, attribution) + attribution // an outcome that a timer has come to has it already
 }
 

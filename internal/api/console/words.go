@@ -80,7 +80,7 @@ type event struct {
 
 var strategyNames = map[string]string{
 	"admit": "Task state", "give_up": "Task state", "status": "Task state", "omitted": "A long history", task.EraseStep: "Erasure",
-	"approval": "Human confirmation", "decision": "Human confirmation", "lock": "Resource lock",
+	"approval": "Human confirmation", "decision": "Human confirmation", "review": "Human confirmation", "lock": "Resource lock",
 	"lookup": "Lookup", "read": "Read-back", "write": "Attempt", "resend": "Ground for sending again",
 	"dependency": "Dependency", "job": "Job", "policy": "Policy", "restore": "Restore", "result": "Result", "caller": "Task state",
 }
@@ -107,11 +107,12 @@ var findings = map[string]finding{
 	"status abandoned":      {"It ended as abandoned", "unsure"},
 	"status needs_review":   {"It went to review", "unsure"},
 	"status dead_letter":    {"It became a dead letter", "bad"},
+	"review set_aside":      {"These resources were set aside, and left as they are", "unsure"},
 	"caller left":           {"The caller stopped waiting", "unsure"},
 	"erase erased":          {"erased its user", "person"},
 	"result failed":         {"Its result was left out", "unsure"},
 
-	"observe absent":   {"Nothing is there", ""},
+	"observe absent":   {"It was not found", ""},
 	"observe found":    {"The resource is there", ""},
 	"observe match":    {"It is there, with the same content", "good"},
 	"observe mismatch": {"It is there, with other content", "unsure"},
