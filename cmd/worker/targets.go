@@ -131,7 +131,7 @@ func targetState(t flow.Status) (state, detail string) {
 	stamp := func(at time.Time) string { return at.Local().Format(time.RFC3339) }
 	add(t.Paused, "paused", strings.TrimSuffix("by "+t.PausedBy+" since "+stamp(t.PausedAt)+": "+t.Note, ": "))
 	add(!t.Served, "unserved", "no running worker has its profile")
-	add(t.Breaker == flow.BreakerOpen, "held", "since "+stamp(t.OpenSince)+": "+t.Cause+"; next trial from "+stamp(t.NextTrial))
+	add(t.Breaker == flow.BreakerOpen, "held", "since "+stamp(t.OpenSince)+"; latest cause: "+t.Cause+"; next trial from "+stamp(t.NextTrial))
 	add(!t.ThrottledUntil.IsZero(), "throttled", "the target has asked for a wait; sends are held until "+stamp(t.ThrottledUntil))
 	return cmp.Or(state, "running"), cmp.Or(strings.Join(details, "; "), "-")
 }

@@ -171,7 +171,7 @@ func TestReviewNamesTheSendInDoubt(t *testing.T) {
 		"an outage": all(feed(OutageChecked{Outage: true}), run(20)),
 	} {
 		v := play(t, "", lost, respond(refusal), again, want(send), run(40), want(unknown)).state.Task.Verdict()
-		if !strings.HasPrefix(v.Summary, "Send 2 ") || strings.Contains(v.Summary, "401") || v.Problem != nil {
+		if !strings.HasPrefix(v.Summary, "Attempt 2 ") || strings.Contains(v.Summary, "401") || v.Problem != nil {
 			t.Errorf("after %s the review says %q, with the problem %v", name, v.Summary, v.Problem)
 		}
 		if last := v.Evidence[len(v.Evidence)-1]; last.Send != 2 || last.Outcome != "claimed" || !last.At.Equal(at(20)) {

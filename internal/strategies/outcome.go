@@ -132,8 +132,8 @@ func (e *evaluation) causeOf(s task.Send) string {
 	return ""
 }
 
-// sendsInDoubt begins a sentence with the unaccounted sends, by their numbers in the evidence. What
-// became of any other send says nothing about them, and stays out.
+// sendsInDoubt begins a sentence with the unaccounted sends, by their numbers in the evidence. Those also count
+// attempts that never left, so the word is not "send". What became of any other send says nothing about them, and stays out.
 func (e *evaluation) sendsInDoubt() string {
 	var numbers []string
 	var latest task.Send
@@ -143,9 +143,9 @@ func (e *evaluation) sendsInDoubt() string {
 			latest = s
 		}
 	}
-	subject := "Send "
+	subject := "Attempt "
 	if len(numbers) > 1 {
-		subject = "Sends "
+		subject = "Attempts "
 	}
 	return subject + strings.Join(numbers, ", ") + " had no clear answer" + e.causeOf(latest)
 }
