@@ -96,7 +96,7 @@ func TestLateSuccessOutweighsAPersonsGuess(t *testing.T) {
 
 func TestNothingChangedNamesThePersonWhoseWordThatIs(t *testing.T) {
 	const attribution = " That rests on the word of reviewer, who said that an earlier send was not written." +
-		" The resources that the worker had found were left as they are: 7, 11."
+		" These resources may come from this task all the same, and were left as they are: 7, 11."
 	task := sent(t, bare, Response{})
 	task.SetCandidates([]string{"7", "11"})
 	must(t, task.Park(wire.NeedsReview, wire.OutcomeUnknown, "", at(20)))

@@ -54,7 +54,7 @@ func Attributed(sentence string, evidence []wire.Evidence) string {
 		}
 	}
 	if setAside != nil {
-		attribution += " The resources that the worker had found were left as they are: " + strings.Join(setAside, ", ") + "."
+		attribution += " These resources may come from this task all the same, and were left as they are: " + strings.Join(setAside, ", ") + "."
 	}
 	return strings.TrimSuffix(sentence, attribution) + attribution // an outcome that a timer has come to has it already
 }
