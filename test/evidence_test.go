@@ -200,6 +200,13 @@ func TestMatchConfirmsAnUpdateWithUncheckedMembersOnlyIfItIsNew(t *testing.T) {
 			f.ExpectSubmit(move("Changed."), "confirmed/recovered unchecked=slug")
 			f.ExpectPosts("moved", 1)
 		}},
+		rig.Case{Name: "the read before the send fails at first", Run: func(f *rig.Fixture) {
+			seed(f, "Hello.")
+			f.API.Script(sandbox.Read, sandbox.LoseRequest(), sandbox.Status(http.StatusBadGateway))
+			f.API.Script(sandbox.Update, sandbox.LoseAnswer())
+			f.ExpectSubmit(move("Changed."), "confirmed/recovered sends=1")
+			f.ExpectPosts("moved", 1)
+		}},
 		rig.Case{Name: "somebody else has written the compared field", Run: func(f *rig.Fixture) {
 			seed(f, "Hello.")
 			f.API.Edit(sandbox.Posts, "1", sandbox.Texts(map[string]string{"markdown": "Changed."}))

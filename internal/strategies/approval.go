@@ -43,7 +43,7 @@ func (e *evaluation) checkApproval() Action {
 	var v view
 	if e.approvalCoversResource() && e.purpose == driving && !e.held {
 		var action Action
-		v, action = e.fetch(Observe{Source: Read, Known: e.known(e.plan.ID), Optional: true})
+		v, action = e.lookBeforeSend(Observe{Source: Read, Known: e.known(e.plan.ID), Optional: true})
 		if request, isNew := action.(Observe); isNew {
 			request.Step = Checking // no send follows, so it does not wait for the target's rate
 			return request

@@ -32,7 +32,7 @@ func (e *evaluation) readBaseline() Action {
 	v, known := e.latestRead()
 	if !known {
 		var action Action
-		v, action = e.fetch(Observe{Source: Read, Known: e.known(e.plan.ID), Optional: true})
+		v, action = e.lookBeforeSend(Observe{Source: Read, Known: e.known(e.plan.ID), Optional: true})
 		if action != nil {
 			return action
 		}

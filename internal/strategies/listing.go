@@ -37,7 +37,7 @@ func (e *evaluation) takeListSnapshot() Action {
 	if e.t.WasUnclear && e.t.ListSnapshot.Profile == e.plan.Guarantees.Profile {
 		return e.checkLateArrival()
 	}
-	v, action := e.fetchBriefly("")
+	v, action := e.lookBeforeSend(e.briefLookup(""))
 	if action != nil {
 		return action
 	}
@@ -71,10 +71,10 @@ func (e *evaluation) checkLateArrival() Action {
 	return e.alreadyPresent()
 }
 
-func (e *evaluation) fetchBriefly(id string) (view, Action) {
+func (e *evaluation) briefLookup(id string) Observe {
 	known := e.known(id)
 	known.Brief = true
-	return e.fetch(Observe{Source: Lookup, Known: known, Optional: true})
+	return Observe{Source: Lookup, Known: known, Optional: true}
 }
 
 // snapshotTime is when the task looked before its send or, if it did not, when it first sent.
@@ -136,7 +136,7 @@ func preferSameContent(items []Item) []Item {
 // not read through a long list for that.
 func (e *evaluation) lookUpAccepted(id string) (v view, action Action) {
 	if e.plan.LowRisk {
-		v, action = e.fetchBriefly(id)
+		v, action = e.fetch(e.briefLookup(id))
 	} else {
 		v, action = e.require(Lookup, id)
 	}

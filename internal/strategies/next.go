@@ -56,6 +56,8 @@ type facts struct {
 	lock *task.Lock
 	// views holds what has been observed since the lock was taken and since the latest send, in order.
 	views []view
+	// repeatedLooks counts the failed looks that lookBeforeSend has dropped since the latest send.
+	repeatedLooks int
 }
 
 // purpose is what a run is for. Only driving ever sends.

@@ -16,7 +16,7 @@ func (e *evaluation) tryRead(checksVersion bool) Action {
 		return nil
 	}
 	used := e.used
-	v, action := e.fetch(Observe{Source: Read, Known: e.known(e.plan.ID)})
+	v, action := e.lookBeforeSend(Observe{Source: Read, Known: e.known(e.plan.ID)})
 	if action != nil {
 		return action
 	}

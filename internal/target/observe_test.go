@@ -120,6 +120,26 @@ func TestReadTellsAbsenceFromFailure(t *testing.T) {
 	}
 }
 
+func TestOnlyABreakdownThatNamesNoWaitIsTransient(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		handle http.HandlerFunc
+		want   bool
+	}{
+		"a broken connection": {func(w http.ResponseWriter, _ *http.Request) { hangUp(w) }, true},
+		"a bad gateway":       {answer(502, ""), true},
+		"a named wait":        {answer(503, "", "Retry-After", "5"), false},
+		"throttling":          {answer(429, ""), false},
+		"a refusal":           {answer(403, ""), false},
+		"a page of text":      {answer(200, "<html>"), false},
+	} {
+		failure := start(t, "", lookupWith(""), c.handle).lookup().Failure
+		if failure == nil || failure.Transient != c.want {
+			t.Errorf("%s: the failure is %+v", name, failure)
+		}
+	}
+}
+
 func TestReadUsesTheResourcesIDAndGivesItsVersion(t *testing.T) {
 	t.Parallel()
 	for keys, want := range map[string]wire.Resource{"": {ID: "7", Version: `"v1"`}, "version: .rev, url: .link": {ID: "7", Version: "3", URL: "u"}} {

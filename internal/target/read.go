@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"net/http"
 	"strings"
 
 	"github.com/writeproof/writeproof/client/wire"
@@ -169,6 +170,8 @@ func (r *response) observed(items ...strategies.Item) strategies.Observation {
 }
 
 func failedWith(r task.Response) strategies.Observation {
+	brokeDown := r.Cause == wire.CauseConnectionBroke || r.HTTPStatus >= http.StatusInternalServerError
+	r.Transient = r.Class == task.Unknown && r.RetryAfter == 0 && brokeDown
 	return strategies.Observation{Failure: &r, HTTPStatus: r.HTTPStatus}
 }
 

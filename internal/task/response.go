@@ -64,6 +64,8 @@ type Response struct {
 
 	// OfUser is true for a failure that is about one end user's token or limits, and says nothing about the target.
 	OfUser bool `json:"-"`
+	// Transient is true for a failed observation that may well work if it is made again at once.
+	Transient bool `json:"-"`
 	// RetryAfter is the wait that the target named, or zero if it named none that is positive.
 	RetryAfter time.Duration `json:"-"`
 	// Detail names the cause of any class but OK in a few words: "no answer within 30s".

@@ -95,7 +95,13 @@ func TestGiteaGetsChainsWholeAndInOrderThroughLossesAndKills(t *testing.T) {
 	for _, writes := range []int{15, 50, 85} {
 		f.killAfter(writes)
 	}
-	f.UntilCount("every task to end", 5*chains, func() int { return len(f.Finals()) })
+	f.UntilCount("every task to end", 5*chains, func() int {
+		// A task in review would hold up its chain. Its verdict says why it is there.
+		for _, v := range f.Verdicts() {
+			f.confirmed(v)
+		}
+		return len(f.Finals())
+	})
 	f.Drain()
 	f.Worker.Stop()
 

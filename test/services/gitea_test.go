@@ -28,8 +28,21 @@ func TestGitea(t *testing.T) {
 	throughProxy(t, g.service, g.testOwnFormat)
 	withoutFaults(t, "queries", g.service, g.testQueries)
 	t.Run("a wrong id from a person is refused", g.wrongIDs(t).run)
+	t.Run("a commit is recovered although the read before it was lost", g.testLostReadAndAnswer)
 	t.Run("a lost issue is found beyond the first page", g.testPages)
 	t.Run("the list is bounded by since and does not lag", g.testList)
+}
+
+// The worker's first request is the read before the commit, so no connection has been idle.
+func (g gitea) testLostReadAndAnswer(t *testing.T) {
+	t.Parallel()
+	repo := g.newRepository(t)
+	var old struct{ Content struct{ SHA string } }
+	g.must(t, http.MethodPost, repo.api("/contents/"+filePath), object{"content": []byte("one")}, &old)
+	f := newFixture(t, g.service, once(lostAnswer))
+	f.proxy.loseNextRead()
+	f.ends(wire.Confirmed, wire.Recovered, wire.Intent{Operation: "update_file", Params: repo.params("path", filePath), IfMatch: old.Content.SHA, Body: commit("two")})
+	repo.wantFile(t, "main", "two", 2)
 }
 
 func (g gitea) testPages(t *testing.T) {

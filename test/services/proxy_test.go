@@ -110,6 +110,13 @@ func (p *lossyProxy) holdReads(held bool) {
 	p.held = held
 }
 
+// loseNextRead makes the next read the one in five that is lost.
+func (p *lossyProxy) loseNextRead() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.reads = 4
+}
+
 func (p *lossyProxy) choose(r *http.Request, body []byte) fault {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -74,7 +74,8 @@ func (o *operation) failure() *task.Response {
 	} else if o.truth.denied {
 		return &task.Response{Class: task.Unknown}
 	}
-	return &task.Response{Class: pick(o.world, task.Unknown, task.Unknown, task.Throttled, task.Unauthorized)}
+	class := pick(o.world, task.Unknown, task.Unknown, task.Throttled, task.Unauthorized)
+	return &task.Response{Class: class, Transient: class == task.Unknown && o.chance(0.5)}
 }
 
 // observe answers with the items as they are, or as they were when a cache stored them.
