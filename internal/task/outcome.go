@@ -33,5 +33,9 @@ func (t *Task) conclude(d Decision) error {
 	o := d.Outcome
 	t.markApplied(d)
 	t.History, t.Findings, t.Evidence, t.Wakes = o.History, o.Findings, o.Evidence, t.Wakes+1
-	return t.Finish(o.Status, o.Reason, o.Summary)
+	if err := t.Finish(o.Status, o.Reason, ""); err != nil {
+		return err
+	}
+	t.Summary = o.Summary // Finish has completed it once already
+	return nil
 }

@@ -106,6 +106,15 @@ func TestNothingChangedNamesThePersonWhoseWordThatIs(t *testing.T) {
 			t.Errorf("after %s, the summary is %q", action, summary)
 		}
 	}
+	stored := sent(t, bare, Response{})
+	must(t, stored.Park(wire.NeedsReview, wire.OutcomeUnknown, "", at(20)))
+	decide(t, stored, NotWritten)
+	expired := *stored
+	must(t, expired.Finish(wire.Rejected, wire.Expired, "Nothing was changed."))
+	must(t, stored.conclude(expired.Conclusion()))
+	if strings.Count(stored.Summary, "That rests on") != 1 {
+		t.Errorf("after a timer's outcome, the summary is %q", stored.Summary)
+	}
 	unsent := sent(t, bare)
 	decide(t, unsent, Cancel)
 	if summary := unsent.Verdict().Summary; summary != "reviewer cancelled the write. Nothing was changed." {

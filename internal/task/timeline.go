@@ -56,7 +56,7 @@ func Attributed(sentence string, evidence []wire.Evidence) string {
 	if setAside != nil {
 		attribution += " These resources may come from this task all the same, and were left as they are: " + strings.Join(setAside, ", ") + "."
 	}
-	return strings.TrimSuffix(sentence, attribution) + attribution // an outcome that a timer has come to has it already
+	return sentence + attribution
 }
 
 // CauseOf says in a few words what became of a send. It is empty if the evidence does not tell.
