@@ -61,7 +61,7 @@ func (p *puller) handle(j *job, d handler.Delivery) {
 		defer p.acking.Release(1)
 	}
 	if result.Disposition != handler.Ack {
-		p.endLease(p.idOf(j)) // before the nak: a renewal after it would undo its delay
+		p.endLease(p.idOf(j.work.Seq)) // before the nak: a renewal after it would undo its delay
 	}
 	p.inHand.Add(-1)
 	p.bytesInHand.Add(-int64(len(d.Data)))
@@ -78,7 +78,7 @@ func (p *puller) handle(j *job, d handler.Delivery) {
 	}
 }
 
-func (p *puller) idOf(j *job) messageID { return messageID{p.source.Name(), j.work.Seq} }
+func (p *puller) idOf(seq uint64) messageID { return messageID{p.source.Name(), seq} }
 
 // ack waits for its turn, with the lease still renewed, and then for the server to confirm it.
 func (p *puller) ack(j *job) error {
@@ -86,7 +86,7 @@ func (p *puller) ack(j *job) error {
 		time.Sleep(ackDelay)
 	}
 	leave, err := p.ackWindow.enter(p.working)
-	p.endLease(p.idOf(j))
+	p.endLease(p.idOf(j.work.Seq))
 	if err != nil {
 		return err
 	}

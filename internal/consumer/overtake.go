@@ -233,7 +233,7 @@ func (o *overtaker) start(candidates []candidate, withCredit bool) (taken int) {
 			lost = append(lost, c.Intent)
 		case c.Seq <= o.delivered:
 			delivered = append(delivered, c.Intent)
-		case o.lease(messageID{o.source.Name(), c.Seq}, m):
+		case o.lease(o.idOf(c.Seq), m):
 			o.begin(&job{message: m, work: c.work, deliveries: 1, overtakes: true, unseen: grant.First, hasCredit: withCredit})
 			taken++
 			continue

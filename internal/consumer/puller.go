@@ -276,7 +276,7 @@ func (p *puller) accept(m jetstream.Msg) bool {
 		}
 		j.unseen = j.unseen && !seen
 	}
-	if !p.lease(messageID{p.source.Name(), w.Seq}, m) {
+	if !p.lease(p.idOf(w.Seq), m) {
 		return false
 	}
 	if p.overtaker != nil {
