@@ -111,3 +111,12 @@ func TestLostWriteIsFoundInAList(t *testing.T) {
 		}},
 	)
 }
+
+// The look before the send opens the breaker, and only a send can show that the target works.
+func TestBrokenListKeepsNoWriteBack(t *testing.T) {
+	rig.RunCases(t, rig.Case{Name: "a gateway error", Custom: commentByContent + readComment, TargetKeys: "breaker: {after: 1, search_after: 200ms}",
+		Run: func(f *rig.Fixture) {
+			f.API.Always(sandbox.Lookup, sandbox.Status(http.StatusBadGateway))
+			f.ExpectSubmit(toList("a", thanks), "confirmed/written content=match sends=1")
+		}})
+}

@@ -20,7 +20,8 @@ const (
 func (e *evaluation) lookBeforeSend(request Observe) (view, Action) {
 	v, action := e.fetch(request)
 	failedByChance := v.failure != nil && v.failure.Transient && v.ended.Sub(v.began) < slowFailure
-	if !failedByChance || e.repeatedLooks == maxRepeatedLooks {
+	// Once the breaker is open the failure is no chance, and another look would use up the trial.
+	if !failedByChance || e.held || e.repeatedLooks == maxRepeatedLooks {
 		return v, action
 	}
 	e.repeatedLooks++

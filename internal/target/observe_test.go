@@ -128,6 +128,7 @@ func TestOnlyABreakdownThatNamesNoWaitIsTransient(t *testing.T) {
 	}{
 		"a broken connection": {func(w http.ResponseWriter, _ *http.Request) { hangUp(w) }, true},
 		"a bad gateway":       {answer(502, ""), true},
+		"a server's error":    {answer(500, ""), false},
 		"a named wait":        {answer(503, "", "Retry-After", "5"), false},
 		"throttling":          {answer(429, ""), false},
 		"a refusal":           {answer(403, ""), false},

@@ -170,7 +170,9 @@ func (r *response) observed(items ...strategies.Item) strategies.Observation {
 }
 
 func failedWith(r task.Response) strategies.Observation {
-	brokeDown := r.Cause == wire.CauseConnectionBroke || r.HTTPStatus >= http.StatusInternalServerError
+	// A 500 is mostly about the one request, and comes again.
+	gatewayError := r.HTTPStatus >= http.StatusBadGateway && r.HTTPStatus <= http.StatusGatewayTimeout
+	brokeDown := gatewayError || r.Cause == wire.CauseConnectionBroke
 	r.Transient = r.Class == task.Unknown && r.RetryAfter == 0 && brokeDown
 	return strategies.Observation{Failure: &r, HTTPStatus: r.HTTPStatus}
 }
